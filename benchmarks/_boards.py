@@ -6,13 +6,13 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from harness.campaign.models import run_model
-from harness.campaign.session import BoardSession
-from harness.results.model import Verdict
+from harness.inputs.options import InputOptions
+from harness.inputs.sources import open_inputs, random_inputs
+from harness.results.records import Verdict
 from harness.results.workload import WorkloadResult
-from harness.workloads.inputs.options import InputOptions
-from harness.workloads.inputs.sources import open_inputs, random_inputs
-from harness.workloads.packages import obtain_package
+from harness.run.session import BoardSession
+from harness.workloads.models.packages import obtain_package
+from harness.workloads.models.run import run_model
 from tests.data import DATA
 
 KWS = DATA / "models" / "kws_ref_model.tflite"

@@ -12,12 +12,12 @@ from pathlib import Path
 
 from benchmarks.row import Row
 from harness.bench.benchfile import read_bench_file
-from harness.campaign.run import Run, RunOptions
-from harness.campaign.sharing import SplitModel, run_split
-from harness.results.model import Verdict
+from harness.inputs.sources import random_inputs
+from harness.results.records import Verdict
 from harness.results.workload import overall_verdict
-from harness.workloads.inputs.sources import random_inputs
-from harness.workloads.packages import obtain_package
+from harness.run.run import Run, RunOptions
+from harness.workloads.models.packages import obtain_package
+from harness.workloads.models.split import SplitModel, run_split
 from tests.benches import virtual_target, write_bench
 from tests.data import DATA
 

@@ -11,19 +11,19 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.row import Row
-from harness.campaign.conformance import run_group
-from harness.campaign.fuzz import fuzz
-from harness.campaign.models import run_model
-from harness.campaign.session import BoardSession
-from harness.results.model import Verdict
+from harness.inputs.sources import random_inputs
+from harness.jobs.raw import read_jobs
+from harness.results.records import Verdict
 from harness.results.workload import WorkloadResult
+from harness.run.jobs import BoardJobs
+from harness.run.session import BoardSession
 from harness.sim.known_defects import KNOWN_DEFECTS
-from harness.verify.jobs import BoardJobs
 from harness.virtual.npu_backend import NPU_DEFECTS
 from harness.workloads.conformance.groups import GROUPS
-from harness.workloads.inputs.sources import random_inputs
-from harness.workloads.jobs import read_jobs
-from harness.workloads.packages import obtain_package
+from harness.workloads.conformance.run import run_group
+from harness.workloads.fuzz.run import fuzz
+from harness.workloads.models.packages import obtain_package
+from harness.workloads.models.run import run_model
 from tests.benches import session_on, virtual_target
 from tests.data import DATA
 from tests.unit.diagnosis.bench import fails_on_simulator, size_of

@@ -9,7 +9,7 @@ from unicorn.riscv_const import UC_RISCV_REG_A0, UC_RISCV_REG_RA, UC_RISCV_REG_S
 
 from benchmarks.row import Row
 from harness.npu.descriptor import Span
-from harness.sim.soc.bare import BareCore
+from harness.sim.cpu.bare import BareCore
 from tests.riscv import build
 from tests.virtual_monitor import Monitor, monitor
 

@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 from benchmarks._boards import KWS, VWW, scratch, timed_run
 from benchmarks.row import Row
-from harness.campaign.session import BoardSession
 from harness.link.protocol import BITS_PER_BYTE
 from harness.results.workload import WorkloadResult
+from harness.run.session import BoardSession
 from tests.benches import session_on
 from tests.data import DATA
 from tests.faults.proxies import TO_BOARD, TO_HOST
@@ -93,7 +93,7 @@ def _compute_seconds(session: BoardSession, model) -> float:
 
 def _cycles_per_checked_byte(session: BoardSession) -> float:
     """Of the runner's own fill and digest loops, on the simulated core."""
-    from harness.sim.soc.bare import BareCore
+    from harness.sim.cpu.bare import BareCore
 
     image, layout, size = session.board.strategy.image, session.board.spec.layout, 1 << 16
     core = BareCore([layout.runner.span, layout.fast.span])

@@ -1,4 +1,4 @@
-"""An outside NPU for the virtual board, in the protocol of docs/cosim.md.
+"""An outside NPU for the virtual board, in the protocol of docs/how-to/cosim.md.
 
     hil fuzz --npu-command "python examples/cosim_npu.py --defect stale-pool-sums"
 

@@ -11,9 +11,9 @@ import yaml
 
 from harness.bench.access import open_board
 from harness.bench.benchfile import BUILT_IN, read_bench_file
-from harness.campaign.run import Run, RunOptions
-from harness.campaign.session import BoardSession
 from harness.folders import SUITE
+from harness.run.run import Run, RunOptions
+from harness.run.session import BoardSession
 
 DIGITS = SUITE / "data" / "digits.tflite"
 DIGIT_INPUTS = SUITE / "data" / "digits.csv"

@@ -1,5 +1,5 @@
 # A retroSoC Mini on your desk, with a CMSIS-DAP probe and a USB serial adapter. Never tried on hardware.
-# `hil discover` prints the two serial numbers; docs/bring-up.md goes from cables to a green run.
+# `hil discover` prints the two serial numbers; docs/how-to/bring-up.md goes from cables to a green run.
 #   hil doctor --lg-env examples/boards/desk.yaml
 version: 1
 imports:

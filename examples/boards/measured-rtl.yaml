@@ -1,5 +1,5 @@
 # A board with the seven defects measured in the retroSoC NPU's RTL, and a waiver for each.
-# Copy `known_defects` into the entry of your own board. docs/conformance.md says what is still checked.
+# Copy `known_defects` into the entry of your own board. docs/reference/conformance.md says what is still checked.
 version: 1
 imports:
   - harness.bench.drivers

@@ -1,4 +1,4 @@
-# Boards of a shared lab, as labgrid places. examples/exporter.yaml is the other end; docs/lab.md explains both.
+# Boards of a shared lab, as labgrid places. examples/exporter.yaml is the other end; docs/how-to/lab.md explains both.
 #   hil run model.tflite --random 20 --lg-env examples/boards/remote.yaml --board any-mini
 #   pytest --lg-env examples/boards/remote.yaml -n 2
 # A run waits for its place, acquires it, and releases it however it ends.

@@ -4,7 +4,7 @@
 #
 # The model's top level brings out JTAG but no UART0. Bridge the UART's two pins to a TCP port or a
 # pseudo-terminal in the test bench, at the bit time below. Without that, doctor ends at `uart`.
-# To test the NPU's RTL alone, --npu-command is much quicker: see docs/cosim.md.
+# To test the NPU's RTL alone, --npu-command is much quicker: see docs/how-to/cosim.md.
 version: 1
 imports:
   - harness.bench.drivers

@@ -1,4 +1,4 @@
-# A board that npu-hil does not ship: the folder beside this file is its port. See docs/porting.md.
+# A board that npu-hil does not ship: the folder beside this file is its port. See docs/how-to/porting.md.
 version: 1
 imports:
   - harness.bench.drivers

@@ -1,4 +1,4 @@
-/* Runs a generated plan, unchanged, and reports a digest of every layer. harness/workloads/plan.py is its host. */
+/* Runs a generated plan, unchanged, and reports a digest of every layer. harness/workloads/models/plan.py is its host. */
 #include <hil/cpu.h>
 #include <hil/job.h>
 #include <hil/module.h>

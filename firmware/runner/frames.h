@@ -1,4 +1,4 @@
-/* COBS frames that end in a CRC-32. docs/link.md has the protocol. */
+/* COBS frames that end in a CRC-32. docs/reference/link.md has the protocol. */
 #ifndef HIL_FRAMES_H
 #define HIL_FRAMES_H
 

@@ -20,8 +20,8 @@ from harness.boards.spec import BoardSpec
 from harness.boards.virtual import VirtualSettings
 from harness.errors import InputError
 from harness.folders import SUITE
+from harness.sim.cpu.costs import CPU_MODELS
 from harness.sim.known_defects import KNOWN_DEFECTS
-from harness.sim.soc.costs import CPU_MODELS
 from harness.userfiles import checked_yaml, unknown_name, validate
 
 VERSION = 1

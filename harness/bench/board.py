@@ -16,7 +16,7 @@ from harness.link.reports import JobReport, TrapError
 from harness.link.session import Write
 from harness.npu.descriptor import Span
 from harness.npu.registers import IDENTITY, Control, Irq, Register, Status
-from harness.results.model import BoardInfo
+from harness.results.records import BoardInfo
 from harness.toolchain.image import Image
 
 # The core cycles of one poll: its five instructions at the least, and behind a slow bus at the most.

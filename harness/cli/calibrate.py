@@ -11,7 +11,7 @@ def calibrate(
     npu_command: opt.NpuCommand = None,
 ) -> None:
     """Measure the board's clocks, memory latency and noise, and print them as YAML for its bench file."""
-    from harness.campaign import calibration
+    from harness.bringup.calibration import run as calibration
     from harness.cli import frame
 
     frame.begin(json_file)

@@ -53,9 +53,9 @@ def console(
 
 def _watch(strategy: "NpuStrategy", seconds: float | None, greet: bool) -> bool:
     """Returns whether anything came."""
+    from harness.bringup.report import UartLines
     from harness.link.frames import Frame
     from harness.link.protocol import REQUEST, Kind
-    from harness.report.bring_up import UartLines
 
     lines, started, heard = UartLines(), time.monotonic(), False
 

@@ -19,7 +19,7 @@ def discover(
     force: Annotated[bool, Option("--force", help="Replace that file if it exists.")] = False,
 ) -> None:
     """List CMSIS-DAP probes and serial ports, and write a bench file bound to their serial numbers."""
-    from harness.bench.discovery import bench_text, list_serial_ports, pair
+    from harness.bringup.discovery import bench_text, list_serial_ports, pair
     from harness.debug.probes import list_probes
 
     probes, ports = list_probes(), list_serial_ports()

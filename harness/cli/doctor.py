@@ -21,10 +21,10 @@ def doctor(
     import typer
 
     from harness.bench.access import open_board
-    from harness.campaign.doctor.climb import climb
+    from harness.bringup.doctor.run import climb
+    from harness.bringup.report import print_rung, print_rungs_verdict
     from harness.cli import frame
     from harness.errors import BenchError, ExitStatus
-    from harness.report.bring_up import print_rung, print_rungs_verdict
     from harness.report.json_report import write_report
     from harness.results.workload import overall_verdict
 

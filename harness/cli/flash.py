@@ -27,12 +27,12 @@ def flash(
     npu_command: opt.NpuCommand = None,
 ) -> None:
     """Write the runner to the board's flash, so that it boots after a power cycle."""
-    from harness.campaign.flash import flash_board, restore_flash
+    from harness.bringup.flash import flash_board, restore_flash
     from harness.cli import frame
     from harness.toolchain.flash_image import build_flash_image
     from harness.userfiles import read_bytes
-    from harness.workloads.packages import obtain_package
-    from harness.workloads.plan import PlanModule
+    from harness.workloads.models.packages import obtain_package
+    from harness.workloads.models.plan import PlanModule
 
     if restore and (target or export):
         raise InputError("--restore writes that file alone, so it takes neither TARGET nor --export")

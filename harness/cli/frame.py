@@ -12,16 +12,16 @@ from typing import TYPE_CHECKING, NoReturn
 import typer
 from rich.console import Console
 
-from harness.campaign.run import Run, RunOptions
 from harness.errors import BenchError, ExitStatus, InputError
 from harness.report.json_report import claim_report, write_report
 from harness.report.terminal import print_summary, show_progress
-from harness.results.model import Verdict
+from harness.results.records import Verdict
 from harness.results.workload import WorkloadResult, overall_verdict
+from harness.run.run import Run, RunOptions
 
 if TYPE_CHECKING:
     from harness.bench.benchfile import BenchFile
-    from harness.campaign.session import BoardSession
+    from harness.run.session import BoardSession
 
 _STATUS = {
     Verdict.PASS: ExitStatus.PASS,
@@ -95,7 +95,7 @@ def board_session(
 ) -> "Iterator[BoardSession]":
     """A whole run on one board."""
     from harness.bench.access import open_board
-    from harness.campaign.session import BoardSession
+    from harness.run.session import BoardSession
 
     with whole_run(json_file, options) as run, open_board(bench, name) as board:
         yield BoardSession(board, run)

@@ -25,9 +25,9 @@ def fuzz(
     npu_command: opt.NpuCommand = None,
 ) -> None:
     """Run random legal jobs, compare their bytes and counters, and shrink each failure to a reproducer."""
-    from harness.campaign.fuzz import fuzz as fuzz_board
     from harness.cli import frame
-    from harness.report.coverage import print_coverage
+    from harness.workloads.fuzz.report import print_coverage
+    from harness.workloads.fuzz.run import fuzz as fuzz_board
 
     frame.begin(json_file)
     chosen = frame.choose_board(lg_env, board, defects, npu_command)

@@ -49,14 +49,14 @@ def run(
     threshold: opt.Threshold = 0,
 ) -> None:
     """Run a model on a board, and compare every layer and counter with the golden values."""
-    from harness.campaign.models import run_model
-    from harness.campaign.run import RunOptions, parse_duration, parse_labels
-    from harness.campaign.speedup import measure_speedup
     from harness.cli import frame
     from harness.history.gate import GateOptions
-    from harness.workloads.inputs.options import InputOptions
-    from harness.workloads.packages import obtain_package, target_name
-    from harness.workloads.selection import select_inputs
+    from harness.inputs.options import InputOptions
+    from harness.inputs.selection import select_inputs
+    from harness.run.run import RunOptions, parse_duration, parse_labels
+    from harness.workloads.models.packages import obtain_package, target_name
+    from harness.workloads.models.run import run_model
+    from harness.workloads.models.speedup import measure_speedup
 
     frame.begin(json_file)
     gate = GateOptions(baseline, update_baseline, against_branch, threshold)
@@ -76,7 +76,7 @@ def run(
     reading = InputOptions(encoding=encoding, resize=resize, array=array, labels=labels, limit=limit)
     samples = select_inputs(package.input, inputs, random, seed, reading)
     if split:
-        from harness.campaign.sharing import SplitModel, run_split
+        from harness.workloads.models.split import SplitModel, run_split
 
         with frame.whole_run(json_file, options) as whole:
             run_split(whole, bench, names, SplitModel(target_name(target), target, arena), samples)
@@ -102,12 +102,12 @@ def simulate(
     json_file: opt.JsonFile = None,
 ) -> None:
     """Compute a model's golden outputs, layer digests and counters, with no board."""
-    from harness.campaign import golden
     from harness.cli import frame
+    from harness.inputs.options import InputOptions
+    from harness.inputs.selection import select_inputs
     from harness.report.cases import output_table
-    from harness.workloads.inputs.options import InputOptions
-    from harness.workloads.packages import obtain_package, target_name
-    from harness.workloads.selection import select_inputs
+    from harness.workloads.models import golden
+    from harness.workloads.models.packages import obtain_package, target_name
 
     frame.begin(json_file)
     package = obtain_package(target, arena)
@@ -126,11 +126,11 @@ def estimate(
     json_file: opt.JsonFile = None,
 ) -> None:
     """Predict the NPU's ten counters, and show where the cycles go."""
-    from harness.campaign import golden
     from harness.cli import frame
     from harness.npu.result import Latency
     from harness.report.cases import counter_table, layer_table
-    from harness.workloads.packages import obtain_package, target_name
+    from harness.workloads.models import golden
+    from harness.workloads.models.packages import obtain_package, target_name
 
     frame.begin(json_file)
     latency = Latency(read_latency, write_latency)

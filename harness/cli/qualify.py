@@ -38,10 +38,10 @@ def qualify(
     """Judge the sign-off criteria and archive the evidence. Only a qualified board gives status 0."""
     from rich.text import Text
 
-    from harness.campaign import qualification
-    from harness.campaign.run import RunOptions, parse_labels
     from harness.cli import frame
+    from harness.qualify import run as qualification
     from harness.report.terminal import STYLES, new_table
+    from harness.run.run import RunOptions, parse_labels
 
     frame.begin(json_file)
     options = RunOptions(labels=parse_labels(run_labels or ()), reset_each=reset_each)

@@ -25,11 +25,11 @@ def replay(
     if simulator:
         if lg_env or board or defects or npu_command:
             raise InputError("--simulator uses no board, so it takes no board options")
-        from harness.campaign.golden import replay_on_simulator
+        from harness.workloads.models.golden import replay_on_simulator
 
         frame.conclude([replay_on_simulator(jobs)], json_file)
 
-    from harness.campaign.replay import replay as replay_on_board
+    from harness.workloads.jobs.replay import replay as replay_on_board
 
     with frame.board_session(*frame.choose_board(lg_env, board, defects, npu_command), json_file) as session:
         replay_on_board(session, jobs.stem, jobs)

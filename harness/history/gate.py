@@ -12,7 +12,7 @@ from harness.history.comparison import Comparison, Shift, Snapshot, compare, lay
 from harness.history.figures import GATED, LAYER_FIGURES, POLLED, UNGATED_KINDS, change
 from harness.history.records import setup_changes
 from harness.history.summary import figures_of, key_of, layers_of, setup_of
-from harness.results.model import Finding, Verdict
+from harness.results.records import Finding, Verdict
 from harness.results.workload import WorkloadResult
 
 if TYPE_CHECKING:

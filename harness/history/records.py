@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from harness.npu.result import Counters
-from harness.results.model import Verdict
+from harness.results.records import Verdict
 
 INCOMPLETE = "incomplete"
 _SEVERITY = (Verdict.NOT_RUN, Verdict.PASS, Verdict.ERROR, Verdict.FAIL)

@@ -18,7 +18,7 @@ from harness.history import database
 from harness.history.checkout import current_checkout
 from harness.history.records import INCOMPLETE, Figure, Key, Layer, Result, Run
 from harness.history.summary import figures_of, key_of, layers_of, setup_of
-from harness.results.model import Finding, Verdict
+from harness.results.records import Finding, Verdict
 from harness.results.workload import WorkloadResult
 from harness.userfiles import read_bytes
 

@@ -1,4 +1,4 @@
-"""The numbers and layouts of the UART protocol, as firmware/runner has them. docs/link.md describes it."""
+"""The numbers and layouts of the UART protocol (firmware/runner, docs/reference/link.md)."""
 
 import struct
 from enum import IntEnum

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Protocol
 
 from harness.link.protocol import BITS_PER_BYTE
-from harness.results.model import LinkTraffic
+from harness.results.records import LinkTraffic
 
 KEPT_EVENTS = 400
 KEPT_BYTES = 2048

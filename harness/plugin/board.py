@@ -9,20 +9,20 @@ import pytest
 from numpy.typing import ArrayLike, DTypeLike
 
 from harness.arguments import Argument
-from harness.campaign.session import BoardSession
 from harness.errors import BenchError
+from harness.inputs.options import InputOptions
+from harness.inputs.selection import select_inputs
 from harness.report.terminal import trouble
-from harness.results.model import Verdict
+from harness.results.records import Verdict
 from harness.results.workload import WorkloadResult
+from harness.run.session import BoardSession
 from harness.userfiles import validate
 from harness.workloads.catalog import ModelWorkload, Unavailable
-from harness.workloads.inputs.options import InputOptions
-from harness.workloads.packages import PlanKind, obtain_package, target_name
-from harness.workloads.selection import select_inputs
+from harness.workloads.models.packages import PlanKind, obtain_package, target_name
 
 if TYPE_CHECKING:
-    from harness.campaign.kernels import KernelRun
-    from harness.campaign.matmul import MatmulRun
+    from harness.workloads.kernels.run import KernelRun
+    from harness.workloads.matmul.run import MatmulRun
 
 AnyPath = str | PathLike[str]
 
@@ -48,7 +48,7 @@ class BoardUnderTest:
         **input_options: Any,
     ) -> WorkloadResult:
         """Run a .tflite file or a package folder. `input_options` are those of workloads.yaml."""
-        from harness.campaign.models import run_model
+        from harness.workloads.models.run import run_model
 
         package = obtain_package(Path(model), arena, self._session.board.spec.cache)
         options = validate(InputOptions, input_options, "run_model")
@@ -59,7 +59,7 @@ class BoardUnderTest:
 
     def replay(self, jobs: AnyPath, *, name: str | None = None) -> WorkloadResult:
         """Run a file of raw jobs from a reset."""
-        from harness.campaign.replay import replay
+        from harness.workloads.jobs.replay import replay
 
         return passed(replay(self._session, name or Path(jobs).stem, Path(jobs)))
 
@@ -78,7 +78,7 @@ class BoardUnderTest:
         name: str | None = None,
     ) -> "KernelRun":
         """Call a function of C or assembly files. `reference` gives its outputs from the inputs it names."""
-        from harness.campaign.kernels import KernelRequest, run_kernel
+        from harness.workloads.kernels.run import KernelRequest, run_kernel
 
         request = KernelRequest(
             sources=[Path(path) for path in ([source] if isinstance(source, str | PathLike) else source)],
@@ -113,8 +113,8 @@ class BoardUnderTest:
         name: str | None = None,
     ) -> "MatmulRun":
         """X[M, K] times the transpose of W[N, K] on the NPU, in uint8."""
-        from harness.campaign.matmul import run_matmul
         from harness.workloads.matmul.product import Product
+        from harness.workloads.matmul.run import run_matmul
 
         zeros, scales = (input_zero, weight_zero, output_zero), (input_scale, weight_scale, output_scale)
         run = run_matmul(self._session, Product(x, w, bias, zeros, scales), tile_m, tile_n, name)
@@ -122,7 +122,7 @@ class BoardUnderTest:
         return run
 
     def _run_workload(self, workload: ModelWorkload) -> WorkloadResult:
-        from harness.campaign.models import run_model
+        from harness.workloads.models.run import run_model
 
         try:
             path, _ = workload.locate()

@@ -9,13 +9,13 @@ import pytest
 from harness.errors import BenchError
 from harness.plugin.collection import TOGETHER, boards_of
 from harness.plugin.state import STATE
-from harness.results.model import BoardInfo
+from harness.results.records import BoardInfo
 from harness.results.workload import WorkloadResult
 
 if TYPE_CHECKING:
-    from harness.campaign.session import BoardSession
     from harness.plugin.board import BoardUnderTest
     from harness.plugin.split import BoardsTogether
+    from harness.run.session import BoardSession
 
 
 @pytest.fixture(scope="session")
@@ -27,7 +27,7 @@ def hil_board_name(request: pytest.FixtureRequest) -> str:
 def hil_session(request: pytest.FixtureRequest, hil_board_name: str) -> "Iterator[BoardSession | None]":
     """One board at a time: pytest gives it back before it takes the next, or splits a model among all."""
     from harness.bench.access import open_board
-    from harness.campaign.session import BoardSession
+    from harness.run.session import BoardSession
 
     state = request.config.stash[STATE]
     run = state.run

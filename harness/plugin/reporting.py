@@ -9,7 +9,7 @@ import pytest
 from harness.errors import BenchError, ExitStatus, InputError
 from harness.plugin.collection import board_name_of
 from harness.plugin.state import STATE
-from harness.results.model import Verdict
+from harness.results.records import Verdict
 
 NARROWEST_TABLE = 100
 

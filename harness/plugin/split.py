@@ -7,10 +7,10 @@ import pytest
 from harness.errors import BenchError
 from harness.plugin.state import State
 from harness.report.terminal import trouble
-from harness.results.model import BoardInfo, Verdict
+from harness.results.records import BoardInfo, Verdict
 from harness.results.workload import WorkloadResult, overall_verdict
 from harness.workloads.catalog import ModelWorkload, Unavailable
-from harness.workloads.packages import obtain_package
+from harness.workloads.models.packages import obtain_package
 
 
 class BoardsTogether:
@@ -18,7 +18,7 @@ class BoardsTogether:
         self._state, self._names, self._strict = state, names, strict
 
     def _run_workload(self, workload: ModelWorkload) -> None:
-        from harness.campaign.sharing import SplitModel, run_split
+        from harness.workloads.models.split import SplitModel, run_split
 
         state = self._state
         try:

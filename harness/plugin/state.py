@@ -20,7 +20,7 @@ from harness.results.workload import WorkloadResult
 if TYPE_CHECKING:
     from harness.bench.benchfile import BenchFile
     from harness.boards.spec import BoardSpec
-    from harness.campaign.run import Run, RunOptions
+    from harness.run.run import Run, RunOptions
 
 # Make room below pytest's line of dots and remember the place in it; then go back there.
 _LEAVE_LINE, _RETURN_TO_LINE = "\x1bD\x1bD\x1bM\x1bM\x1b7\r\n", "\x1b8"
@@ -73,8 +73,8 @@ class State:
 
     @cached_property
     def options(self) -> "RunOptions":
-        from harness.campaign.run import RunOptions, no_progress, parse_duration, parse_labels
         from harness.history.gate import GateOptions
+        from harness.run.run import RunOptions, no_progress, parse_duration, parse_labels
 
         option = self._config.option
         if option.hil_split and (option.hil_repeat > 1 or option.hil_duration):
@@ -98,7 +98,7 @@ class State:
     @cached_property
     def run(self) -> "Run":
         """Under xdist the controller starts it, and the workers join."""
-        from harness.campaign.run import Run
+        from harness.run.run import Run
 
         joined = getattr(self._config, "workerinput", {}).get("hil_run")
         self._unwind_on_sigterm()

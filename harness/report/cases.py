@@ -8,7 +8,7 @@ from rich.text import Text
 
 from harness.report.terminal import new_table
 from harness.results.cases import CaseLog
-from harness.results.model import LayerFigures
+from harness.results.records import LayerFigures
 
 SHOWN_CASES = 20
 SHOWN_VALUES = 12

@@ -10,7 +10,7 @@ from typing import Any
 
 from harness.errors import InputError
 from harness.npu.result import NO_COUNTS
-from harness.results.model import Case, Verdict
+from harness.results.records import Case, Verdict
 from harness.results.workload import WorkloadResult
 
 SCHEMA = 1

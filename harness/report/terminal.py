@@ -10,7 +10,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.table import Table
 from rich.text import Text
 
-from harness.results.model import Verdict
+from harness.results.records import Verdict
 from harness.results.workload import WorkloadResult
 
 STYLES = {

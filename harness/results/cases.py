@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from harness.results.model import Case, Verdict
+from harness.results.records import Case, Verdict
 
 KEPT_FAILURES = 20
 _SPOOL_BYTES = 1 << 18

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from harness.results.cases import CaseLog
-from harness.results.model import BoardInfo, Finding, LayerFigures, LinkTraffic, Verdict
+from harness.results.records import BoardInfo, Finding, LayerFigures, LinkTraffic, Verdict
 
 
 @dataclass(kw_only=True)

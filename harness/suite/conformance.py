@@ -8,7 +8,7 @@ from harness.plugin.board import passed
 from harness.workloads.conformance.groups import GROUPS
 
 if TYPE_CHECKING:
-    from harness.campaign.session import BoardSession
+    from harness.run.session import BoardSession
 
 __all__ = ["test_conformance"]
 
@@ -18,6 +18,6 @@ __all__ = ["test_conformance"]
 @pytest.mark.usefixtures("board")
 @pytest.mark.parametrize("group", GROUPS)
 def test_conformance(hil_session: "BoardSession", group: str) -> None:
-    from harness.campaign.conformance import run_group
+    from harness.workloads.conformance.run import run_group
 
     passed(run_group(hil_session, group))

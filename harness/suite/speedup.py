@@ -3,10 +3,10 @@
 import pytest
 
 from harness.folders import SUITE
+from harness.inputs.options import InputOptions
+from harness.inputs.selection import select_inputs
 from harness.plugin.board import BoardUnderTest, passed
-from harness.workloads.inputs.options import InputOptions
-from harness.workloads.packages import obtain_package
-from harness.workloads.selection import select_inputs
+from harness.workloads.models.packages import obtain_package
 
 __all__ = ["test_speedup"]
 
@@ -14,7 +14,7 @@ __all__ = ["test_speedup"]
 @pytest.mark.models
 @pytest.mark.needs("npu")
 def test_speedup(board: BoardUnderTest) -> None:
-    from harness.campaign.speedup import measure_speedup
+    from harness.workloads.models.speedup import measure_speedup
 
     session = board._session
     package = obtain_package(SUITE / "data" / "digits.tflite", cache=session.board.spec.cache)

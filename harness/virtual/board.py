@@ -7,15 +7,15 @@ import numpy as np
 from harness.boards.virtual import VirtualSettings
 from harness.errors import InputError
 from harness.npu.result import JobResult, Latency, ResultCode
+from harness.sim.cpu.hart import Hart
+from harness.sim.cpu.state import READABLE, WORD
 from harness.sim.memory import BusError, Memory
-from harness.sim.soc.chip import Chip, ChipOptions
-from harness.sim.soc.hart import Hart
-from harness.sim.soc.memories import Memories
-from harness.sim.soc.npu import with_stalls
-from harness.sim.soc.state import READABLE, WORD
 from harness.virtual.bench_defects import CLOCK_DIVISOR, STUCK_ADDRESS_BIT, STUCK_DATA_LINE
 from harness.virtual.nor import NorFlash
 from harness.virtual.npu_backend import NPU_DEFECTS, create_npu
+from harness.virtual.soc.chip import Chip, ChipOptions
+from harness.virtual.soc.memories import Memories
+from harness.virtual.soc.npu import with_stalls
 
 NOISE_BYTES = 200
 

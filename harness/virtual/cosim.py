@@ -1,4 +1,4 @@
-"""An outside program as the virtual board's NPU. docs/cosim.md gives the protocol."""
+"""An outside program as the virtual board's NPU. docs/how-to/cosim.md gives the protocol."""
 
 from dataclasses import replace
 from typing import Annotated

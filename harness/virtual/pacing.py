@@ -2,7 +2,7 @@
 
 import time
 
-from harness.sim.soc.chip import Activity, Chip
+from harness.virtual.soc.chip import Activity, Chip
 
 TICK_SECONDS = 0.001
 BRIEF_SECONDS = 0.001

@@ -8,8 +8,8 @@ from contextlib import ExitStack, closing
 
 from harness.boards.virtual import VirtualSettings
 from harness.errors import BenchError
-from harness.sim.soc.hart import compile_core
-from harness.sim.soc.state import WIRE_BYTES
+from harness.sim.cpu.hart import compile_core
+from harness.sim.cpu.state import WIRE_BYTES
 from harness.virtual.board import Board
 from harness.virtual.commands import MAX_LINE_BYTES, ControlServer, Conversation, answer
 from harness.virtual.jtag.servers import JtagServers

@@ -1,1 +1,1 @@
-"""What is run: models and their inputs, raw jobs and kernels."""
+"""A folder for each kind of workload, with all that builds, runs and judges it."""

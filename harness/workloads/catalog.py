@@ -9,12 +9,12 @@ from typing import Literal, Self
 from pydantic import ConfigDict, Field, PrivateAttr, field_validator, model_validator
 
 from harness.errors import InputError
+from harness.inputs.options import InputOptions
+from harness.inputs.sets import MAX_INPUTS, InputSet
+from harness.inputs.sources import open_inputs, random_inputs
 from harness.package.model import EdgeTensor
 from harness.userfiles import UserModel, read_yaml, unknown_name, validate
-from harness.workloads.downloads import MLPERF_TINY, Unavailable, data_path, has_data_folder, obtain
-from harness.workloads.inputs.options import InputOptions
-from harness.workloads.inputs.sets import MAX_INPUTS, InputSet
-from harness.workloads.inputs.sources import open_inputs, random_inputs
+from harness.workloads.models.downloads import MLPERF_TINY, Unavailable, data_path, has_data_folder, obtain
 
 __all__ = ["ModelWorkload", "Unavailable", "load_workloads"]
 

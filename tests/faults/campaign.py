@@ -6,12 +6,12 @@ import time
 from dataclasses import dataclass, field
 from unittest.mock import patch
 
-from harness.campaign import investigation
-from harness.campaign.golden import simulate
-from harness.campaign.models import run_model
-from harness.results.model import Verdict
-from harness.workloads.inputs.sources import random_inputs
-from harness.workloads.packages import obtain_package
+from harness.diagnosis import investigation
+from harness.inputs.sources import random_inputs
+from harness.results.records import Verdict
+from harness.workloads.models.golden import simulate
+from harness.workloads.models.packages import obtain_package
+from harness.workloads.models.run import run_model
 from tests.benches import DIGITS
 from tests.data import DATA
 from tests.faults.proxies import TO_BOARD, TO_HOST

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import yaml
 
-from harness.campaign.calibration import calibrate
-from harness.campaign.models import run_model
-from harness.campaign.replay import replay
-from harness.results.model import Verdict
-from harness.workloads.inputs.sources import random_inputs
-from harness.workloads.packages import obtain_package
+from harness.bringup.calibration.run import calibrate
+from harness.inputs.sources import random_inputs
+from harness.results.records import Verdict
+from harness.workloads.jobs.replay import replay
+from harness.workloads.models.packages import obtain_package
+from harness.workloads.models.run import run_model
 from tests.benches import DIGITS, hil, session_on, virtual_target, write_bench
 from tests.data import DATA
 from tests.qemu import qemu_target

@@ -6,21 +6,21 @@ from pathlib import Path
 import pytest
 import yaml
 
-from harness.campaign.conformance import run_conformance, run_group
-from harness.campaign.models import run_model
-from harness.campaign.replay import replay
+from harness.inputs.options import InputOptions
+from harness.inputs.selection import select_inputs
+from harness.inputs.sources import random_inputs
+from harness.jobs.spec import LayerSpec
 from harness.npu.descriptor import Opcode
 from harness.npu.registers import Register
 from harness.npu.result import ResultCode
 from harness.package.store import load_package
-from harness.results.model import Verdict
+from harness.results.records import Verdict
 from harness.sim.known_defects import KNOWN_DEFECTS
+from harness.workloads.conformance.run import run_conformance, run_group
 from harness.workloads.conformance.softmax import softmax_package
-from harness.workloads.inputs.options import InputOptions
-from harness.workloads.inputs.sources import random_inputs
-from harness.workloads.layers.spec import LayerSpec
-from harness.workloads.packages import obtain_package
-from harness.workloads.selection import select_inputs
+from harness.workloads.jobs.replay import replay
+from harness.workloads.models.packages import obtain_package
+from harness.workloads.models.run import run_model
 from tests.benches import DIGIT_INPUTS, DIGITS, session_on, virtual_target
 from tests.data import DATA, ROOT
 
@@ -96,7 +96,7 @@ def with_options(session, monkeypatch, **options):
 
 @pytest.fixture
 def undiagnosed(monkeypatch):
-    monkeypatch.setattr("harness.campaign.models.report_model_failures", lambda *arguments: None)
+    monkeypatch.setattr("harness.workloads.models.run.report_model_failures", lambda *arguments: None)
 
 
 def test_a_reset_before_each_input_avoids_stale_sums(stale, monkeypatch, undiagnosed):
@@ -137,7 +137,7 @@ def test_a_job_that_goes_wrong_only_after_an_abort_fails_that_rule(stale, monkey
 
 
 def test_the_suite_goes_on_after_a_hang_and_leaves_a_reproducer(stale, monkeypatch):
-    monkeypatch.setattr("harness.campaign.conformance.DIAGNOSED_PER_GROUP", 1)
+    monkeypatch.setattr("harness.workloads.conformance.run.DIAGNOSED_PER_GROUP", 1)
     result = run_group(stale, "sequences")
     assert Verdict.NOT_RUN not in verdicts(result)
     assert any("hung" in text for text in result.recoveries)

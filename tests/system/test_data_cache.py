@@ -2,17 +2,17 @@
 
 import pytest
 
-from harness.campaign.conformance import run_group
-from harness.campaign.models import run_model
-from harness.results.model import Verdict
-from harness.workloads.inputs.sources import random_inputs
-from harness.workloads.packages import obtain_package
+from harness.inputs.sources import random_inputs
+from harness.results.records import Verdict
+from harness.workloads.conformance.run import run_group
+from harness.workloads.models.packages import obtain_package
+from harness.workloads.models.run import run_model
 from tests.benches import DIGITS, session_on, virtual_target
 
 
 @pytest.mark.parametrize("cache", ["zicbom", "thead"])
 def test_only_a_plan_that_maintains_the_cache_passes(tmp_path, monkeypatch, cache):
-    monkeypatch.setattr("harness.campaign.models.report_model_failures", lambda *arguments: None)
+    monkeypatch.setattr("harness.workloads.models.run.report_model_failures", lambda *arguments: None)
     target = virtual_target({"cache": cache}, {"cache": cache, "bus_errors_trap": True})
     with session_on(tmp_path, target) as session:
 

@@ -15,8 +15,8 @@ import yaml
 from harness.bench.virtual_drivers import VirtualProcess
 from harness.boards.ports import load_spec
 from harness.boards.virtual import VirtualSettings
-from harness.campaign.doctor.climb import climb
-from harness.results.model import Verdict
+from harness.bringup.doctor.run import climb
+from harness.results.records import Verdict
 from harness.toolchain.flash_image import build_flash_image
 from tests.benches import hil, session_on, virtual_target
 from tests.data import ROOT

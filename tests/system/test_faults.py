@@ -6,10 +6,10 @@ import time
 
 import pytest
 
-from harness.campaign.models import run_model
-from harness.results.model import Verdict
-from harness.workloads.inputs.sources import random_inputs
-from harness.workloads.packages import obtain_package
+from harness.inputs.sources import random_inputs
+from harness.results.records import Verdict
+from harness.workloads.models.packages import obtain_package
+from harness.workloads.models.run import run_model
 from tests.benches import DIGITS, session_on
 from tests.faults.campaign import FAULTS, MODEL, campaign_in
 from tests.faults.proxies import TO_BOARD, TO_HOST

@@ -10,12 +10,12 @@ import pytest
 from harness.bench import flash_loader
 from harness.bench.flash_loader import FlashLoader
 from harness.boards.ports import load_spec
-from harness.campaign.flash import check_flash, flash_board, has_flash, restore_flash
+from harness.bringup.flash import check_flash, flash_board, has_flash, restore_flash
 from harness.errors import BenchError, InputError
-from harness.results.model import Verdict
+from harness.results.records import Verdict
 from harness.toolchain.flash_image import SECTOR_BYTES, build_flash_image
-from harness.workloads.packages import obtain_package
-from harness.workloads.plan import PlanModule
+from harness.workloads.models.packages import obtain_package
+from harness.workloads.models.plan import PlanModule
 from tests.benches import DIGITS, hil, session_on, virtual_target
 from tests.qemu import QEMU_BENCH
 

@@ -4,13 +4,13 @@ import shlex
 import sys
 from pathlib import Path
 
-from harness.campaign.models import run_model
+from harness.inputs.sources import random_inputs
 from harness.package.store import load_package
-from harness.results.model import Verdict
+from harness.results.records import Verdict
 from harness.sim.known_defects import known_defects
-from harness.workloads.inputs.sources import random_inputs
-from harness.workloads.packages import obtain_package
-from harness.workloads.plan import PlanModule
+from harness.workloads.models.packages import obtain_package
+from harness.workloads.models.plan import PlanModule
+from harness.workloads.models.run import run_model
 from tests.benches import DIGITS, hil, session_on, virtual_target
 from tests.data import DATA, ROOT
 from tests.unit.diagnosis.bench import BareNpu, fails_on, fails_on_simulator, size_of

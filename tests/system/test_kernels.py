@@ -13,7 +13,7 @@ import pytest
 from harness.arguments import Block, InOut, Out, Scratch
 from harness.errors import InputError
 from harness.plugin.board import BoardUnderTest
-from harness.results.model import Verdict
+from harness.results.records import Verdict
 from harness.suite import kernels as suite
 from tests.benches import session_on, virtual_target, write_bench
 from tests.qemu import qemu_target

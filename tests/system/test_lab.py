@@ -14,14 +14,14 @@ from labgrid.remote.config import ResourceConfig
 
 from harness.bench.access import open_board
 from harness.bench.benchfile import read_bench_file
-from harness.campaign.models import run_model
-from harness.campaign.run import Run, RunOptions
-from harness.campaign.session import BoardSession
 from harness.errors import BenchError
 from harness.history.store import History
-from harness.results.model import Verdict
-from harness.workloads.inputs.sources import random_inputs
-from harness.workloads.packages import obtain_package
+from harness.inputs.sources import random_inputs
+from harness.results.records import Verdict
+from harness.run.run import Run, RunOptions
+from harness.run.session import BoardSession
+from harness.workloads.models.packages import obtain_package
+from harness.workloads.models.run import run_model
 from tests.benches import DIGITS
 from tests.data import ROOT
 from tests.lab import Lab, Started, eventually, processes_with, remote_target

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 import yaml
 
-from harness.campaign.replay import replay
 from harness.errors import BenchError
 from harness.npu.descriptor import Span
 from harness.plugin.board import BoardUnderTest
-from harness.results.model import Verdict
+from harness.results.records import Verdict
 from harness.suite.matmul import SHAPES, Shape, random_operands, reference
+from harness.workloads.jobs.replay import replay
 from tests.benches import session_on, virtual_target
 
 MEASURED_RTL = Path(__file__).parents[2] / "examples" / "boards" / "measured-rtl.yaml"

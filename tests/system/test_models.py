@@ -2,14 +2,14 @@
 
 import pytest
 
-from harness.campaign.models import run_model
-from harness.campaign.replay import replay
 from harness.errors import InputError
-from harness.results.model import Verdict
-from harness.workloads.inputs.options import InputOptions
-from harness.workloads.inputs.sources import open_inputs, random_inputs
-from harness.workloads.packages import obtain_package
-from harness.workloads.plan import PlanModule
+from harness.inputs.options import InputOptions
+from harness.inputs.sources import open_inputs, random_inputs
+from harness.results.records import Verdict
+from harness.workloads.jobs.replay import replay
+from harness.workloads.models.packages import obtain_package
+from harness.workloads.models.plan import PlanModule
+from harness.workloads.models.run import run_model
 from tests.benches import DIGITS, session_on, virtual_target
 from tests.data import DATA
 

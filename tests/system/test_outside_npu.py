@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from harness.campaign.conformance import run_group
-from harness.results.model import Verdict
+from harness.results.records import Verdict
+from harness.workloads.conformance.run import run_group
 from tests.benches import DIGITS, hil, session_on, virtual_target
 from tests.data import DATA, ROOT
 

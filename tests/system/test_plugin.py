@@ -254,7 +254,7 @@ def test_it_is_inert_in_a_project_that_uses_no_board_of_ours(tmp_path):
     (tmp_path / "test_plain.py").write_text(
         "import signal, sys\n"
         "def test_plain():\n"
-        "    assert not {'numba', 'harness.campaign.run'} & sys.modules.keys()\n"
+        "    assert not {'numba', 'harness.run.run'} & sys.modules.keys()\n"
         "    assert signal.getsignal(signal.SIGTERM) is signal.SIG_DFL\n"
     )
     outcome = run(tmp_path, "--lg-env", "env.yaml", "-n", "1", "--dist", "loadfile", "-v")

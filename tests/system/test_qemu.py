@@ -13,15 +13,15 @@ import pytest
 import yaml
 
 from harness.bench.benchfile import read_bench_file
-from harness.campaign.models import run_model
-from harness.campaign.replay import replay
-from harness.campaign.speedup import measure_speedup
 from harness.errors import BenchError, InputError
+from harness.inputs.sets import RandomInputs
 from harness.link.reports import TrapError
-from harness.results.model import Verdict
+from harness.results.records import Verdict
 from harness.toolchain.firmware import build_module
-from harness.workloads.inputs.sets import RandomInputs
-from harness.workloads.packages import obtain_package
+from harness.workloads.jobs.replay import replay
+from harness.workloads.models.packages import obtain_package
+from harness.workloads.models.run import run_model
+from harness.workloads.models.speedup import measure_speedup
 from tests.benches import DIGITS, session_on, write_bench
 from tests.data import DATA, ROOT
 from tests.processes import open_files

@@ -7,22 +7,22 @@ import zipfile
 import pytest
 from typer.testing import CliRunner
 
-from harness.campaign import qualification
 from harness.cli.app import app
 from harness.errors import InputError
-from harness.results.model import Verdict
+from harness.inputs.sources import random_inputs
+from harness.qualify import run as qualification
+from harness.results.records import Verdict
 from harness.results.workload import overall_verdict
 from harness.workloads.catalog import Unavailable
-from harness.workloads.downloads import MLPERF_TINY
-from harness.workloads.inputs.sources import random_inputs
-from harness.workloads.packages import obtain_package
+from harness.workloads.models.downloads import MLPERF_TINY
+from harness.workloads.models.packages import obtain_package
 from tests.benches import DIGITS, session_on, virtual_target
 from tests.data import DATA
 
 
 @pytest.fixture(autouse=True)
 def short_suite(monkeypatch, tmp_path):
-    monkeypatch.setattr("harness.campaign.conformance.GROUPS", ("registers", "memories"))
+    monkeypatch.setattr("harness.workloads.conformance.run.GROUPS", ("registers", "memories"))
     monkeypatch.setenv("HIL_DATA", str(DATA))
     monkeypatch.chdir(tmp_path)
 
@@ -53,7 +53,7 @@ def test_a_virtual_board_with_a_short_input_set_is_not_qualified(tmp_path):
 
 
 def test_only_a_physical_board_that_meets_every_criterion_is_qualified(tmp_path, monkeypatch):
-    monkeypatch.setattr("harness.campaign.criteria.REQUIRED_INPUTS", 2)
+    monkeypatch.setattr("harness.qualify.criteria.REQUIRED_INPUTS", 2)
     package = obtain_package(DIGITS)
     model = qualification.Prepared(package, random_inputs(package.input, 2, 0), [("a", "1"), ("b", "2")])
     one_clock = virtual_target({"core_hz": 72_000_000, "defines": {"CLOCK_SELECT": 1}})

@@ -9,16 +9,16 @@ import pytest
 
 from harness.bench.benchfile import read_bench_file
 from harness.bench.locks import locked
-from harness.campaign import golden
-from harness.campaign.run import Run, RunOptions
-from harness.campaign.sharing import SplitModel, run_split
 from harness.history.store import History
+from harness.inputs.options import InputOptions
+from harness.inputs.sources import open_inputs
 from harness.report.json_report import write_report
-from harness.results.model import Verdict
+from harness.results.records import Verdict
 from harness.results.workload import overall_verdict
-from harness.workloads.inputs.options import InputOptions
-from harness.workloads.inputs.sources import open_inputs
-from harness.workloads.packages import obtain_package
+from harness.run.run import Run, RunOptions
+from harness.workloads.models import golden
+from harness.workloads.models.packages import obtain_package
+from harness.workloads.models.split import SplitModel, run_split
 from tests.benches import DIGIT_INPUTS, DIGITS, virtual_target, write_bench
 from tests.lab import eventually, processes_with
 

@@ -2,12 +2,11 @@
 
 import pytest
 
-from harness.campaign import speedup
-from harness.campaign.speedup import is_qualifying, measure_speedup
-from harness.results.model import Verdict
-from harness.workloads import plan
-from harness.workloads.inputs.sets import RandomInputs
-from harness.workloads.packages import obtain_package
+from harness.inputs.sets import RandomInputs
+from harness.results.records import Verdict
+from harness.workloads.models import plan, speedup
+from harness.workloads.models.packages import obtain_package
+from harness.workloads.models.speedup import is_qualifying, measure_speedup
 from tests.benches import DIGITS, session_on, virtual_target
 
 ONE_CLOCK = {"core_hz": 72_000_000, "defines": {"CLOCK_SELECT": 1}}

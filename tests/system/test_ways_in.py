@@ -13,14 +13,14 @@ import pytest
 
 from harness.bench.virtual_drivers import VirtualProcess
 from harness.boards.virtual import VirtualSettings
-from harness.campaign.flash import flash_board
-from harness.campaign.models import run_model
+from harness.bringup.flash import flash_board
 from harness.errors import BenchError, InputError
+from harness.inputs.sets import RandomInputs
 from harness.npu.registers import TIMEOUT_AFTER_RESET, Register
-from harness.results.model import Verdict
+from harness.results.records import Verdict
 from harness.suite import tests as suite
-from harness.workloads.inputs.sets import RandomInputs
-from harness.workloads.packages import obtain_package
+from harness.workloads.models.packages import obtain_package
+from harness.workloads.models.run import run_model
 from tests.benches import DIGITS, hil, session_on, virtual_target, write_bench
 from tests.data import DATA
 

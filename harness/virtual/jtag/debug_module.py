@@ -6,7 +6,7 @@ no system bus. A command takes effect at once, but the module stays busy for its
 
 from collections.abc import Callable, Iterator
 
-from harness.sim.soc.hart import Hart
+from harness.sim.cpu.hart import Hart
 
 DATA0, DMCONTROL, DMSTATUS, ABSTRACTCS, COMMAND, ABSTRACTAUTO = 0x04, 0x10, 0x11, 0x16, 0x17, 0x18
 PROGBUF0, PROGBUF1, HALTSUM0 = 0x20, 0x21, 0x40

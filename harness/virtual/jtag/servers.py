@@ -5,7 +5,7 @@ import socket
 from collections.abc import Callable
 
 from harness.boards.virtual import VirtualSettings
-from harness.sim.soc.hart import Hart
+from harness.sim.cpu.hart import Hart
 from harness.virtual.jtag.bitbang import Bitbang
 from harness.virtual.jtag.dap_probe import DapProbe
 from harness.virtual.jtag.debug_module import DebugModule

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from harness.boards.spec import BoardSpec
+from harness.jobs.build import build_job
+from harness.jobs.raw import RawJob
+from harness.jobs.spec import DENSE_OPCODES, LINE_BYTES, PADS, WINDOWED_OPCODES, LayerSpec, Place
 from harness.npu.descriptor import MAX_DIMENSION, MAX_K_SLICE, MAX_KERNEL, WEIGHTED_OPCODES, Opcode
 from harness.npu.encoding import ADD_LEFT_SHIFT, MAX_SHIFT, MIN_SHIFT
-from harness.workloads.jobs import RawJob
-from harness.workloads.layers.build import build_job
-from harness.workloads.layers.spec import DENSE_OPCODES, LINE_BYTES, PADS, WINDOWED_OPCODES, LayerSpec, Place
 
 INT32_MAX = 2**31 - 1
 HALF = 2**30  # as a multiplier

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from harness.boards.spec import BoardSpec
+from harness.jobs.build import GUARD_BYTES, build_job, descriptors_of, memory_of
+from harness.jobs.raw import OPTIONAL_FIELDS, Block, RawJob
+from harness.jobs.spec import LayerSpec
 from harness.npu.descriptor import DESCRIPTOR_BYTES, FIELDS, Descriptor, Opcode, pack_words
 from harness.npu.encoding import ADD_LEFT_SHIFT
 from harness.npu.result import NO_LANE, Fault, ResultCode
 from harness.workloads.conformance.edges import HALF, INT32_MAX, plain_layer
-from harness.workloads.jobs import OPTIONAL_FIELDS, Block, RawJob
-from harness.workloads.layers.build import GUARD_BYTES, build_job, descriptors_of, memory_of
-from harness.workloads.layers.spec import LayerSpec
 
 # From a valid descriptor and the array's address: new values for fields by name, and for words by number.
 Change = dict[str | int, int | Callable[[Descriptor, int], int]]

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from harness.boards.spec import BoardSpec
+from harness.jobs.build import build_job
+from harness.jobs.memory import UnbuildableError
+from harness.jobs.raw import RawJob
+from harness.jobs.spec import OPERANDS, LayerSpec, Place
 from harness.npu.descriptor import ALIGNMENT, LANES, Opcode
 from harness.npu.encoding import unpack_weights
 from harness.workloads.conformance.edges import plain_layer
-from harness.workloads.jobs import RawJob
-from harness.workloads.layers.build import build_job
-from harness.workloads.layers.memory import UnbuildableError
-from harness.workloads.layers.spec import OPERANDS, LayerSpec, Place
 
 _SEARCHED_FLASH_BYTES = 4096
 _FORBIDDEN_WEIGHT = 0x80

@@ -6,14 +6,14 @@ from functools import partial
 from typing import NamedTuple
 
 from harness.boards.spec import BoardSpec
+from harness.jobs.build import build_job
+from harness.jobs.raw import Block, RawJob
+from harness.jobs.spec import LayerSpec
 from harness.npu.descriptor import DESCRIPTOR_BYTES, Opcode, align_up
 from harness.npu.registers import IDENTITY, TIMEOUT_AFTER_RESET, Control, Irq, PerfStatus, Register, Status
 from harness.npu.result import Counters, Fault, ResultCode
 from harness.workloads.conformance.edges import plain_layer
 from harness.workloads.conformance.script import ALL_BITS, Script
-from harness.workloads.jobs import Block, RawJob
-from harness.workloads.layers.build import build_job
-from harness.workloads.layers.spec import LayerSpec
 
 # The array that the rules run parts of: one short layer, then long ones that last for many accesses.
 _SHORT = plain_layer(Opcode.FULLY_CONNECTED)

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from harness.boards.spec import BoardSpec
+from harness.jobs.build import build_job, descriptors_of, job_from_memory
+from harness.jobs.raw import Block, RawJob
 from harness.npu.descriptor import Opcode, align_up
 from harness.workloads.conformance.edges import plain_layer
-from harness.workloads.jobs import Block, RawJob
-from harness.workloads.layers.build import build_job, descriptors_of, job_from_memory
 
 # More than a byte can count.
 LONG_JOB = 260

@@ -7,10 +7,10 @@ import numpy as np
 
 from harness.boards.spec import CacheKind
 from harness.compiler.plan import render_plan
+from harness.inputs.sets import Sample
+from harness.jobs.spec import LayerSpec
 from harness.npu.descriptor import ALIGNMENT, Opcode
 from harness.package.model import EdgeTensor, Package, Softmax
-from harness.workloads.inputs.sets import Sample
-from harness.workloads.layers.spec import LayerSpec
 
 CLASSES = 12
 # For logits of scale 3/32: those within 248 steps of the largest count, so every term of the

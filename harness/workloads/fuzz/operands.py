@@ -8,10 +8,10 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from harness.jobs.spec import LayerSpec
 from harness.npu.descriptor import WEIGHTED_OPCODES, Opcode
 from harness.workloads.fuzz.scaling import SCALINGS, scaled
 from harness.workloads.fuzz.shapes import Wishes
-from harness.workloads.layers.spec import LayerSpec
 
 BYTE_EDGES = (-128, -127, -1, 0, 1, 126, 127)
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from random import Random
 
+from harness.jobs.spec import LINE_BYTES, LayerSpec, Place
 from harness.npu.descriptor import ALIGNMENT, align_up
 from harness.workloads.fuzz.shapes import Wishes
-from harness.workloads.layers.spec import LINE_BYTES, LayerSpec, Place
 
 # How an operand meets a boundary of the address space.
 MEETINGS = ("starts at", "ends at", "crosses")

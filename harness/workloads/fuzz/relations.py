@@ -3,8 +3,8 @@
 from collections.abc import Callable, Collection, Hashable
 from itertools import product
 
+from harness.jobs.spec import DENSE_OPCODES, WINDOWED_OPCODES, LayerSpec
 from harness.npu.descriptor import LANES, Opcode
-from harness.workloads.layers.spec import DENSE_OPCODES, WINDOWED_OPCODES, LayerSpec
 
 _ALL = frozenset(Opcode)
 _TILED = WINDOWED_OPCODES | {Opcode.ADD, Opcode.CLAMP}

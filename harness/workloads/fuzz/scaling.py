@@ -4,11 +4,11 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from harness.jobs.data import products, with_data
+from harness.jobs.spec import LayerSpec
 from harness.npu.descriptor import Opcode
 from harness.npu.encoding import ADD_LEFT_SHIFT, MAX_SHIFT, MIN_SHIFT
 from harness.workloads.fuzz.shapes import Wishes
-from harness.workloads.layers.data import products, with_data
-from harness.workloads.layers.spec import LayerSpec
 
 SCALINGS = ("fitted", "ties", "any shift", "edge multipliers", "large bias", "edge sums", "saturating")
 INT32_MAX = 2**31 - 1

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from random import Random
 from typing import Any, NamedTuple
 
+from harness.jobs.spec import WINDOWED_OPCODES, LayerSpec
 from harness.npu.descriptor import MAX_DIMENSION, MAX_K_SLICE, MAX_TILE_POSITIONS, Opcode
-from harness.workloads.layers.spec import WINDOWED_OPCODES, LayerSpec
 
 # What a layer must have, by the names of LayerSpec's fields, `oh` and `ow`, or a style.
 Wishes = Mapping[str, Any]

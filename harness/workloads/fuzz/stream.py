@@ -8,6 +8,10 @@ from typing import Any, NamedTuple
 
 from harness.boards.spec import BoardSpec
 from harness.errors import InputError
+from harness.jobs.build import build_job
+from harness.jobs.memory import UnbuildableError, free_ram
+from harness.jobs.raw import RawJob
+from harness.jobs.spec import ANYWHERE, LINE_BYTES, Place
 from harness.npu.descriptor import DESCRIPTOR_BYTES, Opcode
 from harness.npu.result import ResultCode
 from harness.workloads.fuzz.coverage import Bin, Coverage
@@ -16,10 +20,6 @@ from harness.workloads.fuzz.operands import draw_operands
 from harness.workloads.fuzz.places import BOUNDARIES, draw_address, meeting_of, packed
 from harness.workloads.fuzz.shapes import USUAL_COST
 from harness.workloads.fuzz.table import Draft
-from harness.workloads.jobs import RawJob
-from harness.workloads.layers.build import build_job
-from harness.workloads.layers.memory import UnbuildableError, free_ram
-from harness.workloads.layers.spec import ANYWHERE, LINE_BYTES, Place
 
 _LENGTHS = (1, 2, 3, 4, 5, 7, 8, 9, 16, 17, 32, 33, 65, 129, 257)
 # What differs from the job before, whose shapes and addresses stay: a cache that is not refilled shows here.

@@ -5,6 +5,7 @@ from operator import attrgetter
 from random import Random
 from typing import Any, NamedTuple
 
+from harness.jobs.spec import DENSE_OPCODES, OPERANDS, PADS, WINDOWED_OPCODES, LayerSpec
 from harness.npu.descriptor import LANES, MAX_DIMENSION, MAX_K_SLICE, MAX_KERNEL, WEIGHTED_OPCODES, Opcode
 from harness.npu.encoding import MAX_SHIFT, MIN_SHIFT
 from harness.workloads.fuzz.operands import BYTE_EDGES, STYLES
@@ -12,7 +13,6 @@ from harness.workloads.fuzz.places import BOUNDARIES, MEETINGS, meeting_of
 from harness.workloads.fuzz.relations import RELATIONS
 from harness.workloads.fuzz.scaling import LARGEST_ADD_SHIFT, SCALINGS
 from harness.workloads.fuzz.shapes import TILES, Wishes
-from harness.workloads.layers.spec import DENSE_OPCODES, OPERANDS, PADS, WINDOWED_OPCODES, LayerSpec
 
 ALL = frozenset(Opcode)
 _SPATIAL = ALL - {Opcode.FULLY_CONNECTED}

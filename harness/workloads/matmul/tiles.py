@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from harness.boards.spec import BoardSpec
 from harness.errors import InputError
+from harness.jobs.raw import Block, RawJob
 from harness.npu.descriptor import (
     DESCRIPTOR_BYTES,
     LANES,
@@ -25,7 +26,6 @@ from harness.npu.encoding import CHANNEL_PARAM_BYTES, pack_channel_params, pack_
 from harness.npu.result import IDEAL_MEMORY, Fault, ResultCode
 from harness.sim.hazards import TILE_EXTENT_WRAP
 from harness.sim.timing import predict, total
-from harness.workloads.jobs import Block, RawJob
 from harness.workloads.matmul.product import Product, cut
 from harness.workloads.matmul.shares import Shares
 

@@ -5,9 +5,9 @@ import random
 import pytest
 
 from harness.boards.ports import load_spec
-from harness.campaign import calibration_clocks
-from harness.campaign.calibration_clocks import measure_clocks
-from harness.campaign.doctor.clocks import SLACK, judge_clocks, judge_cycle_counter
+from harness.bringup.calibration import clocks as calibration_clocks
+from harness.bringup.calibration.clocks import measure_clocks
+from harness.bringup.doctor.clocks import SLACK, judge_clocks, judge_cycle_counter
 from harness.errors import BenchError
 
 SPEC = load_spec({})

@@ -5,9 +5,9 @@ import random
 import pytest
 
 from harness.boards.ports import load_spec
-from harness.campaign.calibration import MAX_RUNS, NOISY_RUNS
-from harness.campaign.calibration_fit import Stalls, UnexplainedError, fit, runs_needed
-from harness.campaign.calibration_jobs import bursts_of, measuring_jobs
+from harness.bringup.calibration.fit import Stalls, UnexplainedError, fit, runs_needed
+from harness.bringup.calibration.jobs import bursts_of, measuring_jobs
+from harness.bringup.calibration.run import MAX_RUNS, NOISY_RUNS
 from harness.npu.result import Latency
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from harness.boards.ports import load_spec
-from harness.campaign.doctor.ram import check_ram
+from harness.bringup.doctor.ram import check_ram
 from harness.errors import BenchError
 from harness.npu.descriptor import Span
 

@@ -2,9 +2,9 @@
 
 import random
 
+from harness.bringup.report import UartLines
 from harness.link.frames import Frame
 from harness.link.protocol import REPLY, REPLY_BIT, Kind, Status, words
-from harness.report.bring_up import UartLines
 
 PEEK = Frame(0xABC, 7, Kind.PEEK | REPLY_BIT, Status.OK, REPLY.pack(4, 0) + words(0x12345678)).encode()
 

@@ -4,18 +4,18 @@ import re
 import pytest
 
 from harness.errors import InputError
+from harness.jobs.build import descriptors_of, memory_of
+from harness.jobs.raw import read_jobs
 from harness.npu.descriptor import DESCRIPTOR_BYTES, Opcode, Span, unpack_words
 from harness.npu.result import Fault, ResultCode
-from harness.results.model import Verdict
+from harness.results.records import Verdict
+from harness.run.jobs import BoardJobs
 from harness.sim.validation import find_violation
-from harness.verify.jobs import BoardJobs
 from harness.virtual.npu_backend import NPU_DEFECTS
 from harness.workloads.conformance.edges import edge_jobs
 from harness.workloads.conformance.faults import fault_jobs
 from harness.workloads.conformance.memories import memory_jobs
 from harness.workloads.conformance.sequences import sequence_jobs
-from harness.workloads.jobs import read_jobs
-from harness.workloads.layers.build import descriptors_of, memory_of
 from tests.data import DATA
 from tests.unit.conformance.fakes import BareBoard, board_spec
 

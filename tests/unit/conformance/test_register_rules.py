@@ -8,8 +8,8 @@ import pytest
 from harness.npu.registers import Control, Irq, Register, Status
 from harness.npu.result import IDEAL_MEMORY
 from harness.sim import npu as engine
-from harness.sim.soc.memories import Memories
-from harness.sim.soc.npu import NPU_BASE, Npu
+from harness.virtual.soc.memories import Memories
+from harness.virtual.soc.npu import NPU_BASE, Npu
 from harness.workloads.conformance.registers import register_rules, rule_memory
 from tests.unit.conformance.fakes import board_spec
 

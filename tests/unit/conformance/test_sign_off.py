@@ -2,12 +2,13 @@ import math
 
 import pytest
 
-from harness.campaign import criteria, soak
-from harness.campaign.criteria import Corpus
-from harness.campaign.run import RunOptions
-from harness.results.model import BoardInfo, Case, Finding, Verdict
+from harness.inputs.sets import RandomInputs
+from harness.qualify import criteria
+from harness.qualify.criteria import Corpus
+from harness.results.records import BoardInfo, Case, Finding, Verdict
 from harness.results.workload import WorkloadResult
-from harness.workloads.inputs.sets import RandomInputs
+from harness.run.run import RunOptions
+from harness.workloads.models import soak
 from tests.unit.conformance.fakes import board_spec
 
 PASS, FAIL, NOT_RUN = Verdict.PASS, Verdict.FAIL, Verdict.NOT_RUN

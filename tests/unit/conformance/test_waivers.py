@@ -3,19 +3,19 @@ from dataclasses import replace
 import pytest
 
 from harness.errors import InputError
+from harness.jobs.build import build_job
+from harness.jobs.raw import Block
+from harness.jobs.spec import LayerSpec
 from harness.npu.descriptor import Opcode
-from harness.results.model import BoardInfo, Verdict
+from harness.results.records import BoardInfo, Verdict
 from harness.results.workload import WorkloadResult
+from harness.run.jobs import BoardJobs
+from harness.run.waivers import report_waivers
 from harness.sim.known_defects import KNOWN_DEFECTS
-from harness.verify.jobs import BoardJobs
-from harness.verify.waivers import report_waivers
 from harness.virtual.npu_defects import INVENTED_DEFECTS
 from harness.workloads.conformance.edges import edge_jobs, plain_layer
 from harness.workloads.conformance.faults import fault_jobs
 from harness.workloads.conformance.sequences import sequence_jobs
-from harness.workloads.jobs import Block
-from harness.workloads.layers.build import build_job
-from harness.workloads.layers.spec import LayerSpec
 from tests.unit.conformance.fakes import BareBoard, board_spec
 
 SPEC = board_spec()

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 
 from harness.boards.virtual import VirtualSettings
 from harness.npu.descriptor import Span
-from harness.sim.soc.address_space import AddressSpace
-from harness.sim.soc.hart import Hart
-from harness.sim.soc.state import READABLE, WRITABLE
+from harness.sim.cpu.address_space import AddressSpace
+from harness.sim.cpu.hart import Hart
+from harness.sim.cpu.state import READABLE, WRITABLE
 from harness.virtual.jtag.servers import JtagServers
 
 RAM = Span(0x3800_0000, 1 << 20)

@@ -8,17 +8,17 @@ import yaml
 
 from harness.bench.board import NpuAge
 from harness.boards.spec import BoardSpec
-from harness.campaign.run import Run, RunOptions
-from harness.campaign.session import BoardSession
 from harness.folders import FIRMWARE
+from harness.jobs.lift import valid_descriptors
+from harness.jobs.raw import read_jobs
 from harness.link.reports import JobReport
-from harness.results.model import BoardInfo, LinkTraffic
+from harness.results.records import BoardInfo, LinkTraffic
+from harness.run.jobs import BoardJobs, SimulatedJobs
+from harness.run.run import Run, RunOptions
+from harness.run.session import BoardSession
 from harness.sim.layer import Defect, HangError
 from harness.sim.memory import SparseMemory
 from harness.sim.npu import Npu
-from harness.verify.jobs import BoardJobs, SimulatedJobs
-from harness.workloads.jobs import read_jobs
-from harness.workloads.layers.lift import valid_descriptors
 
 
 def board_spec(**changes):

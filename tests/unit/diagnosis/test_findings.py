@@ -6,16 +6,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from harness.campaign.findings import report_job_failure, report_replay_failures
+from harness.jobs.build import build_job, memory_of
+from harness.jobs.raw import Block, read_jobs, write_jobs
+from harness.jobs.spec import LayerSpec, Place
 from harness.npu.descriptor import Opcode
-from harness.results.model import Verdict
+from harness.results.records import Verdict
+from harness.run.jobs import BoardJobs
 from harness.sim.known_defects import known_defects
 from harness.sim.layer import Defect
-from harness.verify.jobs import BoardJobs
 from harness.virtual.npu_defects import INVENTED_DEFECTS
-from harness.workloads.jobs import Block, read_jobs, write_jobs
-from harness.workloads.layers.build import build_job, memory_of
-from harness.workloads.layers.spec import LayerSpec, Place
+from harness.workloads.findings import report_job_failure, report_replay_failures
 from tests.unit.diagnosis.bench import BareNpu, Slip, bare_session, board_spec, fails_on, size_of
 
 CONV = LayerSpec(Opcode.CONV2D, h=7, w=7, cin=4, cout=24, kh=3, kw=3, tile_h=2, tile_w=3)

@@ -6,15 +6,15 @@ from pathlib import Path
 
 import pytest
 
-from harness.campaign import fuzz as campaign
-from harness.campaign import investigation
+from harness.diagnosis import investigation
 from harness.errors import BenchError
+from harness.jobs.raw import read_jobs
 from harness.npu.descriptor import Opcode
-from harness.results.model import Verdict
+from harness.results.records import Verdict
 from harness.sim.known_defects import known_defects
 from harness.virtual.npu_defects import INVENTED_DEFECTS
+from harness.workloads.fuzz import run as campaign
 from harness.workloads.fuzz.stream import JobStream
-from harness.workloads.jobs import read_jobs
 from tests.unit.diagnosis.bench import (
     BareNpu,
     Slip,

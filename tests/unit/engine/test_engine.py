@@ -11,6 +11,7 @@ import unicorn
 from unicorn import riscv_const
 
 from harness.boards.ports import load_spec
+from harness.jobs.raw import read_jobs
 from harness.link.reports import JOB_REPORT, JobReport
 from harness.npu.descriptor import Descriptor, Span, pack_descriptors, pack_words
 from harness.npu.result import Fault
@@ -18,8 +19,7 @@ from harness.package.model import Bases
 from harness.sim.golden import GoldenModel
 from harness.sim.npu import Npu
 from harness.toolchain.firmware import PORTABLE_ENGINE, build_module, firmware_files
-from harness.workloads.jobs import read_jobs
-from harness.workloads.packages import obtain_package
+from harness.workloads.models.packages import obtain_package
 from tests.data import DATA
 from tests.unit.sim.jobs import BASE, job_memory, random_layer
 

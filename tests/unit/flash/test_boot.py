@@ -9,7 +9,7 @@ import unicorn
 from unicorn.riscv_const import UC_RISCV_REG_PC
 
 from harness.boards.ports import load_spec
-from harness.campaign.flash import _safe_order, _survey
+from harness.bringup.flash import _safe_order, _survey
 from harness.errors import InputError
 from harness.toolchain.firmware import build_flash_loader, build_runner
 from harness.toolchain.flash_image import (

@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from harness.jobs.build import GUARD_BYTES, build_job, descriptors_of, memory_of
+from harness.jobs.lift import lift, self_contained
+from harness.jobs.memory import UnbuildableError, free_ram
+from harness.jobs.raw import read_jobs
+from harness.jobs.spec import LayerSpec, Place
 from harness.npu.descriptor import Opcode, Span
 from harness.npu.result import Fault, ResultCode
-from harness.verify.jobs import SimulatedJobs
-from harness.workloads.jobs import read_jobs
-from harness.workloads.layers.build import GUARD_BYTES, build_job, descriptors_of, memory_of
-from harness.workloads.layers.lift import lift, self_contained
-from harness.workloads.layers.memory import UnbuildableError, free_ram
-from harness.workloads.layers.spec import LayerSpec, Place
+from harness.run.jobs import SimulatedJobs
 from tests.data import DATA
 from tests.unit.diagnosis.bench import board_spec
 

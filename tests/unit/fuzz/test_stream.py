@@ -4,12 +4,12 @@ from itertools import islice
 
 import pytest
 
+from harness.diagnosis.rig import bytes_of
+from harness.jobs.lift import valid_descriptors
 from harness.npu.descriptor import FIELDS, Opcode
 from harness.npu.result import ResultCode
-from harness.verify.diagnosis.rig import bytes_of
 from harness.workloads.fuzz.coverage import Coverage
 from harness.workloads.fuzz.stream import JobStream
-from harness.workloads.layers.lift import valid_descriptors
 from tests.unit.diagnosis.bench import board_spec
 
 SPEC = board_spec()

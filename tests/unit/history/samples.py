@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 from harness.cli.app import app
 from harness.history.store import History
 from harness.npu.result import Counters
-from harness.results.model import BoardInfo, Case, Finding, LayerFigures, Verdict, WrongBytes
+from harness.results.records import BoardInfo, Case, Finding, LayerFigures, Verdict, WrongBytes
 from harness.results.workload import WorkloadResult, overall_verdict
 
 VIRTUAL = BoardInfo(name="mini", kind="virtual", core_hz=72_000_000, npu_hz=72_000_000, npu_version="1.0")

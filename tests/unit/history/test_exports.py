@@ -8,7 +8,7 @@ from markdown_it import MarkdownIt
 from prometheus_client import parser as prometheus
 from prometheus_client.openmetrics import parser as openmetrics
 
-from harness.results.model import Case, Verdict
+from harness.results.records import Case, Verdict
 from tests.unit.history.samples import PHYSICAL, VIRTUAL, failed_result, hil, model_result, store
 
 ODD = '=1+1;"</script><b>\\ |`x` [a](b) @all\n# é'

@@ -8,7 +8,7 @@ import pytest
 
 from harness.errors import InputError
 from harness.history.gate import GateOptions, apply_gate
-from harness.results.model import Case, Verdict
+from harness.results.records import Case, Verdict
 from tests.unit.history.samples import (
     PHYSICAL,
     VIRTUAL,

@@ -13,7 +13,7 @@ from harness.history import checkout, database
 from harness.history import store as store_module
 from harness.history.records import Key
 from harness.history.store import History
-from harness.results.model import Case, Verdict
+from harness.results.records import Case, Verdict
 from tests.data import ROOT
 from tests.unit.history.samples import PHYSICAL, REPRODUCER, failed_result, git, hil, model_result, store
 
@@ -22,7 +22,7 @@ WORKER = """
 import os, sys
 from pathlib import Path
 from harness.history.store import History
-from harness.results.model import BoardInfo
+from harness.results.records import BoardInfo
 from harness.results.workload import WorkloadResult
 history = History(Path(sys.argv[1]))
 run = history.begin_run("worker", {})

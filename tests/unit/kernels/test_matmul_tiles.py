@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from harness.boards.ports import load_spec
 from harness.errors import InputError
+from harness.run.jobs import SimulatedJobs
 from harness.sim.hazards import hazards
 from harness.suite.matmul import SHAPES, Shape, random_operands, reference
-from harness.verify.jobs import SimulatedJobs
 from harness.workloads.matmul.product import MAX_K, Product
 from harness.workloads.matmul.tiles import choose_tiling
 

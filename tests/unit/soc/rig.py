@@ -1,9 +1,9 @@
 """A virtual board in this process, with its bus reached through the hart's program buffer."""
 
 from harness.boards.virtual import VirtualSettings
-from harness.sim.soc.chip import Activity, Chip
-from harness.sim.soc.memories import SRAM
 from harness.virtual.board import Board
+from harness.virtual.soc.chip import Activity, Chip
+from harness.virtual.soc.memories import SRAM
 from tests.riscv import build
 
 S0, S1, A0 = 8, 9, 10

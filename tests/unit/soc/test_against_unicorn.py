@@ -8,9 +8,9 @@ from unicorn import UC_ARCH_RISCV, UC_MODE_RISCV32, Uc, UcError
 from unicorn.riscv_const import UC_RISCV_REG_PC, UC_RISCV_REG_X0
 
 from harness.npu.descriptor import Span
-from harness.sim.soc.address_space import AddressSpace
-from harness.sim.soc.hart import Hart
-from harness.sim.soc.state import CACHED, READABLE, WRITABLE, Cause, Stop
+from harness.sim.cpu.address_space import AddressSpace
+from harness.sim.cpu.hart import Hart
+from harness.sim.cpu.state import CACHED, READABLE, WRITABLE, Cause, Stop
 from tests.riscv import build
 
 RAM = Span(0x3800_0000, 0x4_0000)

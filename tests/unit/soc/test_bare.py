@@ -4,8 +4,8 @@ import sys
 import pytest
 
 from harness.npu.descriptor import Span
+from harness.sim.cpu.bare import BareCore, CallError, CallResult
 from harness.sim.memory import BusError
-from harness.sim.soc.bare import BareCore, CallError, CallResult
 from tests.riscv import build
 
 RAM = Span(0x3800_0000, 0x1_0000)
@@ -58,6 +58,6 @@ def test_memory_outside_the_spans_is_refused() -> None:
 
 
 def test_cost_models_and_the_control_command_load_without_numba() -> None:
-    modules = "harness.sim.soc.costs, harness.boards.virtual, harness.virtual.control"
+    modules = "harness.sim.cpu.costs, harness.boards.virtual, harness.virtual.control"
     code = f"import sys, {modules}; sys.exit('numba' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], timeout=60).returncode == 0

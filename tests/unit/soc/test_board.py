@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from harness.boards.virtual import VirtualSettings
-from harness.sim.soc.memories import PSRAM, SDRAM, SRAM
 from harness.virtual.board import Board
 from harness.virtual.commands import Conversation, answer
+from harness.virtual.soc.memories import PSRAM, SDRAM, SRAM
 from tests.unit.soc.rig import Rig
 
 MTIME, CLOCK_SELECT, HP_RELEASE, JTAG_TO_HP = 0x1002_BFF8, 0x1000_B0B8, 0x1000_B0A4, 0x1000_B0AC

@@ -2,10 +2,10 @@
 
 import pytest
 
-from harness.sim.soc.chip import Activity
-from harness.sim.soc.memories import SDRAM, SRAM
-from harness.sim.soc.privileged import MCAUSE, MCOUNTINHIBIT, MCYCLE, MEPC, MINSTRET, TDATA1, TDATA2, TSELECT
-from harness.sim.soc.state import NEVER, Cause, HaltCause
+from harness.sim.cpu.privileged import MCAUSE, MCOUNTINHIBIT, MCYCLE, MEPC, MINSTRET, TDATA1, TDATA2, TSELECT
+from harness.sim.cpu.state import NEVER, Cause, HaltCause
+from harness.virtual.soc.chip import Activity
+from harness.virtual.soc.memories import SDRAM, SRAM
 from tests.unit.soc.rig import A0, DCSR, DPC, EBREAKM, Rig
 
 CATCH = "la t0, 1f; csrw mtvec, t0; j 2f; .balign 4; 1: ebreak; 2:"

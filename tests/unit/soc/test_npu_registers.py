@@ -2,8 +2,8 @@ import pytest
 
 from harness.npu.registers import IDENTITY, Control, Irq, Register, Status
 from harness.npu.result import Counters, Fault, ResultCode
-from harness.sim.soc.memories import SDRAM, SRAM
-from harness.sim.soc.npu import NPU_BASE
+from harness.virtual.soc.memories import SDRAM, SRAM
+from harness.virtual.soc.npu import NPU_BASE
 from tests.unit.soc.rig import Rig
 
 RESOURCE_OWNER, RESOURCE_REQUESTS = 0x2000_A220, 0x2000_A224

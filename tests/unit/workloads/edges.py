@@ -5,8 +5,8 @@ from typing import Any
 
 from tflite_micro.python.tflite_micro import runtime
 
+from harness.inputs.sets import InputSet
 from harness.package.model import EdgeTensor
-from harness.workloads.inputs.sets import InputSet
 
 
 def edge(*shape: int, scale: float = 0.5, zero_point: int = 0, **others: Any) -> EdgeTensor:

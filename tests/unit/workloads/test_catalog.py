@@ -8,9 +8,9 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import pytest
 
 from harness.errors import InputError
-from harness.workloads import downloads
 from harness.workloads.catalog import PINNED, Unavailable, load_workloads
-from harness.workloads.downloads import PinnedModel
+from harness.workloads.models import downloads
+from harness.workloads.models.downloads import PinnedModel
 from tests.data import DATA, ROOT
 from tests.unit.workloads.edges import edge, edge_of, right_answers
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from harness.errors import InputError
-from harness.workloads.inputs.options import InputOptions
-from harness.workloads.inputs.sources import open_inputs, random_inputs
+from harness.inputs.options import InputOptions
+from harness.inputs.sources import open_inputs, random_inputs
 from tests.data import DATA
 from tests.unit.workloads.edges import edge, edge_of, right_answers
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 import pytest
 
 from harness.errors import InputError
-from harness.workloads import jobs
-from harness.workloads.jobs import Block, read_descriptor_jobs, read_jobs, write_jobs
+from harness.jobs import raw as jobs
+from harness.jobs.raw import Block, read_descriptor_jobs, read_jobs, write_jobs
 from tests.data import DATA
 
 LINE = {

@@ -2,7 +2,7 @@ import subprocess
 import sys
 
 from harness.compiler import pipeline
-from harness.workloads.packages import obtain_package
+from harness.workloads.models.packages import obtain_package
 from tests.benches import DIGITS
 
 

@@ -1,0 +1,1 @@
+"""Getting a new bench to work: discovery, doctor, calibration and flash."""

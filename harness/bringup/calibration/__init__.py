@@ -1,0 +1,1 @@
+"""`hil calibrate`: a board's clocks and memory timing."""

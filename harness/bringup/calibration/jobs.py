@@ -1,0 +1,60 @@
+"""The jobs that calibration measures with, and those that it checks its result on."""
+
+import contextlib
+from collections.abc import Iterator
+
+from harness.bench.board import Board
+from harness.boards.spec import BoardSpec
+from harness.jobs.build import build_job, descriptors_of
+from harness.jobs.raw import RawJob
+from harness.jobs.spec import LayerSpec
+from harness.npu.descriptor import Opcode
+from harness.npu.result import Latency
+from harness.sim.timing import predict, total
+
+_CONV, _DENSE = Opcode.CONV2D, Opcode.FULLY_CONNECTED
+# Two would do for two latencies. The others show whether one pair holds for long and short bursts alike.
+_MEASURING = {
+    "long reads": LayerSpec(_DENSE, cin=1024, cout=8),
+    "short reads": LayerSpec(Opcode.DEPTHWISE3X3, h=8, w=8, cin=8),
+    "long writes": LayerSpec(_CONV, h=8, w=8, cout=256, tile_w=8),
+    "short writes": LayerSpec(_CONV, h=8, w=8, cin=8, cout=8, tile_w=8),
+}
+_CHECKING = {
+    "convolution": LayerSpec(_CONV, h=9, w=9, cin=3, cout=16, kh=3, kw=3, pad_top=1, pad_left=1, tile_w=4),
+    "streamed weights": LayerSpec(_DENSE, cin=384, cout=48),
+    "depthwise": LayerSpec(Opcode.DEPTHWISE3X3, h=9, w=9, cin=24, stride_h=2, stride_w=2, tile_w=2),
+    "add": LayerSpec(Opcode.ADD, h=6, w=6, cin=40, tile_w=2),
+    "max pool": LayerSpec(Opcode.MAX_POOL, h=8, w=8, cin=16, kh=2, kw=2, stride_h=2, stride_w=2),
+}
+
+
+def measuring_jobs(spec: BoardSpec) -> list[RawJob]:
+    return [build_job(name, [layer], spec) for name, layer in _MEASURING.items()]
+
+
+def checking_jobs(spec: BoardSpec) -> list[RawJob]:
+    return [build_job(name, [layer], spec) for name, layer in _CHECKING.items()]
+
+
+def stopwatch_jobs(spec: BoardSpec) -> list[RawJob]:
+    """A short job and a long one. What starting a job costs the core drops out of their difference."""
+    layers = LayerSpec(_DENSE, cin=8, cout=8), LayerSpec(_CONV, h=24, w=24, cin=8, cout=8, kh=8, kw=8)
+    return [build_job("stopwatch", [layer], spec) for layer in layers]
+
+
+def bursts_of(job: RawJob) -> tuple[int, int]:
+    """Read and write bursts: each stalls once more when its latency grows by one."""
+    reads, writes = (total(predict(descriptors_of(job), slower)) for slower in (Latency(2, 1), Latency(1, 2)))
+    return reads.dma_stall_cycles, writes.dma_stall_cycles
+
+
+@contextlib.contextmanager
+def assuming(board: Board, **settings: object) -> Iterator[None]:
+    """Judge the board as if its bench file had these settings."""
+    stated = board.spec
+    board.spec = stated.model_copy(update=settings)
+    try:
+        yield
+    finally:
+        board.spec = stated

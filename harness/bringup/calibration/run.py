@@ -1,0 +1,194 @@
+"""`hil calibrate`: a board's clocks, memory latency and noise, as settings for its bench file."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from harness.bench.board import Board
+from harness.boards.spec import MemoryLatency
+from harness.bringup.calibration.clocks import Bounds, keeps_real_time, measure_clocks
+from harness.bringup.calibration.fit import (
+    MAX_TOLERANCE,
+    Stalls,
+    UnexplainedError,
+    fit,
+    runs_needed,
+    spread_of,
+    with_margin,
+)
+from harness.bringup.calibration.jobs import (
+    assuming,
+    bursts_of,
+    checking_jobs,
+    measuring_jobs,
+    stopwatch_jobs,
+)
+from harness.errors import BenchError
+from harness.jobs.build import descriptors_of
+from harness.jobs.raw import RawJob
+from harness.link.reports import JOB_REPORT, JobReport
+from harness.npu.result import Counters
+from harness.results.records import Case, Finding, Verdict
+from harness.results.workload import WorkloadResult
+from harness.run.counters import problems_of_ending, rough_hang_limit
+from harness.run.jobs import BoardJobs
+from harness.run.session import BoardSession
+from harness.toolchain.firmware import NPU_DRIVER, build_module, firmware_files
+
+CLOCK_SLACK = 0.005  # against the host
+RATIO_SLACK = 0.0001  # of two clocks on the board
+STOPWATCH_CYCLES = 200  # the core notices a job's end only at its next poll, and the same for its counters
+QUIET_RUNS, NOISY_RUNS, MAX_RUNS = 16, 100, 1000
+CHECKS_OF_EACH = 3
+
+
+@dataclass(frozen=True)
+class Setting:
+    value: str  # as YAML
+    remark: str
+
+
+class _DisagreementError(Exception):
+    def __init__(self, summary: str, details: Sequence[str]) -> None:
+        self.finding = Finding(summary=summary, details=list(details))
+
+
+def calibrate(session: BoardSession) -> dict[str, Setting]:
+    """The settings that were established, by their keys under NpuBoard."""
+    settings: dict[str, Setting] = {}
+    with session.workload("calibration", "calibration") as result:
+        session.connect(result)
+        calibration = _Calibration(session.board, result, settings)
+        try:
+            calibration.run()
+        except UnexplainedError as error:
+            advice = "Leave `memory_latency` out: every counter but the stall cycles is still checked."
+            result.findings.append(Finding(summary=str(error), details=[advice]))
+        except _DisagreementError as error:
+            result.findings.append(error.finding)
+    return settings
+
+
+def as_yaml(settings: dict[str, Setting]) -> str:
+    """Indented for its place under NpuBoard in the shipped bench files."""
+    return "".join(f"        {key}: {item.value}  # {item.remark}\n" for key, item in settings.items())
+
+
+class _Calibration:
+    def __init__(self, board: Board, result: WorkloadResult, settings: dict[str, Setting]) -> None:
+        self._board, self._spec, self._result, self._settings = board, board.spec, result, settings
+
+    def run(self) -> None:
+        core_hz = self._measure_core_and_timer()
+        self._result.cases.append(Case(name="clocks", verdict=Verdict.PASS))
+        if not self._spec.has_npu:
+            self._result.not_checked.append("memory latency and noise: the board has no NPU")
+            return
+        self._measure_npu_clock(core_hz)
+        self._measure_memory()
+
+    def _measure_core_and_timer(self) -> int:
+        spec = self._spec
+        stretch = measure_clocks(self._board.strategy.runner, spec, CLOCK_SLACK, at_least=1)
+        if stretch.cycles <= 0 or stretch.ticks <= 0:
+            raise BenchError("cycle-counter", "mcycle or the timer does not advance; try `hil doctor`")
+        core_hz = spec.core_hz
+        if keeps_real_time(spec):
+            core_hz = self._set_clock("core_hz", stretch.core, CLOCK_SLACK, "the host's clock")
+        else:
+            self._result.not_checked.append("core_hz: an emulated board does not follow the host's clock")
+        self._set_clock("timer_hz", stretch.ticks_per_cycle.times(core_hz), RATIO_SLACK, "core_hz")
+        return core_hz
+
+    def _set_clock(self, key: str, measured: Bounds, slack: float, reference: str) -> int:
+        hertz = self._result.figures[key] = measured.settle(getattr(self._spec, key), slack)
+        self._settings[key] = Setting(str(hertz), f"measured {measured} against {reference}")
+        return hertz
+
+    def _measure_npu_clock(self, core_hz: int) -> None:
+        self._board.load(build_module(self._spec, firmware_files("module/stopwatch.c", *NPU_DRIVER)))
+        (short_npu, short_core), (long_npu, long_core) = map(self._time, stopwatch_jobs(self._spec))
+        npu, core = long_npu - short_npu, long_core - short_core
+        if npu <= 0 or core <= STOPWATCH_CYCLES:
+            raise _DisagreementError(
+                "the NPU's clock cannot be measured",
+                [f"a long job took {npu:,} more of its cycles than a short one, and {core:,} of the core's"],
+            )
+        ratio = Bounds(npu / (core + STOPWATCH_CYCLES), npu / (core - STOPWATCH_CYCLES))
+        self._set_clock("npu_hz", ratio.times(core_hz), RATIO_SLACK, "core_hz")
+
+    def _time(self, job: RawJob) -> tuple[int, int]:
+        """The cycles of the NPU and of the core."""
+        board = self._board
+        polls, seconds = board.polls_for(rough_hang_limit(descriptors_of(job)))
+        job_id = board.new_job_id()
+        reply = board.call([job.job_base, job.job_count, job_id, polls], seconds=seconds, writes=job.memory)
+        counters = _counters(job, JobReport.parse(reply, job_id))
+        return counters.active_cycles, int.from_bytes(reply[JOB_REPORT.size :], "little")
+
+    def _measure_memory(self) -> None:
+        jobs = measuring_jobs(self._spec)
+        stalls = [Stalls(job.name, *bursts_of(job)) for job in jobs]
+        computing: list[list[int]] = [[] for _ in jobs]
+        runs, wanted = 0, QUIET_RUNS
+        while runs < wanted:
+            for job, stalled, computed in zip(jobs, stalls, computing, strict=True):
+                for counters in self._repeat(job, wanted - runs):
+                    stalled.runs.append(counters.dma_stall_cycles)
+                    computed.append(counters.compute_cycles)
+            runs, compute_noise = wanted, max(map(spread_of, computing))
+            if compute_noise or any(job.spread for job in stalls):
+                wanted = min(max(NOISY_RUNS, runs_needed(stalls)), MAX_RUNS)
+
+        latency, stall_tolerance = fit(stalls)
+        # Only noise widens this one. An NPU that is always slow is a finding, not a property of the bench.
+        compute_tolerance = min(with_margin(compute_noise, runs), MAX_TOLERANCE)
+        stated = self._spec.tolerance
+        found = {
+            "stall_cycles": _percent(stall_tolerance),
+            "compute_cycles": max(_percent(compute_tolerance), stated.compute_cycles),
+        }
+        tolerance = stated.model_copy(update=found)
+        with assuming(self._board, memory_latency=MemoryLatency(**latency._asdict()), tolerance=tolerance):
+            self._check([*jobs, *checking_jobs(self._spec) * CHECKS_OF_EACH])
+
+        noise = 100 * max(job.spread for job in stalls)
+        self._result.figures |= {"read_latency": latency.read, "write_latency": latency.write}
+        self._result.figures |= {"stall_noise_percent": noise, "compute_noise_percent": 100 * compute_noise}
+        self._result.figures |= {f"{name}_tolerance": percent for name, percent in tolerance}
+        self._settings["memory_latency"] = Setting(
+            f"{{read: {latency.read}, write: {latency.write}}}",
+            f"NPU cycles, from {runs} runs each of {len(jobs)} jobs",
+        )
+        self._settings["tolerance"] = Setting(
+            "{" + ", ".join(f"{name}: {percent:g}" for name, percent in tolerance) + "}",
+            f"percent; runs differed by {100 * compute_noise:.2g} in compute and {noise:.3g} in stall cycles",
+        )
+
+    def _repeat(self, job: RawJob, times: int) -> list[Counters]:
+        limit = rough_hang_limit(descriptors_of(job))
+        return [
+            _counters(job, self._board.run_job(job.job_base, job.job_count, limit, () if run else job.memory))
+            for run in range(times)
+        ]
+
+    def _check(self, jobs: Sequence[RawJob]) -> None:
+        judge = BoardJobs(self._board)
+        for job in jobs:
+            case = judge.check(job).case
+            self._result.cases.append(case)
+            if case.verdict is Verdict.FAIL:
+                raise _DisagreementError(
+                    f"even with the latencies and noise that were measured, the job '{job.name}' fails",
+                    case.problems,
+                )
+
+
+def _counters(job: RawJob, report: JobReport) -> Counters:
+    if problems := problems_of_ending(report, job.job_count):
+        raise _DisagreementError(f"the job '{job.name}' did not end well", problems)
+    return report.result.counters
+
+
+def _percent(share: float) -> float:
+    return math.ceil(share * 1000) / 10

@@ -1,0 +1,43 @@
+"""Climbing the rungs, and the result of it."""
+
+import contextlib
+import time
+from collections.abc import Callable
+
+from harness.bench.board import Board
+from harness.bringup.doctor.checks import NotRunError, Rungs
+from harness.errors import BenchError
+from harness.results.records import Case, Verdict
+from harness.results.workload import WorkloadResult
+
+# Given a rung's name, its verdict (None if it was not reached) and what there is to say of it.
+Show = Callable[[str, Verdict | None, str], None]
+
+
+def climb(board: Board, write_flash: bool = False, show: Show = lambda *_: None) -> WorkloadResult:
+    """Each rung that was reached is a case."""
+    result = WorkloadResult(name="doctor", kind="doctor", board=board.info)
+    started = time.monotonic()
+    with contextlib.closing(Rungs(board, write_flash)) as rungs:
+        for name, rung in rungs.in_order().items():
+            if result.bench_error:
+                show(name, None, "")
+                continue
+            verdict, text = _attempt(board, rung)
+            result.cases.append(Case(name=name, verdict=verdict, problems=[text] * (verdict != Verdict.PASS)))
+            if verdict is Verdict.ERROR:
+                result.bench_error = f"{name}: {text}"
+            else:
+                (result.notes if verdict is Verdict.PASS else result.not_checked).append(f"{name}: {text}")
+            show(name, verdict, text)
+    result.board, result.seconds = board.info, time.monotonic() - started
+    return result
+
+
+def _attempt(board: Board, rung: Callable[[], str]) -> tuple[Verdict, str]:
+    try:
+        return Verdict.PASS, rung()
+    except NotRunError as reason:
+        return Verdict.NOT_RUN, str(reason)
+    except BenchError as error:
+        return Verdict.ERROR, board.explain(error).message.replace("; try `hil doctor`", "")

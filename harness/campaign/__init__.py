@@ -1,1 +1,0 @@
-"""Whole activities on a board."""

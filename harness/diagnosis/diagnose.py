@@ -1,0 +1,235 @@
+"""One symptom of one failed job, followed as far as the allowance goes."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from harness.diagnosis.locate import excess_by_layer, shortest_prefix
+from harness.diagnosis.pattern import describe_damage, wrong_bytes_of
+from harness.diagnosis.program import Program
+from harness.diagnosis.reproduce import Reproducer, Reproduction
+from harness.diagnosis.rig import Allowance, Rig, Scenario
+from harness.diagnosis.shrink import Shrinker, Step
+from harness.diagnosis.symptoms import HANG, OUTSIDE, UNWRITTEN, VALUES, Observation, is_counter
+from harness.diagnosis.trigger import Trigger, describe_layer, essential, traits_of
+from harness.jobs.lift import valid_descriptors
+from harness.jobs.memory import UnbuildableError
+from harness.jobs.raw import RawJob
+from harness.npu.descriptor import Descriptor, Opcode
+from harness.npu.result import ResultCode
+from harness.results.records import WrongBytes
+
+_NAMED_LAYERS = 6
+_DESCRIBED_LAYERS = 3
+
+
+class Failure(NamedTuple):
+    """Every job holds all the memory that it reads."""
+
+    seen: Observation
+    earlier: Sequence[RawJob]  # since the last reset
+    layer_names: Sequence[str] = ()
+
+    def suspects(self, symptom: str) -> list[tuple[Descriptor, int | None]]:
+        """The layers that may have shown it, each with the opcode that ran before it."""
+        layers, damage = self.seen.layers, self.seen.damage_of(symptom)
+        needs_earlier = self.earlier and not (damage and damage.layer)
+        before = valid_descriptors(self.earlier[-1])[-1:] if needs_earlier else []
+        opcodes = [before[0].opcode if before else None, *(layer.opcode for layer in layers)]
+        pairs = list(zip(layers, opcodes, strict=False))
+        return [pairs[damage.layer]] if damage else pairs
+
+    def layer_name(self, index: int) -> str:
+        name = f", {self.layer_names[index][-60:]}" if self.layer_names else ""
+        return f"layer {index} ({Opcode(self.seen.layers[index].opcode).name}{name})"
+
+
+class Diagnosis:
+    """What is known so far. It stands wherever `pursue` is cut short."""
+
+    def __init__(self, rig: Rig, failure: Failure, symptom: str) -> None:
+        self._rig, self._spec, self.failure, self.symptom = rig, rig.board.spec, failure, symptom
+        self.scenario = Scenario((*failure.earlier, failure.seen.job))
+        self.shown = failure.seen  # what the scenario's last job did
+        self.reproduced = self.shrunk = self.corrupt = False
+        self._located, self._first_symptom = failure.seen, symptom
+        self._first_wrong: int | None = None
+        self._remarks: list[str] = []
+        self._data: frozenset[str] = frozenset()
+
+    def pursue(self, allowance: Allowance) -> None:
+        rig, seen = self._rig, self.failure.seen
+        reproducer = Reproducer(rig, seen, self.symptom, allowance)
+        failures, runs = reproducer.rerun()
+        verb = "repeats" if failures == runs else "does not always repeat" if failures else "does not repeat"
+        self._remarks.append(f"it {verb}: the job failed {failures} of {runs} more runs")
+        if failures and self.symptom != HANG and self._check_upload():
+            return
+        found = reproducer.find(self.failure.earlier, failures == runs)
+        if not found:
+            self._remarks.append(
+                "it could not be brought back, so the reproducer holds the jobs that led to it"
+            )
+            return
+        remarks = len(self._remarks)
+        self._adopt(found)
+        if found.smallest:
+            return
+        if seen.job.result_code == ResultCode.DONE and found.scenario.repeats == 1:
+            self._locate(allowance.share(0.5))
+        self._shrink(allowance.share(0.8))
+        if found.scenario.repeats == 1 and not reproducer.is_steady(self.scenario, self.symptom):
+            # A long job fails nearly always from a fault that strikes each of its layers seldom.
+            del self._remarks[remarks:]
+            self._data, self._first_wrong, self._located = frozenset(), None, seen
+            self.symptom = self._first_symptom
+            self._adopt(reproducer.by_repetition(self.shown.job) or found)
+
+    def _adopt(self, found: Reproduction) -> None:
+        self.scenario, self.reproduced, self.shrunk = found.scenario, True, found.smallest
+        self._remarks.append(found.remark)
+        seen = self.failure.seen
+        self.shown = (
+            Observation(found.scenario.jobs[-1], seen.case, [self.symptom]) if found.smallest else seen
+        )
+
+    def remark(self, text: str) -> None:
+        self._remarks.append(text)
+
+    @property
+    def elusive(self) -> bool:
+        """It goes by count or by chance, and not by what a job holds."""
+        return not self.corrupt and (not self.reproduced or self.scenario.repeats > 1)
+
+    @property
+    def trigger(self) -> Trigger | None:
+        """None where the job has no valid layer."""
+        if not (suspects := self.shown.suspects(self.symptom)):
+            return None
+        layer = suspects[-1]
+        damages = [seen.damage_of(self.symptom) for seen in (self.shown, self.failure.seen)]
+        return Trigger(
+            self.symptom,
+            Opcode(layer.opcode),
+            essential(traits_of(layer, self._spec, shrunk=True)) if self.shrunk and not self.elusive else {},
+            sum(job.job_count for job in self.scenario.jobs),
+            self._data,
+            all(one and one.off_by_one for one in damages),
+            self._opcode_before(layer.opcode),
+        )
+
+    def _opcode_before(self, opcode: int) -> int | None:
+        """Where the reproducer's first layer is the one that came straight before in the failed job too."""
+        layers = self._layers()
+        if not self.shrunk or len(layers) != 2 or is_counter(self.symptom) or layers[0].opcode == opcode:
+            return None
+        pairs = {(layer.opcode, before) for layer, before in self.failure.suspects(self.symptom)}
+        return layers[0].opcode if (opcode, layers[0].opcode) in pairs else None
+
+    @property
+    def summary(self) -> str:
+        what = f"{self.symptom} is off" if is_counter(self.symptom) else self.symptom
+        if self.corrupt:
+            what = "the board's memory does not hold what was sent"
+        where = self.failure.seen.case.name
+        if self.failure.layer_names and self._first_wrong is not None:
+            where += f", {self.failure.layer_name(self._first_wrong)}"
+        if not self.shrunk:
+            suspects = self.shown.suspects(self.symptom)[-1:] if self.reproduced else []
+            return f"{where}: {what}" + "".join(f" in {Opcode(layer.opcode).name}" for layer in suspects)
+        layers = self._layers()
+        how = f" after {Opcode(layers[-2].opcode).name}" if len(layers) == 2 else ""
+        how += f" in a row of {len(layers)} layers" if len(layers) > 2 else ""
+        how += f", within {self.scenario.repeats} runs" if self.scenario.repeats > 1 else ""
+        return f"{where}: {what} in {describe_layer(self.shown.suspects(self.symptom)[-1], self._spec)}{how}"
+
+    @property
+    def details(self) -> list[str]:
+        lines = [*self._described(self._located, self._first_symptom), *self._remarks]
+        if self.shrunk and self.shown.case is not self.failure.seen.case:
+            layers = [describe_layer(layer, self._spec) for layer in self._layers()[-_DESCRIBED_LAYERS:]]
+            joint = "; then in the next job " if len(self.scenario.jobs) > 1 else "; then "
+            lines.append(f"shrunk to {joint.join(layers)}")
+            lines += [
+                f"there, {line}" for line in self._described(self.shown, self.symptom, every_problem=True)
+            ]
+        if self._data:
+            lines.append(f"it depends on the values of the {', '.join(sorted(self._data))}")
+        return lines
+
+    @property
+    def wrong_bytes(self) -> WrongBytes | None:
+        damage = self._located.damage_of(self._first_symptom)
+        return wrong_bytes_of(damage, self.failure.layer_name(damage.layer)) if damage else None
+
+    def _layers(self) -> list[Descriptor]:
+        return [layer for job in self.scenario.jobs for layer in valid_descriptors(job)]
+
+    def _described(self, seen: Observation, symptom: str, *, every_problem: bool = False) -> list[str]:
+        damage = seen.damage_of(symptom)
+        others = [text for text in seen.case.problems if "bytes differ" not in text]
+        if damage:
+            return describe_damage(damage) + (others if every_problem else [])
+        own = [text for text in others if text.startswith(symptom)]
+        return own if own and not every_problem else seen.case.problems
+
+    def _check_upload(self) -> bool:
+        job = self.failure.seen.job
+        if block := self._rig.altered(job):
+            self.scenario, self.corrupt = Scenario((job,)), True
+            self._remarks.append(
+                f"the {len(block.data)} bytes at {block.address:#010x} differ from those sent: the upload is "
+                "corrupt, or the NPU wrote over its operands; `hil doctor` tests the memory"
+            )
+        else:
+            self._remarks.append("the upload is intact, so the fault is in the computation")
+        return self.corrupt
+
+    def _locate(self, allowance: Allowance) -> None:
+        failure, count = self.failure, len(self.failure.seen.layers)
+        if count > 1 and is_counter(self.symptom) and len(self.scenario.jobs) == 1:
+            excess = excess_by_layer(self._rig, failure.seen, self.symptom, allowance.share(0.5))
+            largest = sorted(sorted(excess, key=lambda index: -abs(excess[index]))[:_NAMED_LAYERS])
+            named = [f"{failure.layer_name(index)} {excess[index]:+,}" for index in largest]
+            more = [f"{len(excess) - len(named)} more layers"] * (len(excess) > len(named))
+            self._remarks += [f"the difference comes from {', '.join(named + more)}"] * bool(named)
+        self.shown = shortest_prefix(self._rig, self.scenario, failure.seen, self.symptom, allowance)
+        self.scenario = Scenario((*self.scenario.jobs[:-1], self.shown.job))
+        if count and not allowance.spent:
+            self._first_wrong = len(self.shown.layers) - 1
+            self._located = self._located if is_counter(self.symptom) else self.shown
+            if count > 1:
+                name = failure.layer_name(self._first_wrong)
+                self._remarks.append(f"the first wrong layer of {count} is {name}")
+
+    def _shrink(self, allowance: Allowance) -> None:
+        if allowance.spent or not (start := self._first_step()):
+            return
+        shrinker = Shrinker(self._rig, start, self.symptom, allowance)
+        try:
+            shrinker.shrink()
+            self.shrunk = not allowance.spent
+            self._data = shrinker.data_needed()
+        finally:
+            _, self.scenario, self.shown = shrinker.confirmed
+            if not self.shrunk:
+                self._remarks.append("shrinking was cut short, so there may be a smaller reproducer")
+
+    def _first_step(self) -> Step | None:
+        """The scenario built anew from its layers: where they lay, or else where there is room."""
+        if not (pinned := Program.of(self.scenario)):
+            return None
+        loose, damage = pinned.relocated(), self.shown.damage_of(self.symptom)
+        tries = [(pinned, self.symptom), (loose, self.symptom)]
+        if damage and damage.layer < len(self.shown.layers) - 1:
+            # The last layer has spoiled what an earlier one left. Alone, it may write into its guard bytes.
+            tries.insert(0, (loose.keeping([len(loose.layers) - 1]), OUTSIDE))
+        if self.symptom == VALUES and UNWRITTEN not in self.failure.seen.symptoms:
+            tries.append((pinned, UNWRITTEN))  # a line need not say what its outputs held before
+        for program, symptom in tries:
+            with suppress(UnbuildableError):
+                scenario = program.build(self._spec)
+                if seen := self._rig.shows(scenario, symptom):
+                    self.symptom = symptom
+                    return Step(program, scenario, seen)
+        return None

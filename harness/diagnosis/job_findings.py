@@ -1,0 +1,55 @@
+"""Findings for raw jobs that others wrote: a line may lean on earlier ones, or expect the wrong thing."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from harness.diagnosis.diagnose import Failure
+from harness.diagnosis.investigation import investigation_of
+from harness.diagnosis.rig import History
+from harness.diagnosis.symptoms import HANG, observe
+from harness.jobs.lift import self_contained
+from harness.jobs.raw import RawJob, read_jobs
+from harness.results.cases import KEPT_FAILURES
+from harness.results.records import Case, Finding, Verdict
+from harness.results.workload import WorkloadResult
+from harness.run.jobs import SimulatedJobs
+from harness.run.session import BoardSession
+
+
+def diagnose_job(
+    session: BoardSession,
+    result: WorkloadResult,
+    job: RawJob,
+    case: Case,
+    earlier: Sequence[RawJob],
+    use_board: bool,
+) -> None:
+    *before, whole = self_contained([*earlier, job])
+    failure = Failure(observe(whole, case, session.board.spec), before)
+    investigation_of(session, result).report(failure, use_board=use_board)
+
+
+def diagnose_file(session: BoardSession, result: WorkloadResult, path: Path, use_board: bool) -> None:
+    history, left = History(), min(result.cases.verdicts[Verdict.FAIL], KEPT_FAILURES)
+    for job, case in zip(self_contained(read_jobs(path)), result.cases, strict=False):
+        seen = observe(job, case, session.board.spec)
+        if seen.symptoms:
+            if SimulatedJobs().check(job).case.problems:
+                finding = replace(plain_finding(case), reproducer=str(path))
+                finding.details.append("the simulator does not give what this line expects either")
+                result.findings.append(finding)
+            else:
+                investigation_of(session, result).report(Failure(seen, list(history)), use_board=use_board)
+            if not (left := left - 1):
+                break
+        if HANG in seen.symptoms:
+            history = History()
+        elif case.verdict is not Verdict.NOT_RUN:
+            history.append(job)
+    if (more := result.cases.verdicts[Verdict.FAIL] - KEPT_FAILURES) > 0:
+        result.notes.append(f"{more} more lines failed, and were not diagnosed")
+
+
+def plain_finding(case: Case) -> Finding:
+    return Finding(summary=f"{case.name}: {case.problems[0]}", details=case.problems[1:])

@@ -1,0 +1,80 @@
+"""A scenario in the form in which it is shrunk: layers, each belonging to one of its jobs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+from harness.boards.spec import BoardSpec
+from harness.diagnosis.edits import edited
+from harness.diagnosis.rig import Scenario
+from harness.jobs.build import build_job
+from harness.jobs.lift import lift
+from harness.jobs.memory import UnbuildableError
+from harness.jobs.raw import OPTIONAL_FIELDS, RawJob
+from harness.jobs.spec import LINE_BYTES, LayerSpec, Place
+
+
+@dataclass(frozen=True)
+class Program:
+    original: Scenario
+    layers: tuple[LayerSpec, ...]
+    owners: tuple[int, ...]  # for each layer, the index of its job in `original`
+    tables: tuple[Place, ...]  # for each of those jobs
+
+    @staticmethod
+    def of(scenario: Scenario) -> "Program | None":
+        jobs = [layers for job in scenario.jobs if (layers := lift(job))]
+        if len(jobs) < len(scenario.jobs):
+            return None
+        owners = tuple(index for index, layers in enumerate(jobs) for _ in layers)
+        tables = tuple(Place(address=job.job_base) for job in scenario.jobs)
+        return Program(scenario, tuple(layer for layers in jobs for layer in layers), owners, tables)
+
+    def relocated(self) -> "Program":
+        """In the main RAM, with each operand as far from a 4 KiB line as it was."""
+
+        def loose(place: Place) -> Place:
+            return place._replace(address=None, align=LINE_BYTES, offset=(place.address or 0) % LINE_BYTES)
+
+        layers = [
+            layer.changed(**{name: loose(getattr(layer, name)) for name in layer.operands})
+            for layer in self.layers
+        ]
+        return replace(self, layers=tuple(layers), tables=tuple(map(loose, self.tables)))
+
+    def keeping(self, indices: Sequence[int]) -> "Program":
+        layers = [
+            self.layers[index] if index - 1 in indices else self.layers[index].changed(chained=False)
+            for index in indices
+        ]
+        return replace(self, layers=tuple(layers), owners=tuple(self.owners[index] for index in indices))
+
+    def with_layers(self, changed: dict[int, LayerSpec]) -> "Program":
+        """A chained layer follows the shape of the one before it."""
+        layers: list[LayerSpec] = []
+        for index, old in enumerate(self.layers):
+            layer = changed.get(index, old)
+            if layer.chained and layer.input_shape != layers[-1].output_shape:
+                if index - 1 not in changed and index in changed:
+                    raise UnbuildableError("a chained layer cannot choose the shape of its input")
+                layer = edited(layer, **dict(zip(("h", "w", "cin"), layers[-1].output_shape, strict=True)))
+            layers.append(layer)
+        return replace(self, layers=tuple(layers))
+
+    def build(self, spec: BoardSpec) -> Scenario:
+        """Raises UnbuildableError unless every job fits the free RAM and ends as its original does."""
+        jobs = []
+        for owner, members in groupby(zip(self.owners, self.layers, strict=True), lambda pair: pair[0]):
+            original = self.original.jobs[owner]
+            job = build_job(original.name, [layer for _, layer in members], spec, self.tables[owner])
+            if job.result_code != original.result_code:
+                raise UnbuildableError("the job would end in another way")
+            if not all(spec.is_free_ram(block.span) for block in job.memory):
+                raise UnbuildableError("an operand lies outside the free RAM")
+            jobs.append(_comparing_as(original, job))
+        return Scenario(tuple(jobs), self.original.repeats)
+
+
+def _comparing_as(original: RawJob, job: RawJob) -> RawJob:
+    """A fault field that the original leaves open has no measured value to hold a board to."""
+    return replace(job, **{field: None for field in OPTIONAL_FIELDS if getattr(original, field) is None})  # type: ignore[arg-type]

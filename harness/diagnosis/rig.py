@@ -1,0 +1,138 @@
+"""Jobs run on a board for diagnosis, and the effort that they take."""
+
+import time
+import zlib
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, Protocol, TypeVar
+
+from harness.diagnosis.symptoms import HANG, Observation, observe
+from harness.jobs.raw import Block, RawJob
+from harness.run.board import JobBoard
+from harness.run.jobs import BoardJobs, in_flash
+
+Answer = TypeVar("Answer")
+
+# Effort is counted in small jobs and not in seconds, so that a busy host finds the same reproducer.
+RESET_EFFORT = 20
+BYTES_PER_EFFORT = 3000
+HISTORY_BYTES = 1 << 25
+
+
+class Bench(Protocol):
+    """How to get past a fault of the bench or a hang. Either call may raise BenchError."""
+
+    def recovering(self, action: Callable[[], Answer]) -> Answer: ...
+
+    def clear_hang(self) -> None: ...
+
+
+class Scenario(NamedTuple):
+    """Jobs in a row, `repeats` times over. It is the last job that goes wrong, in any of the rounds."""
+
+    jobs: tuple[RawJob, ...]
+    repeats: int = 1
+
+
+def bytes_of(job: RawJob) -> int:
+    return sum(len(block.data) for block in (*job.memory, *job.expect))
+
+
+class History:
+    """The latest jobs, up to a bound on their bytes."""
+
+    def __init__(self) -> None:
+        self._jobs: deque[RawJob] = deque()
+        self._bytes = 0
+
+    def append(self, job: RawJob) -> None:
+        self._jobs.append(job)
+        self._bytes += bytes_of(job)
+        while self._bytes > HISTORY_BYTES and len(self._jobs) > 2:
+            self._bytes -= bytes_of(self._jobs.popleft())
+
+    @property
+    def latest(self) -> list[RawJob]:
+        return [self._jobs[-1]] if self._jobs else []
+
+    def __iter__(self) -> Iterator[RawJob]:
+        return iter(self._jobs)
+
+
+class Rig:
+    def __init__(self, board: JobBoard, bench: Bench) -> None:
+        self.board, self.bench = board, bench
+        self.effort = 0.0
+        self.payload_bytes = 0
+        self.history = History()  # since the last reset
+        self._jobs = BoardJobs(board)
+        self._resets = board.npu_age.resets
+        self._hung = self._only_reset_helps = False
+
+    def run(self, job: RawJob) -> Observation:
+        """A hang is cleared only before the next step, so that it can be reported even if that fails."""
+        self.clear_hang()
+        outcome = self.bench.recovering(lambda: self._jobs.check(job))
+        if self._resets != self.board.npu_age.resets:
+            self._resets, self.history = self.board.npu_age.resets, History()
+        if outcome.payload_bytes:
+            self.history.append(job)
+        self.payload_bytes += outcome.payload_bytes
+        self.effort += 1 + bytes_of(job) / BYTES_PER_EFFORT + job.job_count / 8
+        seen = observe(job, outcome.case, self.board.spec)
+        self._hung = HANG in seen.symptoms
+        return seen
+
+    def reset(self) -> None:
+        """Without a wire for it, the NPU stays as it is."""
+        self.clear_hang()
+        if self.board.can_reset and not self.board.npu_age.fresh:
+            self.effort += RESET_EFFORT
+            self.bench.recovering(self.board.reset)
+
+    def clear_hang(self) -> None:
+        if not self._hung:
+            return
+        self.effort += RESET_EFFORT
+        if self._only_reset_helps:
+            self.bench.recovering(self.board.reset)
+        else:
+            self.bench.clear_hang()
+            self._only_reset_helps = self.board.npu_age.resets != self._resets
+        self._hung = False
+
+    def shows(self, scenario: Scenario, symptom: str, *, from_reset: bool = True) -> Observation | None:
+        if from_reset:
+            self.reset()
+        for _ in range(scenario.repeats):
+            seen = [self.run(job) for job in scenario.jobs][-1]
+            if symptom in seen.symptoms:
+                return seen
+        return None
+
+    def altered(self, job: RawJob) -> Block | None:
+        """Straight after `job`: an operand of it that the board's memory does not hold."""
+        spans = [block.span for block in (*job.memory, *job.expect)]
+        alone = [block for block in job.memory if sum(map(block.span.overlaps, spans)) == 1]
+        alone = [block for block in alone if not in_flash(self.board.spec, block.span)]
+        digests = self.bench.recovering(lambda: self.board.digests([block.span for block in alone]))
+        return next(
+            (block for block, crc in zip(alone, digests, strict=True) if zlib.crc32(block.data) != crc), None
+        )
+
+
+class Allowance:
+    """So much effort on a rig from now, or so many seconds, whichever ends first."""
+
+    def __init__(self, rig: Rig, effort: float, seconds: float) -> None:
+        self._rig = rig
+        self._last_effort, self._deadline = rig.effort + effort, time.monotonic() + seconds
+
+    @property
+    def spent(self) -> bool:
+        return self._rig.effort >= self._last_effort or time.monotonic() >= self._deadline
+
+    def share(self, part: float) -> "Allowance":
+        """That part of what is left."""
+        effort, seconds = self._last_effort - self._rig.effort, self._deadline - time.monotonic()
+        return Allowance(self._rig, part * effort, part * seconds)

@@ -1,0 +1,54 @@
+"""Room for a job's operands in the RAM that a board's runner leaves free."""
+
+from collections.abc import Iterable
+
+from harness.boards.spec import BoardSpec
+from harness.jobs.spec import Place
+from harness.npu.descriptor import Span, align_up
+
+
+class UnbuildableError(ValueError):
+    """The layers break a rule of the ABI, or do not fit the board's memory."""
+
+
+def free_ram(spec: BoardSpec) -> dict[str, Span]:
+    """The longest free stretch of each RAM that has one, the longest first."""
+    taken = sorted(area.span for _, area in spec.layout)
+    stretches = {}
+    for name, memory in spec.memories.items():
+        inside = [span for span in taken if span.overlaps(memory.span)]
+        starts = [memory.base, *(span.end for span in inside)]
+        ends = [*(span.address for span in inside), memory.span.end]
+        size, start = max((end - start, start) for start, end in zip(starts, ends, strict=True))
+        if memory.kind == "ram" and size > 0:
+            stretches[name] = Span(start, size)
+    return dict(sorted(stretches.items(), key=lambda item: -item[1].size))
+
+
+class Allocator:
+    """Hands out rising addresses, `margin` bytes clear of each other and of the spans that are `pinned`."""
+
+    def __init__(self, spec: BoardSpec, margin: int, pinned: Iterable[Span]) -> None:
+        self._free = free_ram(spec)
+        self._margin = margin
+        self._pinned = sorted(pinned)
+        self._next = {name: span.address for name, span in self._free.items()}
+
+    def take(self, place: Place, size: int, *, margin_before: bool = True) -> int:
+        if place.address is not None:
+            return place.address
+        name = place.memory or next(iter(self._free), "")
+        if name not in self._free:
+            raise UnbuildableError(f"the board has no free RAM {name}".strip())
+        address = self._first_from(self._next[name] + self._margin * margin_before, place)
+        for span in self._pinned:
+            if span.overlaps(Span(address - self._margin, size + 2 * self._margin)):
+                address = self._first_from(span.end + self._margin, place)
+        if address + size + self._margin > self._free[name].end:
+            raise UnbuildableError(f"{size:,} more bytes do not fit the free part of {name}")
+        self._next[name] = address + size
+        return address
+
+    @staticmethod
+    def _first_from(lowest: int, place: Place) -> int:
+        return align_up(lowest - place.offset, place.align) + place.offset

@@ -1,0 +1,1 @@
+"""`hil qualify`: sign-off of an NPU."""

@@ -1,0 +1,1 @@
+"""A run: its boards, their recovery, and the comparison of every job."""

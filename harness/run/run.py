@@ -1,0 +1,85 @@
+"""One run of `hil` or pytest: its results, its folder and its entry in the history."""
+
+import contextlib
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from harness.errors import InputError
+from harness.folders import state_folder
+from harness.history.gate import GateOptions, apply_gate
+from harness.history.store import History, default_path
+from harness.results.records import Verdict
+from harness.results.workload import WorkloadResult
+
+# Given a title and a count, it shows progress while open, and yields what to call after each step.
+Progress = Callable[[str, int], contextlib.AbstractContextManager[Callable[[], None]]]
+
+
+@contextlib.contextmanager
+def no_progress(title: str, steps: int) -> Iterator[Callable[[], None]]:
+    yield lambda: None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    labels: Mapping[str, str] = field(default_factory=dict)
+    gate: GateOptions = field(default_factory=GateOptions)
+    reset_each: bool = False  # reset the board before each input
+    repeat: int = 1  # passes over a model's inputs
+    duration: float | None = None  # or as many as fit in these seconds
+    progress: Progress = no_progress
+
+    def __post_init__(self) -> None:
+        if self.repeat < 1:
+            raise InputError(f"the inputs must run at least once, not {self.repeat} times")
+        if self.repeat > 1 and self.duration:
+            raise InputError("give a number of repeats or a duration, not both")
+
+
+def parse_duration(text: str | None) -> float | None:
+    """Seconds, from 90, 90s, 20m or 8h."""
+    if text is None:
+        return None
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?(s|m|min|h)?", text.strip().lower())
+    if not match or not float(match[1]):
+        raise InputError(f"a duration is like 90s, 20m or 8h, not '{text}'")
+    return float(match[1]) * {"m": 60, "min": 60, "h": 3600}.get(match[2], 1)
+
+
+def parse_labels(pairs: Iterable[str]) -> dict[str, str]:
+    labels = {}
+    for pair in pairs:
+        key, equals, value = pair.partition("=")
+        if not key or not equals:
+            raise InputError(f"a label is KEY=VALUE, not '{pair}'")
+        labels[key] = value
+    return labels
+
+
+class Run:
+    """Until `finish`, the history holds it as incomplete. With `run_id` it joins a run that is under way."""
+
+    def __init__(self, command: str, options: RunOptions, run_id: str | None = None) -> None:
+        self.options = options
+        self.results: list[WorkloadResult] = []
+        self._state = state_folder()
+        self._history = History(default_path())
+        self.id = run_id or self._history.begin_run(command, options.labels)
+
+    @property
+    def folder(self) -> Path:
+        """For reproducers and wire logs. Whoever writes there makes it."""
+        return self._state / "runs" / self.id
+
+    def record(self, result: WorkloadResult) -> None:
+        self.results.append(result)
+        apply_gate(result, self.options.gate, self._history)
+        self._history.record(self.id, result)
+
+    def finish(self, verdict: Verdict) -> None:
+        self._history.finish_run(self.id, verdict)
+
+    def close(self) -> None:
+        self._history.close()

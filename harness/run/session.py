@@ -1,0 +1,92 @@
+"""A board within a run: what every activity on it starts from."""
+
+import contextlib
+import re
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+from harness.bench.board import Board
+from harness.errors import BenchError
+from harness.results.records import LinkTraffic
+from harness.results.workload import WorkloadResult
+from harness.run.recovery import recovering
+from harness.run.run import Run
+from harness.run.waivers import report_waivers
+
+Answer = TypeVar("Answer")
+
+
+class BoardSession:
+    def __init__(self, board: Board, run: Run) -> None:
+        self.board = board
+        self.run = run
+        self._unreachable: BenchError | None = None
+
+    @contextlib.contextmanager
+    def workload(self, name: str, kind: str) -> Iterator[WorkloadResult]:
+        """A result to fill in, recorded at the end. A bench error ends the block and goes into the result."""
+        result = WorkloadResult(name=name, kind=kind, board=self.board.info)
+        started = time.monotonic()
+        try:
+            yield result
+        except BenchError as error:
+            self.board.forget_state()
+            result.bench_error = f"{self.board.explain(error)}{self._save_wire_log()}"
+        else:
+            if result.recoveries:
+                result.recoveries[-1] += self._save_wire_log()
+        result.board, result.seconds = self.board.info, time.monotonic() - started
+        report_waivers(self.board, result)
+        self.run.record(result)
+
+    def connect(self, result: WorkloadResult) -> None:
+        """A board that could not be brought up is not tried again in this run."""
+        if self._unreachable:
+            raise self._unreachable
+        try:
+            self.recovering(result, self.board.connect)
+        except BenchError as error:
+            self._unreachable = error
+            raise
+
+    def recovering(
+        self,
+        result: WorkloadResult,
+        action: Callable[[], Answer],
+        restore: Callable[[], object] = lambda: None,
+    ) -> Answer:
+        return recovering(self.board, result.recoveries, action, restore)
+
+    def clear_hang(self, result: WorkloadResult) -> None:
+        """After a hung job has been reported. If the NPU stays hung, the workload ends here."""
+        means = self.recovering(result, self.board.recover_npu)
+        if means is None:
+            self._unreachable = BenchError("recovery", f"the NPU stays hung: {self.board.missing_wires}")
+            raise self._unreachable
+        result.recoveries.append(f"the NPU hung; recovered by {means}")
+
+    @contextlib.contextmanager
+    def counting_traffic(self, result: WorkloadResult) -> Iterator[LinkTraffic]:
+        """Counts the wire's bytes and retries. The workload adds its payload."""
+        wire = self.board.strategy.wire.traffic
+        before, result.link = replace(wire), result.link or LinkTraffic()
+        try:
+            yield result.link
+        finally:
+            result.link.wire_bytes += wire.wire_bytes - before.wire_bytes
+            result.link.retries += wire.retries - before.retries
+
+    def path_for(self, name: str) -> Path:
+        """A file in the run's folder, for this board."""
+        return self.run.folder / re.sub(r"[^\w.-]", "_", f"{self.board.name[:60]}-{name[-120:]}")
+
+    def _save_wire_log(self) -> str:
+        path = self.path_for("wire.log")
+        try:
+            self.board.strategy.wire.save_log(path)
+        except OSError as error:
+            return f" (the wire log could not be written: {error.strerror})"
+        return f" (wire log: {path})"

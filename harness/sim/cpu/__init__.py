@@ -1,0 +1,1 @@
+"""The LP core: a RISC-V hart with a cycle model."""

@@ -1,1 +1,0 @@
-"""Comparing, locating and shrinking a difference."""

@@ -1,0 +1,1 @@
+"""The retroSoC Mini around its LP core: memories and registers."""

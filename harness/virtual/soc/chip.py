@@ -1,0 +1,159 @@
+"""The whole chip, from one pull of its reset line to the next."""
+
+from enum import Enum, auto
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from harness.boards.spec import CacheKind
+from harness.npu.result import IDEAL_MEMORY, Latency
+from harness.sim.cpu import uart
+from harness.sim.cpu.core import steady_slot
+from harness.sim.cpu.hart import Hart
+from harness.sim.cpu.state import NEVER, STEADY_SLOTS, WIRE_BYTES, Reply, Stop
+from harness.sim.jit import interpreted
+from harness.virtual.soc.controls import (
+    PinControl,
+    PsramControl,
+    ResourceControl,
+    SdramControl,
+    SystemControl,
+)
+from harness.virtual.soc.memories import Memories
+from harness.virtual.soc.npu import NPU_BASE, Engine, Npu
+from harness.virtual.soc.timeline import Timeline
+from harness.virtual.soc.xpi import RXDATA, XPI_BASE, SerialFlash, Xpi
+
+SLICE_CYCLES = 1 << 18  # about a millisecond of the host's time
+POLLING_CYCLES = 64  # a loop that finds the UART empty this often does nothing else
+
+_steady_slot = interpreted(steady_slot)
+
+
+class ChipOptions(NamedTuple):
+    core_hz: int = 24_000_000
+    npu_hz: int = 72_000_000
+    timer_hz: int = 1_000_000
+    latency: Latency = IDEAL_MEMORY
+    cache: CacheKind = "none"
+    bus_errors_trap: bool = False
+    cycle_counter_start: int = 0
+    cycle_counter_stuck: bool = False
+    rx_open: bool = False
+
+
+class Activity(Enum):
+    WORKING = auto()
+    BEHIND = auto()  # the slice ended before the time that was asked for
+    POLLING = auto()  # waits for the host, but counts while it does
+    IDLE = auto()  # nothing will happen until the host does something
+
+
+class Device(Protocol):
+    """Aligned words only. None and False are bus errors."""
+
+    def read(self, offset: int) -> int | None: ...
+
+    def write(self, offset: int, value: int) -> bool: ...
+
+
+class Chip:
+    def __init__(
+        self, options: ChipOptions, memories: Memories, flash: SerialFlash, engine: Engine | None
+    ) -> None:
+        self.hart = Hart(
+            memories.space,
+            (options.cache,),
+            serve_access=self._serve_access,
+            cycle_counter_start=options.cycle_counter_start,
+        )
+        self._state = s = self.hart.state
+        s.core_hz, s.timer_hz = options.core_hz, options.timer_hz
+        s.bus_errors_trap, s.cycle_counter_stuck = options.bus_errors_trap, options.cycle_counter_stuck
+        s.rx_open, s.sdram_lines = options.rx_open, memories.data_lines
+        for register, value in uart.AFTER_RESET.items():
+            s.uart[register] = value
+        self._wire, self._sent = np.asarray(s.wire), np.asarray(s.sent)
+
+        self.timeline = timeline = Timeline(s)
+        self.system = SystemControl(timeline, options.core_hz, options.npu_hz)
+        npu = Npu(s, timeline, memories, engine, options.npu_hz, options.latency) if engine else None
+        pins = PinControl()
+        self._devices: dict[int, Device | None] = {
+            NPU_BASE: npu,
+            XPI_BASE: Xpi(timeline, memories, flash),
+            SystemControl.BASE: self.system,
+            ResourceControl.BASE: ResourceControl(npu),
+            SdramControl.BASE: SdramControl(timeline),
+            PinControl.BASE: pins,
+            PsramControl.BASE: PsramControl(timeline, memories, pins),
+        }
+
+    def run(self, until: float | None = None) -> Activity:
+        """Run for one slice at most, to the modelled second `until` or for as long as anything happens."""
+        s, timeline = self._state, self.timeline
+        start, traffic = s.time, (s.wire_out, s.tx_in)
+        s.empty_polls = 0
+        while True:
+            self._run_due()
+            end = NEVER if until is None else timeline.time_at(until)
+            due = timeline.next_due
+            if s.time >= end:
+                return Activity.WORKING
+            s.next_probe = s.time
+            stop = self.hart.run(min(end, due), SLICE_CYCLES)
+            quiet = timeline.next_due == NEVER
+            if quiet and s.idle:
+                return Activity.IDLE
+            if stop == Stop.BUDGET or s.time >= end:
+                undisturbed = quiet and traffic == (s.wire_out, s.tx_in) and s.wire_in == s.wire_out
+                if undisturbed and not s.tx_busy and s.empty_polls * POLLING_CYCLES > s.time - start:
+                    return Activity.POLLING
+                return Activity.BEHIND if stop == Stop.BUDGET else Activity.WORKING
+            if s.time - start > SLICE_CYCLES:
+                return Activity.BEHIND
+
+    def set_host_baud(self, baud: int) -> None:
+        self._state.host_period = round(256 * self._state.core_hz / baud)
+
+    @property
+    def wire_room(self) -> int:
+        return WIRE_BYTES - (self._state.wire_in - self._state.wire_out)
+
+    def put_on_wire(self, data: bytes, at: float = 0) -> None:
+        """Queue up to `wire_room` bytes from the host, to start no sooner than the modelled second `at`."""
+        s = self._state
+        if s.wire_in == s.wire_out:
+            s.rx_due = max(s.time, self.timeline.time_at(at)) << 8
+        self._wire[np.arange(s.wire_in, s.wire_in + len(data)) % WIRE_BYTES] = np.frombuffer(data, np.uint8)
+        s.wire_in += len(data)
+
+    def take_sent(self) -> bytes:
+        count, self._state.sent_count = self._state.sent_count, 0
+        return self._sent[:count].astype(np.uint8).tobytes() if count else b""
+
+    def _run_due(self) -> None:
+        if self.timeline.run_due():
+            self._forget_registers()
+
+    def _forget_registers(self) -> None:
+        self._state.steady_address[:] = [0] * STEADY_SLOTS
+
+    def _serve_access(self) -> None:
+        s = self._state
+        self._run_due()
+        address = s.address
+        device = self._devices.get(address & ~0xFFF)
+        if device is None:
+            accepted = False
+        elif s.storing:
+            accepted = device.write(address & 0xFFF, s.value)
+        else:
+            value = device.read(address & 0xFFF)
+            accepted, s.value = value is not None, value or 0
+        s.reply = Reply.OK if accepted else Reply.ERROR
+        if s.storing or address == XPI_BASE + RXDATA:
+            self._forget_registers()
+        else:
+            slot = _steady_slot(address)
+            s.steady_address[slot], s.steady_value[slot] = address | 1, s.value if accepted else -1

@@ -1,0 +1,98 @@
+"""Random jobs streamed to a board, which goes on after a finding."""
+
+from collections import Counter
+from itertools import islice
+from pathlib import Path
+
+from harness.diagnosis.causes import Cause
+from harness.diagnosis.diagnose import Failure
+from harness.diagnosis.investigation import investigation_of
+from harness.diagnosis.symptoms import HANG, Observation
+from harness.errors import BenchError, InputError
+from harness.results.records import Case, Verdict
+from harness.results.workload import WorkloadResult
+from harness.run.counters import unchecked_counters
+from harness.run.session import BoardSession
+from harness.workloads.fuzz.coverage import Coverage
+from harness.workloads.fuzz.stream import FuzzJob, JobStream, job_name
+
+# Each hang costs a reset. Jobs are left out once their trigger has hung this often, and nearly always.
+HANGS_TO_BE_SURE = 12
+_NEARLY_ALWAYS = 0.8
+
+
+def fuzz(
+    session: BoardSession, seed: int, jobs: int, out: Path | None = None
+) -> tuple[WorkloadResult, Coverage]:
+    """Reproducers go to `out`, or else to the run's folder. Only jobs that were checked count as coverage."""
+    board = session.board
+    if not board.spec.has_npu:
+        raise InputError(f"fuzzing needs an NPU, and board {board.name} has none")
+    stream = JobStream(board.spec, seed, board.can_reset)
+    coverage = Coverage(stream.bins)
+    with session.workload("fuzz", "fuzz") as result:
+        result.not_checked += unchecked_counters(board.spec)
+        try:
+            session.connect(result)
+            campaign = _Campaign(session, result, coverage, out)
+            with session.run.options.progress("fuzz", jobs) as advance:
+                for job in islice(stream, jobs):
+                    campaign.run(job)
+                    advance()
+            campaign.finish()
+        except BenchError:
+            names = (job_name(seed, number) for number in range(len(result.cases), jobs))
+            result.cases.extend(Case(name=name, verdict=Verdict.NOT_RUN) for name in names)
+            raise
+        finally:
+            hit = sum(map(bool, coverage.hits.values()))
+            result.figures |= {"coverage_bins": len(coverage.hits), "coverage_hit": hit}
+    return result, coverage
+
+
+class _Campaign:
+    def __init__(
+        self, session: BoardSession, result: WorkloadResult, coverage: Coverage, out: Path | None
+    ) -> None:
+        self._session, self._result, self._coverage = session, result, coverage
+        self._investigation = investigation_of(session, result)
+        self._investigation.folder = out or session.run.folder
+        self._rig = self._investigation.rig
+        self._met: Counter[Cause] = Counter()
+        self._hung: Counter[Cause] = Counter()
+        self._left_out = 0
+
+    def run(self, fuzzed: FuzzJob) -> None:
+        job, rig = fuzzed.job, self._rig
+        skipped = Case(name=job.name, verdict=Verdict.NOT_RUN, problems=["it would hang as others have"])
+        hazards = self._hazards(Failure(Observation(job, skipped), rig.history.latest))
+        if any(self._hung[one] >= max(HANGS_TO_BE_SURE, _NEARLY_ALWAYS * self._met[one]) for one in hazards):
+            self._result.cases.append(skipped)
+            self._left_out += 1
+            return
+        if fuzzed.from_reset:
+            rig.reset()
+        with self._session.counting_traffic(self._result) as link:
+            before = rig.payload_bytes
+            seen = rig.run(job)
+            link.payload_bytes += rig.payload_bytes - before
+        self._result.cases.append(seen.case)
+        if seen.case.verdict is not Verdict.NOT_RUN:
+            self._coverage.count(fuzzed.bins)
+            self._met.update(hazards)
+            self._hung.update(hazards if HANG in seen.symptoms else ())
+        if seen.symptoms:
+            self._investigation.report(Failure(seen, list(rig.history)[:-1]))
+
+    def finish(self) -> None:
+        if self._left_out:
+            self._result.not_checked.append(f"{self._left_out} jobs that would hang as others have")
+        self._rig.clear_hang()
+
+    def _hazards(self, unseen: Failure) -> list[Cause]:
+        hangs = (cause for cause in self._investigation.findings if cause.first.symptom == HANG)
+        return [
+            cause
+            for cause in hangs
+            if not cause.first.elusive and cause.is_met_by(unseen, self._rig.board.spec)
+        ]

@@ -1,0 +1,1 @@
+"""Files of raw jobs as a workload."""

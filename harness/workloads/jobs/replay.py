@@ -1,0 +1,100 @@
+"""A file of raw jobs, in order from a reset."""
+
+from collections.abc import Callable, Iterable
+from itertools import islice
+from pathlib import Path
+
+from harness.boards.spec import BoardSpec
+from harness.errors import BenchError, InputError
+from harness.jobs.raw import RawJob, read_jobs
+from harness.npu.descriptor import ALIGNMENT, DESCRIPTOR_BYTES, Span
+from harness.results.records import Case, Verdict
+from harness.results.workload import WorkloadResult
+from harness.run.counters import unchecked_counters
+from harness.run.jobs import BoardJobs, JobOutcome, in_flash
+from harness.run.session import BoardSession
+from harness.workloads.findings import report_replay_failures
+
+
+def replay(session: BoardSession, name: str, path: Path) -> WorkloadResult:
+    board = session.board
+    count = _check_file(path, board.spec, board.name)
+    with session.workload(name, "jobs") as result:
+        result.not_checked += unchecked_counters(board.spec)
+        try:
+            JobSequence(session, result, lambda: read_jobs(path)).run(count)
+        finally:
+            report_replay_failures(session, result, path)
+    return result
+
+
+class JobSequence:
+    """Each job becomes one case. `jobs` is called again where they must be repeated or listed as not run."""
+
+    def __init__(
+        self, session: BoardSession, result: WorkloadResult, jobs: Callable[[], Iterable[RawJob]]
+    ) -> None:
+        self._session, self._result, self._source = session, result, jobs
+        self._jobs = BoardJobs(session.board)
+        self.starts = [0]  # the jobs that followed a reset
+
+    def run(self, count: int) -> None:
+        try:
+            self._run(count)
+        except BenchError:
+            for job in islice(self._source(), len(self._result.cases), None):
+                self._result.cases.append(Case(name=job.name, verdict=Verdict.NOT_RUN))
+            raise
+
+    def _run(self, count: int) -> None:
+        session, result = self._session, self._result
+        session.connect(result)
+        if not session.board.can_reset:
+            result.notes.append(f"the NPU was not reset first: {session.board.missing_wires}")
+        elif not session.board.npu_age.fresh:
+            session.recovering(result, session.board.reset)
+        with (
+            session.counting_traffic(result) as link,
+            session.run.options.progress(result.name, count) as advance,
+        ):
+            for job in self._source():
+                outcome = self._check(job)
+                link.payload_bytes += outcome.payload_bytes
+                result.cases.append(outcome.case)
+                advance()
+                if outcome.result.hung:
+                    session.clear_hang(result)
+                    self._jobs = BoardJobs(session.board)
+                    self.starts.append(len(result.cases))
+
+    def _check(self, job: RawJob) -> JobOutcome:
+        return self._session.recovering(self._result, lambda: self._jobs.check(job), self._run_earlier_lines)
+
+    def _run_earlier_lines(self) -> None:
+        """They have their verdicts, but a bench fault may have cost the memory and NPU state they left."""
+        self._session.board.reset()
+        self._jobs = BoardJobs(self._session.board)
+        for job in islice(self._source(), self.starts[-1], len(self._result.cases)):
+            self._jobs.check(job)
+
+
+def _check_file(path: Path, spec: BoardSpec, board: str) -> int:
+    """Refuse the file before the board is touched, or count its jobs."""
+    if not spec.has_npu:
+        raise InputError(f"{path}: raw jobs need an NPU, and board {board} has none")
+    count = 0
+    for job in read_jobs(path):
+        count += 1
+        array = Span(job.job_base, job.job_count * DESCRIPTOR_BYTES)
+        if job.job_base % ALIGNMENT or not job.job_count or array.end > 1 << 32:
+            raise InputError(
+                f"{path}: job {job.name}: the NPU takes 1 or more descriptors at a multiple of 64"
+            )
+        stored = [block for block in job.memory if not in_flash(spec, block.span)]
+        for block in (*stored, *job.expect):
+            if not spec.is_free_ram(block.span):
+                raise InputError(
+                    f"{path}: job {job.name} uses {block.address:#010x} to {block.span.end:#010x}, "
+                    f"which is not RAM that the runner leaves free on board {board}"
+                )
+    return count

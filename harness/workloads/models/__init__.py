@@ -1,0 +1,1 @@
+"""Models: their packages, their plans on a board, and the judging of every layer."""

@@ -1,0 +1,71 @@
+"""Golden CPU windows: the board's own image of the plan, run on the simulated core."""
+
+import struct
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harness.boards.spec import BoardSpec
+from harness.errors import InputError
+from harness.link.protocol import words
+from harness.npu.descriptor import Span, align_up
+from harness.npu.registers import IDENTITY, Register, Status
+from harness.npu.result import ResultCode
+from harness.sim.cpu.bare import BareCore, CallError
+from harness.workloads.models.plan import WINDOWS, PlanModule
+
+# The wait is left out: it follows the NPU's cycles, which are checked, in steps of one poll.
+CHECKED_WINDOWS = ("input_copy_cycles", "softmax_cycles")
+
+_STACK_BYTES = 1 << 16
+_MAX_INSTRUCTIONS = 1 << 32
+_JOB_ID = 1
+_RETURN_TRUE = words(0x00100513, 0x00008067)  # li a0, 1; ret
+
+
+class CpuWindows:
+    """The NPU's registers are plain memory here, set to say that the job is done."""
+
+    def __init__(self, plan: PlanModule, spec: BoardSpec) -> None:
+        assert spec.cpu_model and spec.npu_base is not None
+        self._plan = plan
+        self._services = plan.image.address("hil_bss_end")
+        self._regions, self._profile = self._services + 64, self._services + 128
+        self._output = self._services + 512
+        self._stack_top = align_up(self._output + 5 * plan.package.output.size + _STACK_BYTES)
+        base = spec.layout.module.base
+        memories = [Span(base, self._stack_top - base), Span(spec.npu_base, 4096)]
+        self._core = BareCore(memories, spec.cache, spec.cpu_model, skip_thead=plan.skips_thead)
+        for address, data in plan.image.segments:
+            self._core.write(address, data)
+        finished = {
+            Register.STATUS: Status.READY | Status.RESULT_VALID,
+            Register.RESULT_JOB_ID: _JOB_ID,
+            Register.RESULT_CODE: ResultCode.DONE,
+        }
+        for register, value in (IDENTITY | finished).items():
+            self._core.write(spec.npu_base + register, words(value))
+        self._core.write(self._services, words(self._services + 4) + _RETURN_TRUE)
+        self._core.write(plan.image.address("hil_services"), words(self._services))
+        self._call("default_regions", self._regions)
+
+    def predict(self, logits: NDArray[np.int8]) -> dict[str, int]:
+        plan, package = self._plan, self._plan.package
+        self._call("prepare", self._regions, plan.input_address, package.input.size)
+        self._core.write(plan.bases.arena + package.output.offset, logits.tobytes())
+        self._call("execute", _JOB_ID, 0, self._output, package.output.size, self._profile)
+        windows = dict(zip(WINDOWS, struct.unpack("<3Q", self._core.read(self._profile, 24)), strict=True))
+        return {name: windows[name] for name in CHECKED_WINDOWS}
+
+    def _call(self, function: str, *arguments: int) -> None:
+        plan = self._plan
+        try:
+            call = self._core.call(
+                plan.address(function), [plan.workspace, *arguments], self._stack_top, _MAX_INSTRUCTIONS
+            )
+        except CallError as error:
+            raise InputError(f"{plan.package.workload}: the C plan's {function} fails: {error}") from None
+        if call.value:
+            raise InputError(
+                f"{plan.package.workload}: the C plan's {function} returns {call.value - (1 << 32)}"
+            )

@@ -1,0 +1,117 @@
+"""Findings for a model: its layers are run as a raw job, which can be cut short and shrunk."""
+
+import zlib
+
+from harness.diagnosis.diagnose import Failure
+from harness.diagnosis.investigation import investigation_of
+from harness.diagnosis.job_findings import plain_finding
+from harness.diagnosis.pattern import describe_damage, wrong_bytes_of
+from harness.diagnosis.symptoms import Observation
+from harness.jobs.memory import UnbuildableError
+from harness.jobs.raw import RawJob
+from harness.results.records import Finding
+from harness.results.workload import WorkloadResult
+from harness.run.counters import rough_hang_limit
+from harness.run.session import BoardSession
+from harness.workloads.findings import ModelFailure
+from harness.workloads.models.as_job import first_damage, model_job
+from harness.workloads.models.plan import PlanModule
+
+_POISON = 0x5AA5_C33C
+
+
+def diagnose_model(
+    session: BoardSession,
+    result: WorkloadResult,
+    plan: PlanModule,
+    failure: ModelFailure,
+    occurrences: int,
+    use_board: bool,
+) -> None:
+    """The plain finding stays, unless the raw job gives a better one."""
+    finding = plain_finding(failure.case)
+    finding.occurrences = occurrences
+    result.findings.append(finding)
+    if not use_board:
+        return
+    examiner = _Examiner(session, result, plan, failure, finding)
+    if examiner.upload_is_intact() and not (plan.on_npu and examiner.diagnose_raw_job()):
+        examiner.run_plan_again()
+
+
+class _Examiner:
+    def __init__(
+        self,
+        session: BoardSession,
+        result: WorkloadResult,
+        plan: PlanModule,
+        failure: ModelFailure,
+        finding: Finding,
+    ) -> None:
+        self._session, self._result, self._board = session, result, session.board
+        self._plan, self._failure, self._finding = plan, failure, finding
+
+    def upload_is_intact(self) -> bool:
+        span = self._plan.constants
+        digests = self._session.recovering(self._result, lambda: self._board.digests([span]))
+        if intact := digests == [zlib.crc32(self._plan.image.read(span))]:
+            self._finding.details.append(
+                "the plan's code, weights and parameters are intact in the board's memory"
+            )
+        else:
+            self._finding.details.append(
+                "the board's memory does not hold the code, weights and parameters that were sent: the "
+                "upload is corrupt, or something wrote over them; `hil doctor` tests the memory"
+            )
+        return intact
+
+    def diagnose_raw_job(self) -> bool:
+        sample, case, before = self._failure
+        package, spec = self._plan.package, self._board.spec
+        try:
+            job = model_job(case.name, package, sample.data, spec)
+            # A plan's first input is run twice: whole, and then layer by layer.
+            earlier = model_job(before.name, package, before.data, spec) if before else job
+        except UnbuildableError as error:
+            self._finding.details.append(f"there is no reproducer, as {error}")
+            return False
+        investigation = investigation_of(self._session, self._result)
+        seen = self._run_after(earlier, job)
+        if not seen.symptoms:
+            self._finding.details.append(
+                "its layers pass as a raw job: the fault comes and goes, or lies in the plan, core or cache"
+            )
+            return False
+        self._result.findings.remove(self._finding)
+        failure = Failure(seen, list(investigation.rig.history)[:-1], package.layer_names)
+        investigation.report(failure, occurrences=self._finding.occurrences)
+        investigation.rig.clear_hang()
+        return True
+
+    def _run_after(self, earlier: RawJob, job: RawJob) -> Observation:
+        rig = investigation_of(self._session, self._result).rig
+        rig.reset()
+        seen = rig.run(earlier)
+        return seen if earlier is job and seen.symptoms else rig.run(job)
+
+    def run_plan_again(self) -> None:
+        board, plan, finding = self._board, self._plan, self._finding
+        sample, case, _ = self._failure
+
+        def infer() -> tuple[bool, bool]:
+            board.load(plan.image)
+            timed = plan.infer(board, sample.data, _POISON, rough_hang_limit(plan.descriptors))
+            return timed.job.result.done, timed.job.result.hung
+
+        done, hung = self._session.recovering(self._result, infer)
+        if hung:
+            finding.details.append("run again, the plan hung")
+            self._session.clear_hang(self._result)
+        if not done or not plan.keeps_layers:
+            return
+        if damage := self._session.recovering(self._result, lambda: first_damage(board, plan, sample.data)):
+            name = f"layer {damage.layer} ({plan.package.layer_names[damage.layer][-60:]})"
+            finding.details += [f"it repeats, and the first wrong layer is {name}", *describe_damage(damage)]
+            finding.wrong_bytes = wrong_bytes_of(damage, name)
+        else:
+            finding.details.append(f"run again on {case.name}, every layer was right")
