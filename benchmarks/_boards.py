@@ -13,7 +13,7 @@ from harness.results.workload import WorkloadResult
 from harness.run.session import BoardSession
 from harness.workloads.models.packages import obtain_package
 from harness.workloads.models.run import run_model
-from tests.data import DATA
+from testkit.data import DATA
 
 KWS = DATA / "models" / "kws_ref_model.tflite"
 VWW = DATA / "models" / "vww_96_int8.tflite"

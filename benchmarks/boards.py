@@ -18,8 +18,8 @@ from harness.results.workload import overall_verdict
 from harness.run.run import Run, RunOptions
 from harness.workloads.models.packages import obtain_package
 from harness.workloads.models.split import SplitModel, run_split
-from tests.benches import virtual_target, write_bench
-from tests.data import DATA
+from testkit.benches import virtual_target, write_bench
+from testkit.data import DATA
 
 MODEL = SplitModel("vww", DATA / "models" / "vww_96_int8.tflite")
 INPUTS = 160

@@ -17,7 +17,7 @@ from benchmarks.row import Row
 from harness.history.checkout import Checkout
 from harness.history.store import History
 from harness.report.dashboard.site import write_site
-from tests.unit.history.samples import PHYSICAL, model_result, store
+from testkit.history_samples import PHYSICAL, model_result, store
 
 SIZES = (1_000, 10_000)
 LAYERS = 12

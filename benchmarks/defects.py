@@ -24,9 +24,9 @@ from harness.workloads.conformance.run import run_group
 from harness.workloads.fuzz.run import fuzz
 from harness.workloads.models.packages import obtain_package
 from harness.workloads.models.run import run_model
-from tests.benches import session_on, virtual_target
-from tests.data import DATA
-from tests.unit.diagnosis.bench import fails_on_simulator, size_of
+from testkit.benches import session_on, virtual_target
+from testkit.data import DATA
+from testkit.diagnosis import fails_on_simulator, size_of
 
 SOUND_JOBS = 10_000
 FUZZ_JOBS = (100, 500, 2000)  # each run begins with the jobs of the one before

@@ -8,7 +8,7 @@ from collections import Counter
 from benchmarks._boards import scratch
 from benchmarks.row import Row
 from harness.results.records import Verdict
-from tests.faults.campaign import FAULTS, Round, campaign_in
+from testkit.faults.campaign import FAULTS, Round, campaign_in
 
 FAULTS_PER_BOARD = 250
 BOARD_DEFECTS = (None, None, None, "spare-lanes-counted")

@@ -1,7 +1,7 @@
 """How often the gate catches a 3 % step in 1 % noise, and how often it cries wolf."""
 
 from benchmarks.row import Row
-from tests.unit.history.trials import Bench, alarm_rate, step_finding_rates
+from testkit.gate_trials import Bench, alarm_rate, step_finding_rates
 
 TRIALS = 1000
 _BENCHES = {

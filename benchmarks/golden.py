@@ -13,7 +13,7 @@ from harness.compiler.options import CompileOptions
 from harness.compiler.pipeline import compile_model
 from harness.sim.golden import GoldenModel
 from harness.sim.layer import Int8s
-from tests.data import DATA
+from testkit.data import DATA
 
 MODELS = {"KWS": "kws_ref_model", "VWW": "vww_96_int8", "ResNet": "pretrainedResnet_quant"}
 TARGET = 12

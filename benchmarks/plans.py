@@ -6,7 +6,7 @@ from benchmarks.row import Row
 from harness.compiler.options import CompileOptions
 from harness.compiler.pipeline import compile_model
 from harness.compiler.tuning import nominal_cycles
-from tests.data import DATA
+from testkit.data import DATA
 
 _MODELS = {
     "KWS": "kws_ref_model",

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from benchmarks._boards import KWS, VWW, scratch, timed_run
 from benchmarks.row import Row
-from tests.benches import HIL, write_bench
-from tests.faults.proxies import TO_BOARD
-from tests.faults.rig import Rig
+from testkit.benches import HIL, write_bench
+from testkit.faults.proxies import TO_BOARD
+from testkit.faults.rig import Rig
 
 # More than all requests before the first input, and less than an input.
 FIRST_INPUT_AFTER_BYTES = 2000

@@ -10,8 +10,8 @@ from unicorn.riscv_const import UC_RISCV_REG_A0, UC_RISCV_REG_RA, UC_RISCV_REG_S
 from benchmarks.row import Row
 from harness.npu.descriptor import Span
 from harness.sim.cpu.bare import BareCore
-from tests.riscv import build
-from tests.virtual_monitor import Monitor, monitor
+from testkit.riscv import build
+from testkit.virtual_monitor import Monitor, monitor
 
 RAM = Span(0x3800_0000, 1 << 20)
 MTIME = 0x1002_BFF8

@@ -9,10 +9,10 @@ from benchmarks.row import Row
 from harness.link.protocol import BITS_PER_BYTE
 from harness.results.workload import WorkloadResult
 from harness.run.session import BoardSession
-from tests.benches import session_on
-from tests.data import DATA
-from tests.faults.proxies import TO_BOARD, TO_HOST
-from tests.faults.rig import Rig
+from testkit.benches import session_on
+from testkit.data import DATA
+from testkit.faults.proxies import TO_BOARD, TO_HOST
+from testkit.faults.rig import Rig
 
 PACED_INPUTS = 60
 UNPACED_INPUTS = 1000

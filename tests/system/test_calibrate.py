@@ -12,9 +12,9 @@ from harness.results.records import Verdict
 from harness.workloads.jobs.replay import replay
 from harness.workloads.models.packages import obtain_package
 from harness.workloads.models.run import run_model
-from tests.benches import DIGITS, hil, session_on, virtual_target, write_bench
-from tests.data import DATA
-from tests.qemu import qemu_target
+from testkit.benches import DIGITS, hil, session_on, virtual_target, write_bench
+from testkit.data import DATA
+from testkit.qemu import qemu_target
 
 JOBS = Path("jobs.jsonl")
 BOARD = {"read_latency": 12, "write_latency": 6, "jitter": 10, "npu_hz": 50_000_000, "timer_hz": 2_000_000}

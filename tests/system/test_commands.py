@@ -14,9 +14,9 @@ import pytest
 
 from harness.cli import app
 from harness.npu.result import Counters
-from tests.benches import DIGITS, HIL, hil
-from tests.data import DATA
-from tests.processes import children_of, open_files
+from testkit.benches import DIGITS, HIL, hil
+from testkit.data import DATA
+from testkit.processes import children_of, open_files
 
 KWS, KWS_INPUTS = DATA / "models" / "kws_ref_model.tflite", DATA / "inputs" / "kws"
 RTL = DATA / "rtl"

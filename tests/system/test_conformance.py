@@ -21,8 +21,8 @@ from harness.workloads.conformance.softmax import softmax_package
 from harness.workloads.jobs.replay import replay
 from harness.workloads.models.packages import obtain_package
 from harness.workloads.models.run import run_model
-from tests.benches import DIGIT_INPUTS, DIGITS, session_on, virtual_target
-from tests.data import DATA, ROOT
+from testkit.benches import DIGIT_INPUTS, DIGITS, session_on, virtual_target
+from testkit.data import DATA, ROOT
 
 PROFILE = yaml.safe_load((ROOT / "examples/boards/measured-rtl.yaml").read_text())["targets"]["measured-rtl"]
 SEVEN = PROFILE["resources"]["NpuBoard"]["known_defects"]

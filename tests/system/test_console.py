@@ -4,7 +4,7 @@ import signal
 import socket
 import subprocess
 
-from tests.benches import HIL, hil, write_bench
+from testkit.benches import HIL, hil, write_bench
 
 
 def test_booting_shows_the_banner_and_a_decoded_frame(tmp_path):

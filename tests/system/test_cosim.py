@@ -12,7 +12,7 @@ from harness.npu.result import IDEAL_MEMORY, NO_COUNTS, Latency
 from harness.sim.npu import Npu
 from harness.virtual.cosim import OutsideNpu
 from harness.virtual.npu_backend import create_npu
-from tests.data import ROOT
+from testkit.data import ROOT
 from tests.unit.sim import rtl
 from tests.unit.sim.jobs import BASE, MappedMemory, around_output, job_memory, layer
 

@@ -15,7 +15,7 @@ from playwright.sync_api import sync_playwright
 from harness.history.store import History
 from harness.report.dashboard import site as site_module
 from harness.results.workload import WorkloadResult
-from tests.unit.history.samples import (
+from testkit.history_samples import (
     PHYSICAL,
     REPRODUCER,
     VIRTUAL,

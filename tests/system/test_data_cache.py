@@ -7,7 +7,7 @@ from harness.results.records import Verdict
 from harness.workloads.conformance.run import run_group
 from harness.workloads.models.packages import obtain_package
 from harness.workloads.models.run import run_model
-from tests.benches import DIGITS, session_on, virtual_target
+from testkit.benches import DIGITS, session_on, virtual_target
 
 
 @pytest.mark.parametrize("cache", ["zicbom", "thead"])

@@ -18,9 +18,9 @@ from harness.boards.virtual import VirtualSettings
 from harness.bringup.doctor.run import climb
 from harness.results.records import Verdict
 from harness.toolchain.flash_image import build_flash_image
-from tests.benches import hil, session_on, virtual_target
-from tests.data import ROOT
-from tests.qemu import qemu_target
+from testkit.benches import hil, session_on, virtual_target
+from testkit.data import ROOT
+from testkit.qemu import qemu_target
 
 RUNGS = [
     *("toolchain", "power", "probe", "jtag-idcode", "halt", "ram", "load", "uart"),

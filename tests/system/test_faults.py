@@ -10,10 +10,10 @@ from harness.inputs.sources import random_inputs
 from harness.results.records import Verdict
 from harness.workloads.models.packages import obtain_package
 from harness.workloads.models.run import run_model
-from tests.benches import DIGITS, session_on
-from tests.faults.campaign import FAULTS, MODEL, campaign_in
-from tests.faults.proxies import TO_BOARD, TO_HOST
-from tests.faults.rig import Rig
+from testkit.benches import DIGITS, session_on
+from testkit.faults.campaign import FAULTS, MODEL, campaign_in
+from testkit.faults.proxies import TO_BOARD, TO_HOST
+from testkit.faults.rig import Rig
 
 SEED = 1
 

@@ -16,8 +16,8 @@ from harness.results.records import Verdict
 from harness.toolchain.flash_image import SECTOR_BYTES, build_flash_image
 from harness.workloads.models.packages import obtain_package
 from harness.workloads.models.plan import PlanModule
-from tests.benches import DIGITS, hil, session_on, virtual_target
-from tests.qemu import QEMU_BENCH
+from testkit.benches import DIGITS, hil, session_on, virtual_target
+from testkit.qemu import QEMU_BENCH
 
 FACTORY = random.Random(0).randbytes(3 * SECTOR_BYTES)
 OLDER_IMAGE = {"march": "rv32im"}

@@ -11,9 +11,9 @@ from harness.sim.known_defects import known_defects
 from harness.workloads.models.packages import obtain_package
 from harness.workloads.models.plan import PlanModule
 from harness.workloads.models.run import run_model
-from tests.benches import DIGITS, hil, session_on, virtual_target
-from tests.data import DATA, ROOT
-from tests.unit.diagnosis.bench import BareNpu, fails_on, fails_on_simulator, size_of
+from testkit.benches import DIGITS, hil, session_on, virtual_target
+from testkit.data import DATA, ROOT
+from testkit.diagnosis import BareNpu, fails_on, fails_on_simulator, size_of
 
 
 def test_a_defect_of_an_outside_npu_is_found_and_its_reproducer_fails_in_replay(tmp_path):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.data import ROOT
+from testkit.data import ROOT
 
 UV = Path(sys.executable).with_name("uv")
 

@@ -15,8 +15,8 @@ from harness.errors import InputError
 from harness.plugin.board import BoardUnderTest
 from harness.results.records import Verdict
 from harness.suite import kernels as suite
-from tests.benches import session_on, virtual_target, write_bench
-from tests.qemu import qemu_target
+from testkit.benches import session_on, virtual_target, write_bench
+from testkit.qemu import qemu_target
 
 ROOT = Path(__file__).parents[2]
 X = np.arange(1, 5, dtype=np.int32)

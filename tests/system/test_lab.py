@@ -22,9 +22,9 @@ from harness.run.run import Run, RunOptions
 from harness.run.session import BoardSession
 from harness.workloads.models.packages import obtain_package
 from harness.workloads.models.run import run_model
-from tests.benches import DIGITS
-from tests.data import ROOT
-from tests.lab import Lab, Started, eventually, processes_with, remote_target
+from testkit.benches import DIGITS
+from testkit.data import ROOT
+from testkit.lab import Lab, Started, eventually, processes_with, remote_target
 
 MINI = {"board": "retrosoc-mini"}
 PLACES = {

@@ -12,7 +12,7 @@ from harness.plugin.board import BoardUnderTest
 from harness.results.records import Verdict
 from harness.suite.matmul import SHAPES, Shape, random_operands, reference
 from harness.workloads.jobs.replay import replay
-from tests.benches import session_on, virtual_target
+from testkit.benches import session_on, virtual_target
 
 MEASURED_RTL = Path(__file__).parents[2] / "examples" / "boards" / "measured-rtl.yaml"
 

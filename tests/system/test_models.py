@@ -10,8 +10,8 @@ from harness.workloads.jobs.replay import replay
 from harness.workloads.models.packages import obtain_package
 from harness.workloads.models.plan import PlanModule
 from harness.workloads.models.run import run_model
-from tests.benches import DIGITS, session_on, virtual_target
-from tests.data import DATA
+from testkit.benches import DIGITS, session_on, virtual_target
+from testkit.data import DATA
 
 MODELS = DATA / "models"
 RUNNABLE = sorted(path for path in MODELS.glob("*.tflite") if path.stem != "microwakeword_vad")

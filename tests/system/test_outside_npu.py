@@ -7,8 +7,8 @@ import pytest
 
 from harness.results.records import Verdict
 from harness.workloads.conformance.run import run_group
-from tests.benches import DIGITS, hil, session_on, virtual_target
-from tests.data import DATA, ROOT
+from testkit.benches import DIGITS, hil, session_on, virtual_target
+from testkit.data import DATA, ROOT
 
 EXAMPLE = shlex.join([sys.executable, str(ROOT / "examples" / "cosim_npu.py")])
 SLOW = f"{EXAMPLE} --read-latency 12 --write-latency 6"

@@ -14,7 +14,7 @@ import yaml
 from harness.bench.locks import locked
 from harness.folders import SUITE
 from harness.history.store import History
-from tests.benches import DIGITS, virtual_target, write_bench
+from testkit.benches import DIGITS, virtual_target, write_bench
 
 SHIPPED = "from harness.suite.models import *\n"
 DIGITS_WORKLOAD = {"name": "digits", "model": "builtin:digits", "limit": 3}

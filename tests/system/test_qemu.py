@@ -22,10 +22,10 @@ from harness.workloads.jobs.replay import replay
 from harness.workloads.models.packages import obtain_package
 from harness.workloads.models.run import run_model
 from harness.workloads.models.speedup import measure_speedup
-from tests.benches import DIGITS, session_on, write_bench
-from tests.data import DATA, ROOT
-from tests.processes import open_files
-from tests.qemu import qemu_target
+from testkit.benches import DIGITS, session_on, write_bench
+from testkit.data import DATA, ROOT
+from testkit.processes import open_files
+from testkit.qemu import qemu_target
 
 ENDLESS = (
     b"#include <hil/module.h>\nhil_reply_t hil_module_main(const uint32_t a[5]) { (void)a; for (;;) {} }"
@@ -91,7 +91,7 @@ def test_qemu_has_no_socket_and_its_core_sleeps_when_idle(session):
 
 def test_qemu_ends_with_a_parent_that_is_killed(tmp_path):
     script = (
-        "import sys; from tests.benches import session_on; from tests.qemu import qemu_target\n"
+        "import sys; from testkit.benches import session_on; from tests.qemu import qemu_target\n"
         "with session_on(sys.argv[1], qemu_target(32)) as session:\n"
         "    session.board.connect(); print(session.board.strategy.power.process.pid, flush=True); input()"
     )

@@ -16,8 +16,8 @@ from harness.results.workload import overall_verdict
 from harness.workloads.catalog import Unavailable
 from harness.workloads.models.downloads import MLPERF_TINY
 from harness.workloads.models.packages import obtain_package
-from tests.benches import DIGITS, session_on, virtual_target
-from tests.data import DATA
+from testkit.benches import DIGITS, session_on, virtual_target
+from testkit.data import DATA
 
 
 @pytest.fixture(autouse=True)

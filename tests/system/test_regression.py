@@ -8,8 +8,8 @@ from pathlib import Path
 
 import yaml
 
-from tests.data import DATA, ROOT
-from tests.unit.history.samples import commit, hil
+from testkit.data import DATA, ROOT
+from testkit.history_samples import commit, hil
 
 HIL = Path(sys.executable).with_name("hil")
 MODEL = DATA / "models/hello_world_int8.tflite"

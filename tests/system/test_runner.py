@@ -11,7 +11,7 @@ from harness.link.protocol import REQUEST, Kind, Status, words
 from harness.link.reports import TrapError
 from harness.npu.descriptor import Span
 from harness.toolchain.firmware import build_module
-from tests.benches import session_on
+from testkit.benches import session_on
 
 RAM = 0x3800_0000
 UART_ERRORS, OVERRUN = 0x1000_1030, 1

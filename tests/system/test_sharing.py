@@ -19,8 +19,8 @@ from harness.run.run import Run, RunOptions
 from harness.workloads.models import golden
 from harness.workloads.models.packages import obtain_package
 from harness.workloads.models.split import SplitModel, run_split
-from tests.benches import DIGIT_INPUTS, DIGITS, virtual_target, write_bench
-from tests.lab import eventually, processes_with
+from testkit.benches import DIGIT_INPUTS, DIGITS, virtual_target, write_bench
+from testkit.lab import eventually, processes_with
 
 
 @pytest.fixture(autouse=True)

@@ -7,7 +7,7 @@ from harness.results.records import Verdict
 from harness.workloads.models import plan, speedup
 from harness.workloads.models.packages import obtain_package
 from harness.workloads.models.speedup import is_qualifying, measure_speedup
-from tests.benches import DIGITS, session_on, virtual_target
+from testkit.benches import DIGITS, session_on, virtual_target
 
 ONE_CLOCK = {"core_hz": 72_000_000, "defines": {"CLOCK_SELECT": 1}}
 

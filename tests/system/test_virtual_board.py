@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.virtual_monitor import BANNER, Monitor, board_command, monitor
+from testkit.virtual_monitor import BANNER, Monitor, board_command, monitor
 
 SRAM, UART_ERRORS, MTIME, NPU = 0x3000_0000, 0x1000_1030, 0x1002_BFF8, 0x1001_B000
 

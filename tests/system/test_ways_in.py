@@ -21,8 +21,8 @@ from harness.results.records import Verdict
 from harness.suite import tests as suite
 from harness.workloads.models.packages import obtain_package
 from harness.workloads.models.run import run_model
-from tests.benches import DIGITS, hil, session_on, virtual_target, write_bench
-from tests.data import DATA
+from testkit.benches import DIGITS, hil, session_on, virtual_target, write_bench
+from testkit.data import DATA
 
 DESIGN = b"a design"
 

@@ -15,7 +15,7 @@ from harness.bench.benchfile import read_bench_file
 from harness.bench.locks import TakenError, lock_all, locked
 from harness.errors import BenchError, InputError
 from harness.folders import lock_folder
-from tests.benches import virtual_target
+from testkit.benches import virtual_target
 
 HOLDER = """
 import os, sys

@@ -3,8 +3,8 @@ import pytest
 from harness.bench.access import open_board
 from harness.bench.benchfile import BUILT_IN, read_bench_file
 from harness.errors import InputError
-from tests.benches import virtual_target, write_bench
-from tests.data import ROOT
+from testkit.benches import virtual_target, write_bench
+from testkit.data import ROOT
 
 SHIPPED = BUILT_IN.read_text()
 

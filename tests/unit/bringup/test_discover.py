@@ -14,7 +14,7 @@ from harness.cli.discover import discover
 from harness.debug import probes
 from harness.debug.probes import ProbeInfo
 from harness.errors import InputError
-from tests.data import ROOT
+from testkit.data import ROOT
 
 BENCH = Path("boards.yaml")
 

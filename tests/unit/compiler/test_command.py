@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.data import DATA
+from testkit.data import DATA
 
 MODELS = DATA / "models"
 

@@ -2,7 +2,7 @@ import json
 
 from harness.compiler.options import CompileOptions
 from harness.compiler.pipeline import compile_model
-from tests.data import DATA
+from testkit.data import DATA
 
 THEIRS = json.loads((DATA / "upstream-package" / "kws" / "npu.json").read_text())
 # Our cycle figures are the exact ones; the others say which compiler it was, and how it works.

@@ -16,7 +16,7 @@ from harness.npu.descriptor import pack_descriptors
 from harness.package.model import Bases
 from harness.package.store import write_package
 from harness.sim.softmax import softmax
-from tests.data import DATA, ROOT
+from testkit.data import DATA, ROOT
 from tests.unit.compiler.builder import Model
 from tests.unit.compiler.reference import interpreter
 

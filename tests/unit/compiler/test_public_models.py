@@ -17,7 +17,7 @@ from harness.package.model import Bases
 from harness.package.store import load_package, write_package
 from harness.sim.hazards import hazards
 from harness.sim.timing import predict, total
-from tests.data import DATA
+from testkit.data import DATA
 from tests.unit.compiler.reference import first_difference, random_inputs, right_on_the_measured_rtl
 
 MLPERF = {"kws": "kws_ref_model", "vww": "vww_96_int8", "resnet": "pretrainedResnet_quant", "ad": "ad01_int8"}

@@ -10,7 +10,7 @@ from harness.compiler.options import CompileOptions
 from harness.compiler.pipeline import compile_model
 from harness.errors import InputError
 from harness.sim.golden import GoldenModel
-from tests.data import DATA
+from testkit.data import DATA
 from tests.unit.compiler.builder import Model
 from tests.unit.compiler.random_graphs import random_graph
 from tests.unit.compiler.reference import TIGHT

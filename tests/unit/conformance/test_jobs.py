@@ -16,7 +16,7 @@ from harness.workloads.conformance.edges import edge_jobs
 from harness.workloads.conformance.faults import fault_jobs
 from harness.workloads.conformance.memories import memory_jobs
 from harness.workloads.conformance.sequences import sequence_jobs
-from tests.data import DATA
+from testkit.data import DATA
 from tests.unit.conformance.fakes import BareBoard, board_spec
 
 SPEC = board_spec()

@@ -15,7 +15,7 @@ from harness.debug import openocd_process
 from harness.debug.openocd import open_openocd
 from harness.debug.openocd_process import OpenOcdProcess, quote
 from harness.errors import BenchError, InputError
-from tests.processes import children_of, open_files
+from testkit.processes import children_of, open_files
 from tests.unit.debug.rig import RAM, running_rig
 
 AWKWARD = 'a b [shutdown] $x {"; é\\1'

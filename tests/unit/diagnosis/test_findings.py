@@ -16,7 +16,7 @@ from harness.sim.known_defects import known_defects
 from harness.sim.layer import Defect
 from harness.virtual.npu_defects import INVENTED_DEFECTS
 from harness.workloads.findings import report_job_failure, report_replay_failures
-from tests.unit.diagnosis.bench import BareNpu, Slip, bare_session, board_spec, fails_on, size_of
+from testkit.diagnosis import BareNpu, Slip, bare_session, board_spec, fails_on, size_of
 
 CONV = LayerSpec(Opcode.CONV2D, h=7, w=7, cin=4, cout=24, kh=3, kw=3, tile_h=2, tile_w=3)
 PADDED = CONV.changed(pad_top=1, pad_left=1, input0_zero=50)

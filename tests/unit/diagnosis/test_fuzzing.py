@@ -15,7 +15,7 @@ from harness.sim.known_defects import known_defects
 from harness.virtual.npu_defects import INVENTED_DEFECTS
 from harness.workloads.fuzz import run as campaign
 from harness.workloads.fuzz.stream import JobStream
-from tests.unit.diagnosis.bench import (
+from testkit.diagnosis import (
     BareNpu,
     Slip,
     bare_session,

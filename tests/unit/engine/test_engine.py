@@ -20,7 +20,7 @@ from harness.sim.golden import GoldenModel
 from harness.sim.npu import Npu
 from harness.toolchain.firmware import PORTABLE_ENGINE, build_module, firmware_files
 from harness.workloads.models.packages import obtain_package
-from tests.data import DATA
+from testkit.data import DATA
 from tests.unit.sim.jobs import BASE, job_memory, random_layer
 
 VECTORS = list(read_jobs(DATA / "rtl" / "vectors.jsonl"))

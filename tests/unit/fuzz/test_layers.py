@@ -14,8 +14,8 @@ from harness.jobs.spec import LayerSpec, Place
 from harness.npu.descriptor import Opcode, Span
 from harness.npu.result import Fault, ResultCode
 from harness.run.jobs import SimulatedJobs
-from tests.data import DATA
-from tests.unit.diagnosis.bench import board_spec
+from testkit.data import DATA
+from testkit.diagnosis import board_spec
 
 SPEC = board_spec()
 

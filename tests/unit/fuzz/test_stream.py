@@ -10,7 +10,7 @@ from harness.npu.descriptor import FIELDS, Opcode
 from harness.npu.result import ResultCode
 from harness.workloads.fuzz.coverage import Coverage
 from harness.workloads.fuzz.stream import JobStream
-from tests.unit.diagnosis.bench import board_spec
+from testkit.diagnosis import board_spec
 
 SPEC = board_spec()
 

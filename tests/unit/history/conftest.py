@@ -1,7 +1,7 @@
 import pytest
 
 from harness.history.store import History, default_path
-from tests.unit.history.samples import commit
+from testkit.history_samples import commit
 
 
 @pytest.fixture

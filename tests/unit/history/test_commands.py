@@ -5,7 +5,7 @@ import pytest
 from harness.errors import InputError
 from harness.history.lookup import find_run
 from harness.history.store import History
-from tests.unit.history.samples import PHYSICAL, commit, failed_result, git, hil, model_result, store
+from testkit.history_samples import PHYSICAL, commit, failed_result, git, hil, model_result, store
 
 
 def words(text):

@@ -9,7 +9,7 @@ from prometheus_client import parser as prometheus
 from prometheus_client.openmetrics import parser as openmetrics
 
 from harness.results.records import Case, Verdict
-from tests.unit.history.samples import PHYSICAL, VIRTUAL, failed_result, hil, model_result, store
+from testkit.history_samples import PHYSICAL, VIRTUAL, failed_result, hil, model_result, store
 
 ODD = '=1+1;"</script><b>\\ |`x` [a](b) @all\n# é'
 

@@ -9,7 +9,7 @@ import pytest
 from harness.errors import InputError
 from harness.history.gate import GateOptions, apply_gate
 from harness.results.records import Case, Verdict
-from tests.unit.history.samples import (
+from testkit.history_samples import (
     PHYSICAL,
     VIRTUAL,
     commit,

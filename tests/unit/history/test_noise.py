@@ -5,8 +5,8 @@ import pytest
 
 from harness.history.noise import find_steps, t_tail, trimmed_mean
 from harness.history.trends import steps_of
-from tests.unit.history.samples import failed_result, git, model_result, store
-from tests.unit.history.trials import Bench, alarm_rate, step_finding_rates
+from testkit.gate_trials import Bench, alarm_rate, step_finding_rates
+from testkit.history_samples import failed_result, git, model_result, store
 
 
 @pytest.mark.parametrize(

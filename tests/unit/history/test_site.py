@@ -5,7 +5,7 @@ import pytest
 from harness.errors import InputError
 from harness.report.dashboard import data
 from harness.report.dashboard.site import write_site
-from tests.unit.history.samples import failed_result, model_result, store
+from testkit.history_samples import failed_result, model_result, store
 
 SITE = Path("site")
 

@@ -14,8 +14,8 @@ from harness.history import store as store_module
 from harness.history.records import Key
 from harness.history.store import History
 from harness.results.records import Case, Verdict
-from tests.data import ROOT
-from tests.unit.history.samples import PHYSICAL, REPRODUCER, failed_result, git, hil, model_result, store
+from testkit.data import ROOT
+from testkit.history_samples import PHYSICAL, REPRODUCER, failed_result, git, hil, model_result, store
 
 VERSION_1 = Path(__file__).with_name("version1.sqlite")
 WORKER = """

@@ -13,7 +13,7 @@ import pytest
 
 from harness.errors import InputError
 from harness.package.store import load_package, write_package
-from tests.data import DATA
+from testkit.data import DATA
 
 UPSTREAM = DATA / "upstream-package" / "kws"
 

@@ -6,7 +6,7 @@ from typing import Any
 from harness.npu.descriptor import DESCRIPTOR_BYTES, Descriptor, unpack_descriptors
 from harness.npu.result import JobResult, Latency
 from harness.sim.memory import SparseMemory
-from tests.data import DATA
+from testkit.data import DATA
 
 LATENCIES = {"ideal": Latency(1, 1), "slow": Latency(12, 6)}
 RESULT_FIELDS = (

@@ -16,7 +16,7 @@ from harness.sim.golden import GoldenModel
 from harness.sim.layer import load_constants
 from harness.sim.memory import SparseMemory
 from harness.sim.npu import Npu
-from tests.data import DATA
+from testkit.data import DATA
 from tests.unit.sim import rtl
 from tests.unit.sim.jobs import BASE, job_memory, layer, package_memory, random_layer
 

@@ -12,7 +12,7 @@ from harness.sim.golden import GoldenModel
 from harness.sim.hazards import hazards
 from harness.sim.known_defects import KNOWN_DEFECTS, known_defects
 from harness.sim.npu import Npu
-from tests.data import DATA
+from testkit.data import DATA
 from tests.unit.sim import rtl
 from tests.unit.sim.jobs import BASE, around_output, job_memory, layer, package_memory, random_layer
 

@@ -9,7 +9,7 @@ from tflite_micro.tensorflow.lite.micro.python import schema_py_generated as sch
 from harness.npu.encoding import quantize_multiplier
 from harness.package.model import Softmax
 from harness.sim.softmax import softmax
-from tests.data import DATA
+from testkit.data import DATA
 
 
 def _step(scale: float, rows: int, classes: int) -> Softmax:

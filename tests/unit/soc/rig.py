@@ -4,7 +4,7 @@ from harness.boards.virtual import VirtualSettings
 from harness.virtual.board import Board
 from harness.virtual.soc.chip import Activity, Chip
 from harness.virtual.soc.memories import SRAM
-from tests.riscv import build
+from testkit.riscv import build
 
 S0, S1, A0 = 8, 9, 10
 LW_S1, SW_S1 = 0x0004_2483, 0x0094_2023

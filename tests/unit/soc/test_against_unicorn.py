@@ -11,7 +11,7 @@ from harness.npu.descriptor import Span
 from harness.sim.cpu.address_space import AddressSpace
 from harness.sim.cpu.hart import Hart
 from harness.sim.cpu.state import CACHED, READABLE, WRITABLE, Cause, Stop
-from tests.riscv import build
+from testkit.riscv import build
 
 RAM = Span(0x3800_0000, 0x4_0000)
 DATA = RAM.address + 0x3_0000

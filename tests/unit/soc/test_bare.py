@@ -6,7 +6,7 @@ import pytest
 from harness.npu.descriptor import Span
 from harness.sim.cpu.bare import BareCore, CallError, CallResult
 from harness.sim.memory import BusError
-from tests.riscv import build
+from testkit.riscv import build
 
 RAM = Span(0x3800_0000, 0x1_0000)
 

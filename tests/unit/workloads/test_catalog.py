@@ -11,7 +11,7 @@ from harness.errors import InputError
 from harness.workloads.catalog import PINNED, Unavailable, load_workloads
 from harness.workloads.models import downloads
 from harness.workloads.models.downloads import PinnedModel
-from tests.data import DATA, ROOT
+from testkit.data import DATA, ROOT
 from tests.unit.workloads.edges import edge, edge_of, right_answers
 
 MODEL = b"stands for a model"

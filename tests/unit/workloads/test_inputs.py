@@ -11,7 +11,7 @@ from PIL import Image
 from harness.errors import InputError
 from harness.inputs.options import InputOptions
 from harness.inputs.sources import open_inputs, random_inputs
-from tests.data import DATA
+from testkit.data import DATA
 from tests.unit.workloads.edges import edge, edge_of, right_answers
 
 FOUR = edge(4)

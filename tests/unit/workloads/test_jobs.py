@@ -6,7 +6,7 @@ import pytest
 from harness.errors import InputError
 from harness.jobs import raw as jobs
 from harness.jobs.raw import Block, read_descriptor_jobs, read_jobs, write_jobs
-from tests.data import DATA
+from testkit.data import DATA
 
 LINE = {
     "name": "a",

@@ -3,7 +3,7 @@ import sys
 
 from harness.compiler import pipeline
 from harness.workloads.models.packages import obtain_package
-from tests.benches import DIGITS
+from testkit.benches import DIGITS
 
 
 def test_a_model_is_compiled_once_and_again_if_its_entry_is_corrupt(tmp_path, monkeypatch):

@@ -10,8 +10,8 @@ from labgrid.protocol import PowerProtocol, ResetProtocol
 
 from harness.bench.virtual_drivers import VirtualProcess
 from harness.boards.virtual import VirtualSettings
-from tests.benches import session_on
-from tests.faults.proxies import ProbeProxy, SerialProxy
+from testkit.benches import session_on
+from testkit.faults.proxies import ProbeProxy, SerialProxy
 
 
 def control(port, line):

@@ -12,10 +12,10 @@ from harness.results.records import Verdict
 from harness.workloads.models.golden import simulate
 from harness.workloads.models.packages import obtain_package
 from harness.workloads.models.run import run_model
-from tests.benches import DIGITS
-from tests.data import DATA
-from tests.faults.proxies import TO_BOARD, TO_HOST
-from tests.faults.rig import Rig
+from testkit.benches import DIGITS
+from testkit.data import DATA
+from testkit.faults.proxies import TO_BOARD, TO_HOST
+from testkit.faults.rig import Rig
 
 # Its inputs take several frames and its image goes over JTAG, yet an inference is short.
 MODEL = DATA / "models" / "pretrainedResnet_quant.tflite"

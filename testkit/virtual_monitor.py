@@ -10,7 +10,7 @@ from struct import pack
 
 import serial
 
-from tests.riscv import build
+from testkit.riscv import build
 
 BANNER = b"monitor\n"
 SOURCE = r"""

@@ -7,7 +7,7 @@ from harness.history.comparison import Snapshot, compare
 from harness.history.gate import REMEMBERED_RUNS
 from harness.history.noise import find_steps
 from harness.history.summary import figures_of
-from tests.unit.history.samples import noisy_result
+from testkit.history_samples import noisy_result
 
 LEVEL = 1_000_000
 

@@ -16,7 +16,7 @@ from labgrid.remote.generated.labgrid_coordinator_pb2_grpc import CoordinatorStu
 
 from harness.bench.virtual_drivers import VirtualProcess
 from harness.boards.virtual import VirtualSettings
-from tests.processes import open_files
+from testkit.processes import open_files
 
 BIN = Path(sys.executable).parent
 PATIENCE = 120

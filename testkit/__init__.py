@@ -1,0 +1,1 @@
+"""Boards, rigs and data that the tests and the benchmarks share."""
