@@ -46,7 +46,7 @@ class Counters(NamedTuple):
 
     @property
     def compute_cycles(self) -> int:
-        """Active cycles less memory stalls: the same on every board, whatever its memory."""
+        """Active cycles less memory stalls. Of the memory, only pauses between read beats change them."""
         return self.active_cycles - self.dma_stall_cycles
 
     def plus(self, other: "Counters") -> "Counters":
@@ -54,10 +54,12 @@ class Counters(NamedTuple):
 
 
 class Latency(NamedTuple):
-    """NPU cycles from a read address to its first beat, and from the last write beat to its response."""
+    """A memory's timing, in NPU cycles."""
 
-    read: int = 1
-    write: int = 1
+    read: int = 1  # from a read address to its first beat
+    write: int = 1  # from the last write beat to its response
+    read_gap: int = 0  # idle after each beat of a burst but its last
+    write_gap: int = 0
 
 
 NO_COUNTS = Counters()

@@ -1,11 +1,14 @@
 """What one DMA command costs, burst by burst.
 
 Costs are for a memory with latency 1. A slower one adds its extra delay once per burst and changes nothing
-else, because every queue has run empty before the next burst's first beat can arrive.
+else, because every queue has run empty before the next burst's first beat can arrive. A gap between beats
+is a stall too. But a reader that needs two cycles for a beat does its work during that stall, so those cycles
+no longer count as compute cycles. One cycle of gap is enough for that.
 """
 
 from collections.abc import Iterator
 from functools import cache, lru_cache
+from typing import NamedTuple
 
 LINE_BYTES = 4096
 BEAT_BYTES = 8
@@ -17,7 +20,15 @@ _QUEUE_ACCEPTS_UP_TO = 8
 # From one burst's last beat leaving the DMA to the next one's first: plan, address, the memory's answer.
 _BURST_GAP = 3
 
-Cost = tuple[int, int]  # cycles, bursts
+
+class Cost(NamedTuple):
+    cycles: int = 0
+    bursts: int = 0
+    beats: int = 0
+    overlap: int = 0  # those of the cycles that a gap between beats would hide
+
+    def plus(self, other: "Cost") -> "Cost":
+        return Cost(*[mine + theirs for mine, theirs in zip(self, other, strict=True)])
 
 
 def _read_bursts(address: int, size: int) -> Iterator[tuple[int, int, int]]:
@@ -39,14 +50,16 @@ def _read_bursts(address: int, size: int) -> Iterator[tuple[int, int, int]]:
 def plain_read(address: int, size: int) -> Cost:
     """A descriptor or weights: the reader takes a beat every cycle."""
     bursts = sum(repeats for _, _, repeats in _read_bursts(address, size))
-    return 1 + _BURST_GAP * bursts + size // BEAT_BYTES, bursts
+    beats = size // BEAT_BYTES
+    return Cost(1 + _BURST_GAP * bursts + beats, bursts, beats)
 
 
 def param_read(size: int) -> Cost:
     """Parameters, whose reader takes two cycles a beat. They are aligned, so no line cuts a burst."""
     commands = -(-size // _PARAM_COMMAND_BYTES)
     bursts = -(-size // (_BURST_BEATS * BEAT_BYTES))
-    return 2 * commands + (_BURST_GAP - 1) * bursts + 2 * size // BEAT_BYTES, bursts
+    beats = size // BEAT_BYTES
+    return Cost(2 * commands + (_BURST_GAP - 1) * bursts + 2 * beats, bursts, beats, beats - bursts)
 
 
 @cache
@@ -68,13 +81,17 @@ def _through_queue(beats: int, width: int, offset: int) -> tuple[int, int]:
 @lru_cache(maxsize=1 << 15)
 def fetch(address: int, size: int, offset: int) -> Cost:
     """A run of input bytes that lands at `offset` in the gather buffer."""
-    cycles = bursts = emptying = 0
+    cycles = bursts = all_beats = emptying = emptying_after_gaps = 0
     for beats, width, repeats in _read_bursts(address, size):
         taken, emptying = _through_queue(beats, width, offset % WORD_BYTES)
         cycles += repeats * (_BURST_GAP + taken)
         bursts += repeats
+        all_beats += beats * repeats
+        # Behind gaps the queue is ready for every beat, and only the last one is left to empty.
+        emptying_after_gaps = _through_queue(1, width, offset % WORD_BYTES)[1]
         offset += beats * width * repeats
-    return 3 + cycles + emptying + 1, bursts
+    after_gaps = _BURST_GAP * bursts + all_beats + emptying_after_gaps
+    return Cost(3 + cycles + emptying + 1, bursts, all_beats, cycles + emptying - after_gaps)
 
 
 def fill(size: int, offset: int) -> int:
@@ -101,4 +118,4 @@ def store(address: int, size: int) -> Cost:
     for piece in (before_line, left - before_line):
         chunks += piece > 0
         bursts += -(-piece // _BURST_BEATS)
-    return 1 + 6 * beats + 5 * chunks, bursts
+    return Cost(1 + 6 * beats + 5 * chunks, bursts, beats)

@@ -8,13 +8,12 @@ from typing import NamedTuple
 
 from harness.npu.descriptor import LANES, Descriptor, Opcode
 from harness.sim.tiling import places
-from harness.sim.timing.bus import BEAT_BYTES, WORD_BYTES, fetch, fill
+from harness.sim.timing.bus import BEAT_BYTES, WORD_BYTES, Cost, fetch, fill
 from harness.sim.timing.grid import Axis, Command, grid_cost
 
 
 class Gather(NamedTuple):
-    cycles: int
-    bursts: int
+    cost: Cost
     size: int
     taps_inside: int
 
@@ -29,14 +28,13 @@ class _Tap(NamedTuple):
 
 def gather_once(layer: Descriptor, limit: int) -> Gather:
     """Every window of the layer, gathered once."""
-    cycles = bursts = taps_inside = 0
+    fetched, filling, taps_inside = Cost(), 0, 0
     for tap, windows, start, rows, columns in _grids(layer, limit):
         inside = rows.points * columns.points
-        fetched = grid_cost(tap.fetches, start, rows, columns)
-        cycles += fetched[0] + inside * tap.cycles_inside + (windows - inside) * tap.cycles_outside
-        bursts += fetched[1]
+        fetched = fetched.plus(grid_cost(tap.fetches, start, rows, columns))
+        filling += inside * tap.cycles_inside + (windows - inside) * tap.cycles_outside
         taps_inside += inside
-    return Gather(cycles, bursts, taps_inside * layer.cin, taps_inside)
+    return Gather(fetched.plus(Cost(filling)), taps_inside * layer.cin, taps_inside)
 
 
 def _grids(layer: Descriptor, limit: int) -> Iterator[tuple[_Tap, int, int, Axis, Axis]]:

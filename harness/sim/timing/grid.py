@@ -32,17 +32,19 @@ class Axis(NamedTuple):
 def grid_cost(commands: tuple[Command, ...], start: int, rows: Axis, columns: Axis) -> Cost:
     if rows.points * columns.points * len(commands) > _WALKED_COMMANDS:
         offsets, visits = _visits(rows, columns)
-        cycles, bursts = visits @ _point_costs(commands).take(offsets + start % LINE_BYTES, 0, mode="wrap")
-        return int(cycles), int(bursts)
-    cycles = bursts = 0
+        costs = _point_costs(commands).take(offsets + start % LINE_BYTES, 0, mode="wrap")
+        return Cost(*(visits @ costs).tolist())
+    cycles = bursts = beats = overlap = 0
     for cost, skip, size, details, times in commands:
         for row in range(rows.points):
             for column in range(columns.points):
                 address = (start + row * rows.step + column * columns.step + skip) % LINE_BYTES
                 one = cost(address if address + size > LINE_BYTES else address % BEAT_BYTES, size, *details)
-                cycles += times * one[0]
-                bursts += times * one[1]
-    return cycles, bursts
+                cycles += times * one.cycles
+                bursts += times * one.bursts
+                beats += times * one.beats
+                overlap += times * one.overlap
+    return Cost(cycles, bursts, beats, overlap)
 
 
 @lru_cache(maxsize=256)
@@ -61,7 +63,7 @@ def _spectrum(axis: Axis) -> NDArray[np.complex128]:
 
 @lru_cache(maxsize=128)
 def _point_costs(commands: tuple[Command, ...]) -> NDArray[np.int32]:
-    table = np.zeros((LINE_BYTES, 2), np.int32)
+    table = np.zeros((LINE_BYTES, len(Cost._fields)), np.int32)
     for cost, skip, size, details, times in commands:
         table += times * np.roll(_command_costs(cost, size, details), -skip, axis=0)
     return table
@@ -69,7 +71,7 @@ def _point_costs(commands: tuple[Command, ...]) -> NDArray[np.int32]:
 
 @lru_cache(maxsize=256)
 def _command_costs(cost: Callable[..., Cost], size: int, details: tuple[int, ...]) -> NDArray[np.int32]:
-    """Cycles and bursts at each address of a line. Only alignment matters until the command crosses it."""
+    """The cost at each address of a line. Only alignment matters until the command crosses it."""
     aligned = np.array([cost(address, size, *details) for address in range(BEAT_BYTES)], np.int32)
     table = np.tile(aligned, (LINE_BYTES // BEAT_BYTES, 1))
     first = max(0, LINE_BYTES - size)

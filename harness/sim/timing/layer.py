@@ -114,7 +114,7 @@ class _Sequencer:
         # A reduction too long for the packed buffer is gathered again for every group.
         rounds = layer.groups if dense and layer.full_k > MAX_K_SLICE else 1
         gather = gather_once(layer, self.limit)
-        self._read("gather", (gather.cycles, gather.bursts), gather.size, rounds)
+        self._read("gather", gather.cost, gather.size, rounds)
         if dense:
             self._dense(rounds)
         elif layer.opcode == Opcode.DEPTHWISE3X3:
@@ -174,14 +174,13 @@ class _Sequencer:
         layer = self.layer
         axes = Axis(layer.output_row_bytes, rows), Axis(layer.cout, columns)
         cost = grid_cost((Command(store, 0, size),), layer.output_base + offset, *axes)
-        self._transfer("store", cost, self.latency.write, 1)
+        self._transfer("store", cost, self.latency.write, self.latency.write_gap, 1)
 
     def _read(self, phase: str, cost: Cost, size: int, times: int = 1) -> None:
-        self._transfer(phase, cost, self.latency.read, times)
+        self._transfer(phase, cost, self.latency.read, self.latency.read_gap, times)
         self.read_bytes += size * times
 
-    def _transfer(self, phase: str, cost: Cost, latency: int, times: int) -> None:
-        cycles, bursts = cost
-        stall = (latency - 1) * bursts * times
-        self.stall_cycles += stall
-        self.phases[phase] += cycles * times + stall
+    def _transfer(self, phase: str, cost: Cost, latency: int, gap: int, times: int) -> None:
+        stall = (latency - 1) * cost.bursts + gap * (cost.beats - cost.bursts)
+        self.stall_cycles += stall * times
+        self.phases[phase] += (cost.cycles - (cost.overlap if gap else 0) + stall) * times
