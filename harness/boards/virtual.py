@@ -31,6 +31,8 @@ class VirtualSettings(UserModel):
     npu_command: str | None = None
     read_latency: int = Field(default=1, ge=1, le=10_000)
     write_latency: int = Field(default=1, ge=1, le=10_000)
+    read_gap: int = Field(default=0, ge=0, le=10_000)
+    write_gap: int = Field(default=0, ge=0, le=10_000)
     jitter: float = Field(default=0, ge=0, le=100)  # at most this percentage of a job's stall cycles is added
 
     flash_file: Path | None = None

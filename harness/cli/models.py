@@ -10,6 +10,7 @@ from harness.errors import InputError
 
 ResetEach = Annotated[bool, Option("--reset-each", help="Reset the board before each input.")]
 Cycles = Annotated[int, Option(min=1, max=10_000, help="In NPU cycles.")]
+Gap = Annotated[int, Option(min=0, max=10_000, help="Idle NPU cycles between the beats of a burst.")]
 
 
 def run(
@@ -122,6 +123,8 @@ def estimate(
     target: Annotated[Path, Argument(help="A .tflite file, a package folder or a .jsonl file of jobs.")],
     read_latency: Cycles = 1,
     write_latency: Cycles = 1,
+    read_gap: Gap = 0,
+    write_gap: Gap = 0,
     arena: opt.Arena = "separate",
     json_file: opt.JsonFile = None,
 ) -> None:
@@ -133,7 +136,7 @@ def estimate(
     from harness.workloads.models.packages import obtain_package, target_name
 
     frame.begin(json_file)
-    latency = Latency(read_latency, write_latency)
+    latency = Latency(read_latency, write_latency, read_gap, write_gap)
     if target.suffix.lower() in (".jsonl", ".json", ".ndjson"):
         result = golden.estimate_jobs(target, latency)
     else:

@@ -57,7 +57,9 @@ class Board:
             core_hz=settings.core_hz // divisor,
             npu_hz=settings.npu_hz,
             timer_hz=settings.timer_hz // divisor,
-            latency=Latency(settings.read_latency, settings.write_latency),
+            latency=Latency(
+                settings.read_latency, settings.write_latency, settings.read_gap, settings.write_gap
+            ),
             cache=settings.cache,
             bus_errors_trap=settings.bus_errors_trap,
             cycle_counter_start=settings.cycle_counter_start,
