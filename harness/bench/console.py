@@ -8,10 +8,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import serial
 import serial.rfc2217
 from labgrid.exceptions import NoResourceFoundError
 from pexpect import TIMEOUT
 
+from harness.boards.spec import BoardSpec
 from harness.errors import BenchError
 from harness.link.protocol import BITS_PER_BYTE
 
@@ -24,21 +26,45 @@ _REMEDIES = {
 }
 
 
+class _LocalPort(serial.Serial):
+    """A port whose timeouts change without a call to its driver.
+
+    labgrid sets a timeout for every read, and pyserial then applies all settings anew. Some USB adapters
+    lose bytes at that. On POSIX the timeouts only go to select().
+    """
+
+    timeout = property(lambda port: port._timeout, lambda port, value: setattr(port, "_timeout", value))
+    write_timeout = property(
+        lambda port: port._write_timeout, lambda port, value: setattr(port, "_write_timeout", value)
+    )
+
+    def open(self) -> None:
+        super().open()
+        # Linux then cuts an FTDI adapter's latency timer from 16 ms to 1. Not every driver has the flag.
+        with contextlib.suppress(ValueError, NotImplementedError):
+            self.set_low_latency_mode(True)
+
+
 class LabgridConsole:
-    def __init__(self, driver: Any, baud: int, patience: float) -> None:
+    def __init__(self, driver: Any, spec: BoardSpec) -> None:
         self._driver = driver
-        self._patience = patience
-        self.baud = baud
+        self._timeout = spec.patience
+        self.baud = spec.baud
+        self.stop_bits: int = spec.stop_bits
+        if type(port := getattr(driver, "serial", None)) is serial.Serial:
+            port.__class__ = _LocalPort
 
     def open(self) -> None:
         """Wait for the port, as a USB adapter comes back some time after its board."""
-        deadline = time.monotonic() + self._patience
+        deadline = time.monotonic() + self._timeout
         # The firmware is built for the board's baud rate, so the port must not have another.
         if hasattr(port := getattr(self._driver, "port", None), "speed"):
             port.speed = self.baud  # type: ignore[union-attr]
         while True:
             try:
                 with _port_errors():
+                    if (line := getattr(self._driver, "serial", None)) and line.stopbits != self.stop_bits:
+                        line.stopbits = self.stop_bits
                     return self._driver.target.activate(self._driver)  # type: ignore[no-any-return]
             except BenchError:
                 if time.monotonic() >= deadline:
@@ -70,7 +96,7 @@ class LabgridConsole:
             port = getattr(self._driver, "serial", None)
             # RFC 2217 has no write time-out to set; its socket has one of its own.
             if port and not isinstance(port, serial.rfc2217.Serial):
-                port.write_timeout = len(data) * BITS_PER_BYTE / self.baud + self._patience
+                port.write_timeout = len(data) * BITS_PER_BYTE / self.baud + self._timeout
             self._driver.write(data)
 
     def read(self, seconds: float) -> bytes:

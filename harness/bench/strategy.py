@@ -83,7 +83,7 @@ class NpuStrategy(Strategy):
 
     @cached_property
     def line(self) -> LabgridConsole:
-        return LabgridConsole(self.console, self.spec.baud, self.spec.patience)
+        return LabgridConsole(self.console, self.spec)
 
     @cached_property
     def wire(self) -> Wire:

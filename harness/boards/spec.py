@@ -56,6 +56,7 @@ class BoardSpec(UserModel):
     core_hz: Positive
     timer_hz: Positive = 1_000_000
     baud: Positive = 921_600
+    stop_bits: Literal[1, 2] = 2  # of the host's port; the board stays at 8N1
     npu_base: Address | None = None
     npu_hz: Positive = 72_000_000
     npu_reset_register: Address | None = None  # bit 0 quiesces the NPU, bit 1 resets it

@@ -5,7 +5,7 @@ from enum import IntEnum
 
 VERSION = 1
 SLOTS = 32
-BITS_PER_BYTE = 10
+BITS_PER_BYTE = 11  # at the most: the host sends two stop bits
 REPLY_UNIT = 16
 
 HEADER = struct.Struct("<IHBB")  # token, sequence, kind, detail

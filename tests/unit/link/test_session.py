@@ -76,7 +76,7 @@ def test_an_absurd_reply_size_is_refused():
 def test_time_outs_follow_the_baud_rate():
     board = ScriptedBoard(None)
     board.baud = 115_200
-    assert Wire(board).seconds_for(27_648) == pytest.approx(2.4)
+    assert Wire(board).seconds_for(27_648) == pytest.approx(2.64)
 
 
 def job_report(outcome=0, flags=NpuStatus.RESULT_VALID, result_id=5, counters_id=5, cycles=1):
