@@ -38,6 +38,8 @@ class Layout(UserModel):
 class MemoryLatency(UserModel):
     read: int = Field(ge=1, le=10_000)
     write: int = Field(ge=1, le=10_000)
+    read_gap: int = Field(default=0, ge=0, le=10_000)
+    write_gap: int = Field(default=0, ge=0, le=10_000)
 
 
 class Tolerance(UserModel):
@@ -96,7 +98,7 @@ class BoardSpec(UserModel):
 
     @property
     def latency(self) -> Latency | None:
-        return Latency(self.memory_latency.read, self.memory_latency.write) if self.memory_latency else None
+        return Latency(**dict(self.memory_latency)) if self.memory_latency else None
 
     @property
     def xlen(self) -> int:

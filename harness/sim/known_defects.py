@@ -1,4 +1,4 @@
-"""Models of the seven defects measured in the retroSoC NPU's RTL."""
+"""Models of the defects measured in the retroSoC NPU's RTL."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -168,6 +168,26 @@ class StaleRowGap(KnownDefect):
                 memory.write(row + offset, stale[: descriptor.output_row_bytes - offset])
 
 
+class ControlDefect(KnownDefect):
+    """One that no descriptor sets off. The virtual board's register block acts it out."""
+
+    exact = False
+
+
+class AbortHangs(ControlDefect):
+    name = "abort-hangs"
+    description = (
+        "ABORT, or the resource controller's reset, leaves a job BUSY and DRAINING until a hard reset"
+    )
+    condition = "a job that is stopped before its end"
+
+
+class TimeoutResetsToZero(ControlDefect):
+    name = "timeout-resets-to-zero"
+    description = "TIMEOUT_CYCLES is 0 after reset, and not 72,000,000"
+    condition = "a read of TIMEOUT_CYCLES before the first write"
+
+
 # In the order in which they act on a layer.
 KNOWN_DEFECTS: dict[str, type[KnownDefect]] = {
     defect.name: defect
@@ -179,6 +199,8 @@ KNOWN_DEFECTS: dict[str, type[KnownDefect]] = {
         WideOutput,
         StaleRowGap,
         MacsAccumulate,
+        AbortHangs,
+        TimeoutResetsToZero,
     )
 }
 

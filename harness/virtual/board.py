@@ -60,6 +60,7 @@ class Board:
             latency=Latency(
                 settings.read_latency, settings.write_latency, settings.read_gap, settings.write_gap
             ),
+            npu_defects=defects,
             cache=settings.cache,
             bus_errors_trap=settings.bus_errors_trap,
             cycle_counter_start=settings.cycle_counter_start,

@@ -49,7 +49,7 @@ def test_the_profile_passes_the_suite_and_accounts_for_all_seven(measured):
     waived = {name for result in results for name in result.cases.waived}
     not_checked = " ".join(text for result in results for text in result.not_checked)
     assert waived == {name for name, defect in KNOWN_DEFECTS.items() if defect.exact}
-    assert waived | {name for name in SEVEN if name in not_checked} == set(KNOWN_DEFECTS)
+    assert waived | {name for name in SEVEN if name in not_checked} == set(SEVEN)
     assert not any(result.recoveries or result.notes for result in results)
 
 

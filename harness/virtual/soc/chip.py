@@ -35,6 +35,7 @@ class ChipOptions(NamedTuple):
     npu_hz: int = 72_000_000
     timer_hz: int = 1_000_000
     latency: Latency = IDEAL_MEMORY
+    npu_defects: tuple[str, ...] = ()
     cache: CacheKind = "none"
     bus_errors_trap: bool = False
     cycle_counter_start: int = 0
@@ -77,7 +78,11 @@ class Chip:
 
         self.timeline = timeline = Timeline(s)
         self.system = SystemControl(timeline, options.core_hz, options.npu_hz)
-        npu = Npu(s, timeline, memories, engine, options.npu_hz, options.latency) if engine else None
+        npu = (
+            Npu(s, timeline, memories, engine, options.npu_hz, options.latency, options.npu_defects)
+            if engine
+            else None
+        )
         pins = PinControl()
         self._devices: dict[int, Device | None] = {
             NPU_BASE: npu,

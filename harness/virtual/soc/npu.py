@@ -1,11 +1,13 @@
 """The NPU's register block: when a job starts, how long it takes and how it ends."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Protocol
 
 from harness.npu.registers import IDENTITY, TIMEOUT_AFTER_RESET, Control, Irq, PerfStatus, Register, Status
 from harness.npu.result import NO_COUNTS, NO_LANE, Counters, Fault, JobResult, Latency, ResultCode
 from harness.sim.cpu.state import WORD, State
+from harness.sim.known_defects import AbortHangs, TimeoutResetsToZero
 from harness.sim.memory import Memory
 from harness.virtual.soc.memories import Dma, Memories
 from harness.virtual.soc.timeline import Timeline
@@ -71,7 +73,9 @@ class Npu:
         engine: Engine,
         hertz: int,
         latency: Latency,
+        defects: Collection[str] = (),
     ) -> None:
+        self._defects = defects
         self._state = state
         self._timeline = timeline
         self._memories = memories
@@ -85,6 +89,8 @@ class Npu:
 
     def _clear(self) -> None:
         self._settings = dict(_JOB_AFTER_RESET)
+        if TimeoutResetsToZero.name in self._defects:
+            self._settings[Register.TIMEOUT_CYCLES] = 0
         self._result, self._result_id = _NO_RESULT, 0
         self._irq_state = self._irq_enable = self._perf_status = 0
         self._snapshot, self._snapshot_id, self._snapshot_generation = NO_COUNTS, 0, 0
@@ -167,9 +173,9 @@ class Npu:
         return count > 0 and base + count * IDENTITY[Register.DESCRIPTOR_BYTES] <= 1 << 32
 
     def _start(self) -> None:
-        dma, patience = Dma(self._memories), self._settings[Register.TIMEOUT_CYCLES]
-        if patience <= max(self._latency):  # shorter than one wait for memory
-            outcome = with_stalls(_fault(ResultCode.ERROR, Fault.NO_PROGRESS), patience)
+        dma, timeout = Dma(self._memories), self._settings[Register.TIMEOUT_CYCLES]
+        if timeout <= max(self._latency.read, self._latency.write):  # shorter than one wait for memory
+            outcome = with_stalls(_fault(ResultCode.ERROR, Fault.NO_PROGRESS), timeout)
         else:
             outcome = self._engine.run(
                 dma, self._settings[Register.JOB_BASE], self._settings[Register.JOB_COUNT]
@@ -178,7 +184,7 @@ class Npu:
         self._result = _NO_RESULT
         self._job = _Job(outcome, dma, self._timeline.seconds, self._state.sdram_accesses)
         if outcome.hung:
-            self._timeline.after(patience / self._hertz, self._bark)
+            self._timeline.after(timeout / self._hertz, self._bark)
         else:
             self._timeline.after(outcome.counters.active_cycles / self._hertz, self._finish)
 
@@ -193,6 +199,10 @@ class Npu:
         if job is None or job.draining:
             return
         job.draining = True
+        if AbortHangs.name in self._defects and not job.outcome.hung:
+            # The RTL hangs at a fifth to four fifths of a job's moments. Software must expect it at any.
+            job.outcome = replace(job.outcome, counters=self._counters(), hung=True)
+            self._timeline.cancel(self._finish)
         if not job.outcome.hung:
             outcome = replace(outcome, counters=self._counters())
             self._job = _Job(outcome, Dma(self._memories), job.started, None, draining=True)

@@ -10,6 +10,7 @@ from harness.npu.descriptor import DESCRIPTOR_BYTES, Opcode, Span, unpack_words
 from harness.npu.result import Fault, ResultCode
 from harness.results.records import Verdict
 from harness.run.jobs import BoardJobs
+from harness.sim.known_defects import ControlDefect
 from harness.sim.validation import find_violation
 from harness.virtual.npu_backend import NPU_DEFECTS
 from harness.workloads.conformance.edges import edge_jobs
@@ -45,7 +46,9 @@ def test_a_sound_npu_passes_every_job(good_jobs, faults):
     assert list(failures(BareBoard(), good_jobs + faults)) == []
 
 
-@pytest.mark.parametrize("defect", NPU_DEFECTS)
+@pytest.mark.parametrize(
+    "defect", sorted(NPU_DEFECTS.keys() - {one.name for one in ControlDefect.__subclasses__()})
+)
 def test_every_defect_fails_a_job(defect, good_jobs, faults):
     assert next(failures(BareBoard([defect]), faults + good_jobs), None)
 
