@@ -41,7 +41,7 @@ def test_latencies_are_recovered_and_the_tolerance_covers_every_job(mixes):
 
 
 def test_the_longest_latency_that_a_board_can_state(mixes):
-    assert fit(measured(mixes, lambda job: job.at(Latency(10_000, 9_999)))) == ((10_000, 9_999), 0)
+    assert fit(measured(mixes, lambda job: job.at(Latency(10_000, 9_999)))) == (Latency(10_000, 9_999), 0)
 
 
 @pytest.mark.parametrize(

@@ -105,7 +105,7 @@ def test_other_shapes_and_latencies_equal_a_walk_cycle_by_cycle(seed):
 @pytest.mark.parametrize("size", [1, 8, 65, 121, 128, 129, 257, 4096, 9001])
 def test_stores_near_a_line_equal_the_walk(size):
     for address in range(4096 - 300, 4096 + 8):
-        cycles, bursts = store(address, size)
+        cycles, bursts, *_ = store(address, size)
         assert cycles + 6 * bursts == cycle_walk.store_cycles(address, size, 7), address
 
 
