@@ -13,10 +13,10 @@ from harness.results.workload import WorkloadResult
 from harness.run.session import BoardSession
 from harness.workloads.models.packages import obtain_package
 from harness.workloads.models.run import run_model
-from testkit.data import DATA
+from testkit.data import public_model
 
-KWS = DATA / "models" / "kws_ref_model.tflite"
-VWW = DATA / "models" / "vww_96_int8.tflite"
+KWS = public_model("kws_ref_model")
+VWW = public_model("vww_96_int8")
 
 
 @contextlib.contextmanager

@@ -19,9 +19,9 @@ from harness.run.run import Run, RunOptions
 from harness.workloads.models.packages import obtain_package
 from harness.workloads.models.split import SplitModel, run_split
 from testkit.benches import virtual_target, write_bench
-from testkit.data import DATA
+from testkit.data import public_model
 
-MODEL = SplitModel("vww", DATA / "models" / "vww_96_int8.tflite")
+MODEL = SplitModel("vww", public_model("vww_96_int8"))
 INPUTS = 160
 TARGET_WITH_FOUR = 3.5
 

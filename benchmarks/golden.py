@@ -13,7 +13,7 @@ from harness.compiler.options import CompileOptions
 from harness.compiler.pipeline import compile_model
 from harness.sim.golden import GoldenModel
 from harness.sim.layer import Int8s
-from testkit.data import DATA
+from testkit.data import public_model
 
 MODELS = {"KWS": "kws_ref_model", "VWW": "vww_96_int8", "ResNet": "pretrainedResnet_quant"}
 TARGET = 12
@@ -90,6 +90,4 @@ def _compare(name: str, path: Path) -> list[Row]:
 
 
 def measure() -> list[Row]:
-    return [
-        row for name, file in MODELS.items() for row in _compare(name, DATA / "models" / f"{file}.tflite")
-    ]
+    return [row for name, file in MODELS.items() for row in _compare(name, public_model(file))]

@@ -6,7 +6,7 @@ from benchmarks.row import Row
 from harness.compiler.options import CompileOptions
 from harness.compiler.pipeline import compile_model
 from harness.compiler.tuning import nominal_cycles
-from testkit.data import DATA
+from testkit.data import public_model
 
 _MODELS = {
     "KWS": "kws_ref_model",
@@ -21,7 +21,7 @@ _ARENA_LIMITS = {"VWW": 65_000}
 def measure() -> list[Row]:
     rows = []
     for name, stem in _MODELS.items():
-        path = DATA / "models" / f"{stem}.tflite"
+        path = public_model(stem)
         start = time.process_time()
         ours = compile_model(path, CompileOptions())
         middle = time.process_time()

@@ -10,7 +10,7 @@ from harness.link.protocol import BITS_PER_BYTE
 from harness.results.workload import WorkloadResult
 from harness.run.session import BoardSession
 from testkit.benches import session_on
-from testkit.data import DATA
+from testkit.data import public_data
 from testkit.faults.proxies import TO_BOARD, TO_HOST
 from testkit.faults.rig import Rig
 
@@ -54,7 +54,7 @@ def measure() -> list[Row]:
 
 
 def _payload_share(session: BoardSession) -> Row:
-    link = timed_run(session, VWW, DATA / "inputs" / "photos96")[0].link
+    link = timed_run(session, VWW, public_data("inputs/photos96"))[0].link
     assert link
     share = link.payload_bytes / link.wire_bytes
     peer = f"MLPerf Tiny's runner: {MLPERF_RUNNER_SHARE:.0%} (computed)"

@@ -13,12 +13,12 @@ from harness.workloads.models.golden import simulate
 from harness.workloads.models.packages import obtain_package
 from harness.workloads.models.run import run_model
 from testkit.benches import DIGITS
-from testkit.data import DATA
+from testkit.data import public_model
 from testkit.faults.proxies import TO_BOARD, TO_HOST
 from testkit.faults.rig import Rig
 
 # Its inputs take several frames and its image goes over JTAG, yet an inference is short.
-MODEL = DATA / "models" / "pretrainedResnet_quant.tflite"
+MODEL = "pretrainedResnet_quant"
 INPUTS = 3
 PATIENCE = 1.5
 
@@ -111,7 +111,7 @@ class Campaign:
         # The cycle counter crosses 2^32 during the first inference after each reset.
         self.rig = Rig(folder, defects=[defect] if defect else [], cycle_counter_start=2**32 - 3_000_000)
         self._defect = defect
-        self._package = obtain_package(DIGITS if defect else MODEL)
+        self._package = obtain_package(DIGITS if defect else public_model(MODEL))
         self._run(0, patience=10, npu_patience=120)  # loads the board and compiles its loops
         loading = self.rig.probe.count
         before = dict(self.rig.line.counts)

@@ -13,7 +13,7 @@ from harness.workloads.jobs.replay import replay
 from harness.workloads.models.packages import obtain_package
 from harness.workloads.models.run import run_model
 from testkit.benches import DIGITS, hil, session_on, virtual_target, write_bench
-from testkit.data import DATA
+from testkit.data import measurements_file
 from testkit.qemu import qemu_target
 
 JOBS = Path("jobs.jsonl")
@@ -27,7 +27,7 @@ def board_with(folder, settings, **virtual):
 
 
 def verdicts_of_work(session):
-    with (DATA / "rtl" / "vectors.jsonl").open() as vectors:
+    with measurements_file("vectors.jsonl").open() as vectors:
         JOBS.write_text("".join(islice(vectors, 12)))
     package = obtain_package(DIGITS)
     model = run_model(session, "digits", package, random_inputs(package.input, 10, 0))

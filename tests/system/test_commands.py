@@ -15,23 +15,17 @@ import pytest
 from harness.cli import app
 from harness.npu.result import Counters
 from testkit.benches import DIGITS, HIL, hil
-from testkit.data import DATA
+from testkit.data import measurements, measurements_file, public_data, public_model
 from testkit.processes import children_of, open_files
-
-KWS, KWS_INPUTS = DATA / "models" / "kws_ref_model.tflite", DATA / "inputs" / "kws"
-RTL = DATA / "rtl"
-
-
-def lines_of(path):
-    return [json.loads(line) for line in path.read_text().splitlines()]
 
 
 def test_run_and_simulate_report_the_same_outputs_and_counters(tmp_path):
-    golden = hil(tmp_path, "simulate", KWS, "--inputs", KWS_INPUTS, "--layers", "layers")
-    board = hil(tmp_path, "run", KWS, "--inputs", KWS_INPUTS)
+    kws, clips = public_model("kws_ref_model"), public_data("inputs/kws")
+    golden = hil(tmp_path, "simulate", kws, "--inputs", clips, "--layers", "layers")
+    board = hil(tmp_path, "run", kws, "--inputs", clips)
     assert (golden.status, board.status, board.report["schema"], board.report["verdict"]) == (0, 0, 1, "pass")
     assert board.report["top1"] == golden.report["top1"] == {"correct": 11, "total": 20}
-    labelled = [line.split(",")[0] for line in (KWS_INPUTS / "y_labels.csv").read_text().split()]
+    labelled = [line.split(",")[0] for line in (clips / "y_labels.csv").read_text().split()]
     assert [case["name"] for case in board.report["cases"]] == labelled
     for measured, simulated in zip(board.report["cases"], golden.report["cases"], strict=True):
         assert tuple(measured["counters"]) == Counters._fields
@@ -42,22 +36,22 @@ def test_run_and_simulate_report_the_same_outputs_and_counters(tmp_path):
 
 
 def test_vww_fills_97_percent_of_the_wire_with_payload(tmp_path):
-    done = hil(
-        tmp_path, "run", DATA / "models" / "vww_96_int8.tflite", "--inputs", DATA / "inputs" / "photos96"
-    )
+    done = hil(tmp_path, "run", public_model("vww_96_int8"), "--inputs", public_data("inputs/photos96"))
     assert done.status == 0
     assert done.report["link"]["payload_bytes"] / done.report["link"]["wire_bytes"] >= 0.97
 
 
 def test_estimate_gives_the_rtls_counters_for_each_line(tmp_path):
-    done = hil(tmp_path, "estimate", RTL / "sequences.jsonl", "--read-latency", 12, "--write-latency", 6)
-    expected = [(line["name"], line["counters"]["slow"]) for line in lines_of(RTL / "sequences.jsonl")]
+    done = hil(
+        tmp_path, "estimate", measurements_file("sequences.jsonl"), "--read-latency", 12, "--write-latency", 6
+    )
+    expected = [(line["name"], line["counters"]["slow"]) for line in measurements("sequences")]
     assert [(case["name"], case["counters"]) for case in done.report["cases"]] == expected
 
 
 @pytest.mark.parametrize("where", [["--simulator"], []], ids=["simulator", "board"])
 def test_replay_fails_on_a_wrong_byte_or_fault_field(tmp_path, where):
-    vectors = lines_of(RTL / "vectors.jsonl")
+    vectors = measurements("vectors")
     good, byte, field = vectors[0], vectors[1], next(line for line in vectors if line["fault_code"])
     block = byte["expect"][0]
     block["hex"] = block["hex"][:16] + f"{int(block['hex'][16:18], 16) ^ 1:02x}" + block["hex"][18:]
@@ -83,8 +77,8 @@ def test_a_missing_compiler_is_status_3(tmp_path):
     ("arguments", "cause"),
     [
         (["run", "cut.tflite", "--random", 1], "cut.tflite"),
-        (["run", KWS, "--inputs", "short.bin"], "short.bin"),
-        (["run", KWS], "--inputs PATH or --random N"),
+        (["run", DIGITS, "--inputs", "short.bin"], "short.bin"),
+        (["run", DIGITS], "--inputs PATH or --random N"),
         (["run", DIGITS, "--random", 1, "--defect", "stuck-lain"], "stuck-lane"),
         (["run", DIGITS, "--random", 1, "--lg-env", "none.yaml"], "none.yaml"),
         (["replay", "high.jsonl"], "not RAM that the runner leaves free"),
@@ -92,9 +86,9 @@ def test_a_missing_compiler_is_status_3(tmp_path):
     ids=["model", "input", "no inputs", "defect", "bench", "address"],
 )
 def test_a_refusal_is_status_2_and_leaves_no_old_report(tmp_path, arguments, cause):
-    (tmp_path / "cut.tflite").write_bytes(KWS.read_bytes()[:9000])
-    (tmp_path / "short.bin").write_bytes(bytes(489))
-    job = lines_of(RTL / "vectors.jsonl")[0]
+    (tmp_path / "cut.tflite").write_bytes(DIGITS.read_bytes()[:2000])
+    (tmp_path / "short.bin").write_bytes(bytes(63))
+    job = measurements("vectors")[0]
     job["memory"][-1]["address"] = 0x3900_0000
     (tmp_path / "high.jsonl").write_text(json.dumps(job))
     (tmp_path / "report.json").write_text('{"verdict": "pass"}')

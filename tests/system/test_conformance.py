@@ -22,14 +22,14 @@ from harness.workloads.jobs.replay import replay
 from harness.workloads.models.packages import obtain_package
 from harness.workloads.models.run import run_model
 from testkit.benches import DIGIT_INPUTS, DIGITS, session_on, virtual_target
-from testkit.data import DATA, ROOT
+from testkit.data import ROOT, public_data, public_model
 
 PROFILE = yaml.safe_load((ROOT / "examples/boards/measured-rtl.yaml").read_text())["targets"]["measured-rtl"]
 SEVEN = PROFILE["resources"]["NpuBoard"]["known_defects"]
 
 
 def run_kws(session, count=3):
-    package = load_package(DATA / "upstream-package" / "kws")
+    package = load_package(public_data("upstream-package/kws"))
     return run_model(session, "kws", package, random_inputs(package.input, count, 0))
 
 
@@ -77,7 +77,7 @@ def test_waivers_hide_no_other_defect_from_a_model_and_a_mended_one_is_reported(
         result = run_kws(session)
         assert (result.verdict, set(result.cases.waived)) == (Verdict.PASS, {"stale-pool-sums"})
         assert any("macs-accumulate no longer applies" in note for note in result.notes)
-        resnet = obtain_package(DATA / "models" / "pretrainedResnet_quant.tflite", "upstream")
+        resnet = obtain_package(public_model("pretrainedResnet_quant"), "upstream")
         result = run_model(session, "resnet", resnet, random_inputs(resnet.input, 1, 0))
         assert (verdicts(result), result.cases.waived) == ([Verdict.FAIL], {})
 

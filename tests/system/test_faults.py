@@ -11,6 +11,7 @@ from harness.results.records import Verdict
 from harness.workloads.models.packages import obtain_package
 from harness.workloads.models.run import run_model
 from testkit.benches import DIGITS, session_on
+from testkit.data import public_model
 from testkit.faults.campaign import FAULTS, MODEL, campaign_in
 from testkit.faults.proxies import TO_BOARD, TO_HOST
 from testkit.faults.rig import Rig
@@ -52,10 +53,10 @@ def test_no_fault_turns_a_wrong_answer_into_a_pass(tmp_path):
 
 def test_a_second_run_loads_nothing(rig):
     with rig.session() as session:
-        run(session, MODEL)
+        run(session, public_model(MODEL))
     probe_bytes = rig.probe.count
     with rig.session() as session:
-        assert run(session, MODEL).verdict is Verdict.PASS
+        assert run(session, public_model(MODEL)).verdict is Verdict.PASS
         assert (session.board.strategy.loads, session.board.strategy.image.fresh) == (0, False)
     assert rig.probe.count == probe_bytes
 
@@ -115,7 +116,7 @@ def test_report_18_the_cycle_counter_crosses_32_bits_within_a_run(rig):
     with rig.session() as session:
         session.board.connect()
         before, _ = session.board.strategy.runner.clocks()
-        result = run(session, MODEL, 8)
+        result = run(session, public_model(MODEL), 8)
         after, _ = session.board.strategy.runner.clocks()
     assert result.verdict is Verdict.PASS and max(result.cases.measured["npu_wait_cycles"].counts) < 10**6
     assert after > max(before, 2**32)
@@ -128,5 +129,5 @@ def test_one_corrupt_byte_in_4000_costs_only_resends(rig):
 
     rig.line.filters[TO_BOARD] = corrupt
     with rig.session() as session:
-        result = run(session, MODEL, 8)
+        result = run(session, public_model(MODEL), 8)
     assert (result.verdict, result.recoveries) == (Verdict.PASS, []) and result.link.retries >= 4

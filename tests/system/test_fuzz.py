@@ -12,7 +12,7 @@ from harness.workloads.models.packages import obtain_package
 from harness.workloads.models.plan import PlanModule
 from harness.workloads.models.run import run_model
 from testkit.benches import DIGITS, hil, session_on, virtual_target
-from testkit.data import DATA, ROOT
+from testkit.data import ROOT, public_data
 from testkit.diagnosis import BareNpu, fails_on, fails_on_simulator, size_of
 
 
@@ -37,7 +37,7 @@ def test_a_folder_that_cannot_be_made_is_refused_before_any_job(tmp_path):
 
 
 def test_a_model_that_fails_from_its_second_input_on_is_shrunk_to_two_pools(tmp_path):
-    package, defects = load_package(DATA / "upstream-package" / "kws"), ["stale-pool-sums"]
+    package, defects = load_package(public_data("upstream-package/kws")), ["stale-pool-sums"]
     with session_on(tmp_path, virtual_target(virtual={"defects": defects})) as session:
         result = run_model(session, "kws", package, random_inputs(package.input, 3, 0))
     (finding,) = result.findings

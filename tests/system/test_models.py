@@ -11,10 +11,7 @@ from harness.workloads.models.packages import obtain_package
 from harness.workloads.models.plan import PlanModule
 from harness.workloads.models.run import run_model
 from testkit.benches import DIGITS, session_on, virtual_target
-from testkit.data import DATA
-
-MODELS = DATA / "models"
-RUNNABLE = sorted(path for path in MODELS.glob("*.tflite") if path.stem != "microwakeword_vad")
+from testkit.data import STATELESS_MODELS, measurements_file, public_data, public_model
 
 
 @pytest.fixture(scope="module")
@@ -38,13 +35,9 @@ def problems(result):
     return "\n".join(problem for case in result.cases for problem in case.problems)
 
 
-def test_there_are_nine_runnable_models():
-    assert len(RUNNABLE) == 9
-
-
-@pytest.mark.parametrize("model", RUNNABLE, ids=lambda path: path.stem)
+@pytest.mark.parametrize("model", STATELESS_MODELS)
 def test_a_public_model_passes_with_nothing_left_unchecked(session, model):
-    result = run(session, model)
+    result = run(session, public_model(model))
     assert (result.verdict, result.not_checked, result.recoveries) == (Verdict.PASS, [], [])
     assert [layer.measured for layer in result.layers] == [layer.golden for layer in result.layers]
     for case in result.cases:
@@ -53,9 +46,9 @@ def test_a_public_model_passes_with_nothing_left_unchecked(session, model):
 
 
 def test_upstreams_package_runs_as_it_is_with_its_t_head_instructions(session):
-    package = obtain_package(DATA / "upstream-package" / "kws")
+    package = obtain_package(public_data("upstream-package/kws"))
     result = run_model(
-        session, "kws", package, open_inputs(DATA / "inputs" / "kws", package.input, InputOptions())
+        session, "kws", package, open_inputs(public_data("inputs/kws"), package.input, InputOptions())
     )
     assert (result.verdict, result.cases.correct, len(result.cases)) == (Verdict.PASS, 11, 20)
     assert {case.counters.active_cycles for case in result.cases} == {1_268_566}
@@ -63,7 +56,7 @@ def test_upstreams_package_runs_as_it_is_with_its_t_head_instructions(session):
 
 
 def test_every_job_measured_on_the_rtl_passes_on_the_board(session):
-    result = replay(session, "vectors", DATA / "rtl" / "vectors.jsonl")
+    result = replay(session, "vectors", measurements_file("vectors.jsonl"))
     assert result.cases.verdicts == {Verdict.PASS: 137}
 
 
@@ -138,7 +131,7 @@ def test_a_plan_too_large_for_the_board_is_refused_before_it_is_powered(tmp_path
     small = {"layout": {"module": {"base": 0x3910_0000, "size": 0x10000}}}
     with session_on(tmp_path, virtual_target(small)) as session:
         with pytest.raises(InputError, match="too large for the board's memory"):
-            run(session, MODELS / "vww_96_int8.tflite")
+            run(session, public_model("vww_96_int8"))
         assert session.board.strategy.resets == 0
 
 

@@ -8,7 +8,7 @@ import pytest
 from harness.results.records import Verdict
 from harness.workloads.conformance.run import run_group
 from testkit.benches import DIGITS, hil, session_on, virtual_target
-from testkit.data import DATA, ROOT
+from testkit.data import ROOT, measurements_file
 
 EXAMPLE = shlex.join([sys.executable, str(ROOT / "examples" / "cosim_npu.py")])
 SLOW = f"{EXAMPLE} --read-latency 12 --write-latency 6"
@@ -30,7 +30,7 @@ def test_the_program_of_a_bench_file_conforms_at_its_stated_latency(tmp_path):
 def test_the_program_of_the_command_line_is_what_computes(tmp_path):
     command = f"{SLOW} --defect macs-accumulate"
     jobs = tmp_path / "jobs.jsonl"
-    jobs.write_text(2 * (DATA / "rtl" / "vectors.jsonl").read_text().splitlines(keepends=True)[0])
+    jobs.write_text(2 * measurements_file("vectors.jsonl").read_text().splitlines(keepends=True)[0])
     done = hil(tmp_path, "replay", jobs, "--npu-command", command)
     assert done.status == 1
     assert [case["verdict"] for case in done.report["cases"]] == ["pass", "fail"]

@@ -23,7 +23,7 @@ from harness.workloads.models.packages import obtain_package
 from harness.workloads.models.run import run_model
 from harness.workloads.models.speedup import measure_speedup
 from testkit.benches import DIGITS, session_on, write_bench
-from testkit.data import DATA, ROOT
+from testkit.data import ROOT, measurements_file, public_data
 from testkit.processes import open_files
 from testkit.qemu import qemu_target
 
@@ -56,7 +56,7 @@ def assert_an_endless_module_is_stopped(board):
 
 
 def test_plans_run_bit_exact_on_the_portable_engine(session):
-    for result in (run(session, DIGITS, "tight"), run(session, DATA / "upstream-package" / "kws")):
+    for result in (run(session, DIGITS, "tight"), run(session, public_data("upstream-package/kws"))):
         assert_every_layer_is_right(result)
         assert (result.board.kind, result.board.npu_hz) == ("emulated", 0)
         assert "NPU counters: the plan ran on the CPU" in result.not_checked
@@ -72,7 +72,7 @@ def test_cycle_counts_repeat_across_a_power_cycle(session):
 def test_the_timer_works_and_what_needs_an_npu_is_refused(session):
     assert_an_endless_module_is_stopped(session.board)
     with pytest.raises(InputError, match="raw jobs need an NPU"):
-        replay(session, "vectors", DATA / "rtl" / "vectors.jsonl")
+        replay(session, "vectors", measurements_file("vectors.jsonl"))
     with pytest.raises(InputError, match="has no NPU"):
         measure_speedup(session, "digits", obtain_package(DIGITS), RandomInputs(64, 1, 0, ""))
 

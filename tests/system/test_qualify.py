@@ -17,13 +17,12 @@ from harness.workloads.catalog import Unavailable
 from harness.workloads.models.downloads import MLPERF_TINY
 from harness.workloads.models.packages import obtain_package
 from testkit.benches import DIGITS, session_on, virtual_target
-from testkit.data import DATA
+from testkit.data import public_data
 
 
 @pytest.fixture(autouse=True)
 def short_suite(monkeypatch, tmp_path):
     monkeypatch.setattr("harness.workloads.conformance.run.GROUPS", ("registers", "memories"))
-    monkeypatch.setenv("HIL_DATA", str(DATA))
     monkeypatch.chdir(tmp_path)
 
 
@@ -34,6 +33,7 @@ def read_archive(path):
 
 
 def test_a_virtual_board_with_a_short_input_set_is_not_qualified(tmp_path):
+    clips = public_data("inputs/kws")
     done = CliRunner().invoke(app, ["qualify", "--limit", "1", "--out", "q.zip"])
     assert done.exit_code == 3, done.output
     summary, report, criteria = read_archive("q.zip")
@@ -41,7 +41,7 @@ def test_a_virtual_board_with_a_short_input_set_is_not_qualified(tmp_path):
     assert {name for name, verdict in criteria.items() if verdict != "not run"} == {"conformance"}
     assert summary["models"]["vww"]["sha256"] == MLPERF_TINY["vww"].sha256
     (first,) = summary["models"]["kws"]["inputs"]
-    file = next((DATA / "inputs" / "kws").glob(f"{first['name']}*"))
+    file = next(clips.glob(f"{first['name']}*"))
     assert first["sha256"] == hashlib.sha256(file.read_bytes()).hexdigest()
     assert "weight-in-flash" in summary["coverage"]["conformance-memories"]["pass"]
     assert summary["cycles"]["kws"].keys() == {"measured", "estimated"}

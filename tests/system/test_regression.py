@@ -8,11 +8,11 @@ from pathlib import Path
 
 import yaml
 
-from testkit.data import DATA, ROOT
+from testkit.benches import DIGITS
+from testkit.data import ROOT
 from testkit.history_samples import commit, hil
 
 HIL = Path(sys.executable).with_name("hil")
-MODEL = DATA / "models/hello_world_int8.tflite"
 
 
 def run_with_memory(latency, rtl_revision, *flags):
@@ -25,7 +25,7 @@ def run_with_memory(latency, rtl_revision, *flags):
     command = [
         HIL,
         "run",
-        MODEL,
+        DIGITS,
         "--random",
         "2",
         "--baseline",

@@ -22,7 +22,7 @@ from harness.suite import tests as suite
 from harness.workloads.models.packages import obtain_package
 from harness.workloads.models.run import run_model
 from testkit.benches import DIGITS, hil, session_on, virtual_target, write_bench
-from testkit.data import DATA
+from testkit.data import measurements_file, public_model
 
 DESIGN = b"a design"
 
@@ -139,7 +139,7 @@ def test_the_whole_path_through_openocd_on_an_fpga_with_a_bootstrap_driver(tmp_p
     with session_on(tmp_path, target) as session:
         assert run_digits(session).board.bitstream_sha256 == hashlib.sha256(DESIGN).hexdigest()
         assert resets_the_npu(session.board, session.board.strategy.power_cycle)
-        package = obtain_package(DATA / "models" / "kws_ref_model.tflite")  # large enough to go over JTAG
+        package = obtain_package(public_model("kws_ref_model"))  # large enough to go over JTAG
         result = run_model(session, "kws", package, RandomInputs(package.input.size, 1, 0, ""))
         assert (result.verdict, result.recoveries) == (Verdict.PASS, []), result.bench_error
 
@@ -171,8 +171,8 @@ def test_a_board_without_jtag_is_exported_to_once_and_then_runs_the_whole_suite(
     (tmp_path / "test_board.py").write_text("from harness.suite.tests import *\n")
     (tmp_path / "workloads.yaml").write_text(
         "version: 1\nworkloads:\n"
-        f"  - {{name: kws, model: '{DATA}/models/kws_ref_model.tflite', random: 1}}\n"
-        f"  - {{name: vectors, jobs: '{DATA}/rtl/vectors.jsonl'}}\n"
+        f"  - {{name: kws, model: '{public_model('kws_ref_model')}', random: 1}}\n"
+        f"  - {{name: vectors, jobs: '{measurements_file('vectors.jsonl')}'}}\n"
     )
     command = [sys.executable, "-m", "pytest", "-q", "--lg-env", "boards.yaml", "--junitxml", "junit.xml"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=600)

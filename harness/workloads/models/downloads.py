@@ -23,11 +23,12 @@ class Unavailable(Exception):  # noqa: N818 (it is a state to report, not an err
 class PinnedModel(NamedTuple):
     url: str
     sha256: str
-    inputs: str  # within $HIL_DATA
+    inputs: str = ""  # within $HIL_DATA
+    saved_as: str = ""  # if not under the name in its address
 
     @property
     def file(self) -> str:
-        return self.url.rpartition("/")[2]
+        return self.saved_as or self.url.rpartition("/")[2]
 
 
 MLPERF_TINY = {

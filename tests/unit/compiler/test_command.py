@@ -6,9 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from testkit.data import DATA
-
-MODELS = DATA / "models"
+from testkit.benches import DIGITS
+from testkit.data import public_model
 
 
 def hil_compile(model, folder, *more, hash_seed="0"):
@@ -24,7 +23,7 @@ def contents(folder):
 
 def test_success_is_silent_and_gives_the_same_bytes_every_time(tmp_path):
     for seed in "12":
-        result = hil_compile(MODELS / "kws_ref_model.tflite", tmp_path / seed / "out", hash_seed=seed)
+        result = hil_compile(DIGITS, tmp_path / seed / "out", hash_seed=seed)
         assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
     first = contents(tmp_path / "1" / "out")
     assert first == contents(tmp_path / "2" / "out")
@@ -33,7 +32,7 @@ def test_success_is_silent_and_gives_the_same_bytes_every_time(tmp_path):
 
 def test_flags_reach_the_package_and_warnings_the_user(tmp_path):
     flags = "--upstream", "--cache", "thead", "--arena", "separate", "--preprocessing", "mfcc"
-    result = hil_compile(MODELS / "kws_ref_model.tflite", tmp_path, *flags)
+    result = hil_compile(public_model("kws_ref_model"), tmp_path, *flags)
     assert result.returncode == 0 and result.stderr.startswith("warning: AVERAGE_POOL_2D")
     manifest = json.loads((tmp_path / "npu.json").read_text())
     assert manifest["options"] == {"arena": "separate", "cache": "thead", "upstream": True}
@@ -41,6 +40,6 @@ def test_flags_reach_the_package_and_warnings_the_user(tmp_path):
 
 
 def test_a_refusal_has_status_2_and_writes_nothing(tmp_path):
-    result = hil_compile(MODELS / "microwakeword_vad.tflite", tmp_path / "out")
+    result = hil_compile(Path(__file__), tmp_path / "out")
     assert result.returncode == 2 and result.stderr.startswith("NPU compiler error:")
     assert contents(tmp_path) == {}

@@ -2,9 +2,8 @@ import json
 
 from harness.compiler.options import CompileOptions
 from harness.compiler.pipeline import compile_model
-from testkit.data import DATA
+from testkit.data import public_data, public_model
 
-THEIRS = json.loads((DATA / "upstream-package" / "kws" / "npu.json").read_text())
 # Our cycle figures are the exact ones; the others say which compiler it was, and how it works.
 OUR_OWN = {"estimated_cycles", "pack_cycles", "compiler", "files", "note", "arena_note", "cycle_model"}
 OUR_OWN |= {"output_live_until_operator"}  # we count the readers behind a RESHAPE too
@@ -26,5 +25,6 @@ def differences(theirs, ours, path=""):
 
 def test_with_upstreams_choices_the_manifest_has_every_key_and_value_of_upstreams():
     options = CompileOptions(workload="kws", prefix="kws", upstream=True)
-    ours = compile_model(DATA / "models" / "kws_ref_model.tflite", options).manifest
-    assert list(differences(THEIRS, json.loads(json.dumps(ours)))) == []
+    ours = compile_model(public_model("kws_ref_model"), options).manifest
+    theirs = json.loads(public_data("upstream-package/kws/npu.json").read_text())
+    assert list(differences(theirs, json.loads(json.dumps(ours)))) == []

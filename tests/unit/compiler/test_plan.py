@@ -16,7 +16,7 @@ from harness.npu.descriptor import pack_descriptors
 from harness.package.model import Bases
 from harness.package.store import write_package
 from harness.sim.softmax import softmax
-from testkit.data import DATA, ROOT
+from testkit.data import ROOT, public_model
 from tests.unit.compiler.builder import Model
 from tests.unit.compiler.reference import interpreter
 
@@ -45,7 +45,7 @@ def softmax_model(folder, rows, classes, scale):
 
 @pytest.mark.parametrize(("name", "arena"), [("kws_ref_model", "tight"), ("hello_world_int8", "separate")])
 def test_the_api(name, arena, tmp_path):
-    package = written(DATA / "models" / f"{name}.tflite", tmp_path, arena=arena)
+    package = written(public_model(name), tmp_path, arena=arena)
     driver = Path(__file__).with_name("plan_driver.c")
     run("gcc", *STRICT, "-O2", "-no-pie", "-fsanitize=undefined", "-I.", driver, "model_npu.c", cwd=tmp_path)
     seen = json.loads(run("./a.out", cwd=tmp_path))

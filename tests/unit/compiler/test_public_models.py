@@ -17,28 +17,16 @@ from harness.package.model import Bases
 from harness.package.store import load_package, write_package
 from harness.sim.hazards import hazards
 from harness.sim.timing import predict, total
-from testkit.data import DATA
+from testkit.data import STATELESS_MODELS, measurements_file, public_data, public_model
 from tests.unit.compiler.reference import first_difference, random_inputs, right_on_the_measured_rtl
 
 MLPERF = {"kws": "kws_ref_model", "vww": "vww_96_int8", "resnet": "pretrainedResnet_quant", "ad": "ad01_int8"}
-RUNNABLE = [
-    *MLPERF.values(),
-    "str_ww_ref_model",
-    "hello_world_int8",
-    "micro_speech",
-    "mltk_rock_paper_scissors",
-    "mltk_kws_mobilenetv2",
-]
-RTL = json.loads((DATA / "rtl" / "models.json").read_text())
-
-
-def path_of(name):
-    return DATA / "models" / f"{name}.tflite"
+RTL = json.loads(measurements_file("models.json").read_text())
 
 
 @cache
 def compiled(name, **options):
-    return compile_model(path_of(name), CompileOptions(**options))
+    return compile_model(public_model(name), CompileOptions(**options))
 
 
 def cycles(package):
@@ -46,13 +34,15 @@ def cycles(package):
 
 
 def photos(folder, mode="RGB", size=None):
-    images = [Image.open(path).convert(mode) for path in sorted((DATA / "inputs" / folder).glob("*.png"))]
+    images = [
+        Image.open(path).convert(mode) for path in sorted(public_data(f"inputs/{folder}").glob("*.png"))
+    ]
     return np.stack([np.asarray(image.resize(size or image.size), np.int16) for image in images])
 
 
 def real_inputs(name, edge):
     """Models whose own front end is not at hand get real features of the right kind, resized."""
-    inputs = DATA / "inputs"
+    inputs = public_data("inputs")
     features = np.stack([np.fromfile(path, np.int8) for path in sorted((inputs / "kws").glob("*.bin"))])
     match name:
         case "vww_96_int8" | "pretrainedResnet_quant":
@@ -69,19 +59,19 @@ def real_inputs(name, edge):
     return np.stack([np.resize(row, edge.size) for row in features])
 
 
-@pytest.mark.parametrize("name", RUNNABLE)
+@pytest.mark.parametrize("name", STATELESS_MODELS)
 def test_every_layer_equals_the_runtime_on_real_and_random_inputs(name):
     separate, tight = compiled(name, arena="separate"), compiled(name)
     assert separate.keeps_every_layer
-    assert first_difference(path_of(name), separate, real_inputs(name, separate.input)) is None
-    assert first_difference(path_of(name), tight, random_inputs(tight, 4)) is None
+    assert first_difference(public_model(name), separate, real_inputs(name, separate.input)) is None
+    assert first_difference(public_model(name), tight, random_inputs(tight, 4)) is None
     layers = tight.manifest["tensors"]["layers"]
     for operator in tight.manifest["report"]["operators"]:
         if operator["placement"] == "npu":
             assert layers[operator["descriptor_index"]]["tensor_index"] is not None
 
 
-@pytest.mark.parametrize("name", RUNNABLE)
+@pytest.mark.parametrize("name", STATELESS_MODELS)
 def test_plans_trip_no_defect_and_are_no_slower_than_upstreams(name):
     package = compiled(name)
     assert package.warnings == ()
@@ -90,7 +80,7 @@ def test_plans_trip_no_defect_and_are_no_slower_than_upstreams(name):
     assert cycles(package) <= cycles(compiled(name, upstream=True))
 
 
-@pytest.mark.parametrize("name", RUNNABLE)
+@pytest.mark.parametrize("name", STATELESS_MODELS)
 def test_a_package_comes_back_whole_from_disk(name, tmp_path):
     write_package(compiled(name), tmp_path / "package")
     assert load_package(tmp_path / "package") == compiled(name)
@@ -123,7 +113,7 @@ def test_upstream_choices_give_the_descriptors_that_the_rtl_ran(key):
 
 
 def test_upstream_choices_give_upstreams_bytes_and_warn_of_the_global_pool():
-    ours, theirs = compiled("kws_ref_model", upstream=True), DATA / "upstream-package" / "kws"
+    ours, theirs = compiled("kws_ref_model", upstream=True), public_data("upstream-package/kws")
     for name in (files.DESCRIPTORS, files.WEIGHTS, files.PARAMS):
         assert files.contents(ours)[name] == (theirs / name).read_bytes()
     manifest = json.loads((theirs / files.MANIFEST).read_text())
@@ -147,7 +137,10 @@ def test_upstream_choices_give_upstreams_bytes_and_warn_of_the_global_pool():
 
 
 def test_upstreams_own_package_loads_as_the_same_plan():
-    package, ours = load_package(DATA / "upstream-package" / "kws"), compiled("kws_ref_model", upstream=True)
+    package, ours = (
+        load_package(public_data("upstream-package/kws")),
+        compiled("kws_ref_model", upstream=True),
+    )
     assert (package.prefix, package.softmax, package.descriptors) == ("kws", ours.softmax, ours.descriptors)
     assert (package.input, package.output.offset) == (ours.input, ours.output.offset)
 

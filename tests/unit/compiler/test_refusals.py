@@ -10,12 +10,10 @@ from harness.compiler.options import CompileOptions
 from harness.compiler.pipeline import compile_model
 from harness.errors import InputError
 from harness.sim.golden import GoldenModel
-from testkit.data import DATA
+from testkit.benches import DIGITS
 from tests.unit.compiler.builder import Model
 from tests.unit.compiler.random_graphs import random_graph
 from tests.unit.compiler.reference import TIGHT
-
-HELLO = DATA / "models" / "hello_world_int8.tflite"
 
 
 def refusal(path, options=TIGHT):
@@ -116,17 +114,17 @@ def test_foreign_missing_oversized_and_unexpected_files(tmp_path):
     with path.open("wb") as file:
         file.truncate(limits.MAX_MODEL_BYTES + 1)
     assert "larger than the limit" in refusal(path)
-    assert "not the expected 00" in refusal(HELLO, CompileOptions(expected_sha256="00"))
+    assert "not the expected 00" in refusal(DIGITS, CompileOptions(expected_sha256="00"))
 
 
 @pytest.mark.parametrize("prefix", ["", "Kws", "1st", "a-b", "../x", "a\n", "a" * 65])
 def test_a_prefix_must_be_a_c_name(prefix):
     with pytest.raises(InputError, match="symbol prefix"):
-        compile_model(HELLO, CompileOptions(prefix=prefix))
+        compile_model(DIGITS, CompileOptions(prefix=prefix))
 
 
 def test_a_truncated_model_is_refused(tmp_path):
-    data, path = HELLO.read_bytes(), tmp_path / "model.tflite"
+    data, path = DIGITS.read_bytes(), tmp_path / "model.tflite"
     for length in range(0, len(data) - 16, 23):
         path.write_bytes(data[:length])
         refusal(path)

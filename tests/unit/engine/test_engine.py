@@ -20,11 +20,10 @@ from harness.sim.golden import GoldenModel
 from harness.sim.npu import Npu
 from harness.toolchain.firmware import PORTABLE_ENGINE, build_module, firmware_files
 from harness.workloads.models.packages import obtain_package
-from testkit.data import DATA
+from testkit.data import STATELESS_MODELS, measurements_file, public_model
 from tests.unit.sim.jobs import BASE, job_memory, random_layer
 
-VECTORS = list(read_jobs(DATA / "rtl" / "vectors.jsonl"))
-MODELS = set((DATA / "models").glob("*.tflite")) - {DATA / "models" / "microwakeword_vad.tflite"}
+VECTORS = list(read_jobs(measurements_file("vectors.jsonl")))
 GOOD = [job for job in VECTORS if job.result_code == 1]
 # Rules on the NPU's order of work and on unused bits, which cannot change a result.
 IGNORED_RULES = {
@@ -98,7 +97,7 @@ def test_faults_are_those_of_the_rtl():
 
 
 def test_where_the_rtl_departs_from_its_specification_the_engine_does_not():
-    path = DATA / "rtl" / "deviations.jsonl"
+    path = measurements_file("deviations.jsonl")
     for job, line in zip(read_jobs(path), path.read_text().splitlines(), strict=True):
         right, core = json.loads(line)["spec"], Core(32, job.memory)
         assert core.run(job.job_base, job.job_count).fault_code == right["fault_code"], job.name
@@ -134,9 +133,9 @@ def test_a_damaged_descriptor_is_refused_or_stays_inside_its_allocations():
     assert min(outcomes.count(True), outcomes.count(False)) > 50
 
 
-@pytest.mark.parametrize("model", sorted(MODELS), ids=lambda path: path.stem)
+@pytest.mark.parametrize("model", STATELESS_MODELS)
 def test_every_layer_of_a_model_equals_the_golden_one(model):
-    package = obtain_package(model)
+    package = obtain_package(public_model(model))
     bases = Bases(*(BASE + offset for offset in (0, 0x80_0000, 0x10_0000, 0x70_0000)))
     layers = package.relocated(bases)
     data = np.random.default_rng(0).integers(-128, 128, (1, package.input.size), np.int8)

@@ -14,7 +14,7 @@ from harness.jobs.spec import LayerSpec, Place
 from harness.npu.descriptor import Opcode, Span
 from harness.npu.result import Fault, ResultCode
 from harness.run.jobs import SimulatedJobs
-from testkit.data import DATA
+from testkit.data import measurements_file
 from testkit.diagnosis import board_spec
 
 SPEC = board_spec()
@@ -70,7 +70,7 @@ def test_data_that_overflows_expects_the_fault():
 
 
 def test_a_lifted_vector_is_built_again_with_the_outputs_that_the_rtl_gave():
-    path = DATA / "rtl" / "vectors.jsonl"
+    path = measurements_file("vectors.jsonl")
     good = [job for job in read_jobs(path) if job.result_code == ResultCode.DONE]
     assert (
         len(good) == sum(json.loads(line)["result_code"] == 1 for line in path.read_text().splitlines()) > 80

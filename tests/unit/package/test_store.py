@@ -11,18 +11,24 @@ from pathlib import Path
 
 import pytest
 
+from harness.compiler.options import CompileOptions
+from harness.compiler.pipeline import compile_model
 from harness.errors import InputError
 from harness.package.store import load_package, write_package
-from testkit.data import DATA
+from testkit.benches import DIGITS
+from testkit.data import public_data
 
-UPSTREAM = DATA / "upstream-package" / "kws"
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("original")
+    write_package(compile_model(DIGITS, CompileOptions(prefix="kws", upstream=True)), folder)
+    return folder
 
 
 @pytest.fixture
-def folder(tmp_path):
-    copy = shutil.copytree(UPSTREAM, tmp_path / "kws", copy_function=shutil.copyfile)
-    copy.chmod(0o755)
-    return copy
+def folder(original, tmp_path):
+    return shutil.copytree(original, tmp_path / "kws")
 
 
 def contents(folder):
@@ -54,21 +60,22 @@ def refusal(folder):
 
 
 def test_upstreams_package_is_written_back_byte_for_byte(tmp_path):
-    package = load_package(UPSTREAM)
+    upstream = public_data("upstream-package/kws")
+    package = load_package(upstream)
     assert (package.input.shape, package.output.size, package.warnings) == ((1, 49, 10, 1), 12, ())
     write_package(package, tmp_path / "new" / "kws")
-    assert contents(tmp_path / "new" / "kws") == contents(UPSTREAM)
+    assert contents(tmp_path / "new" / "kws") == contents(upstream)
 
 
-def test_writing_keeps_unrelated_files(tmp_path):
+def test_writing_keeps_unrelated_files(original, tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     (tmp_path / "weights.bin").write_text("old")
-    write_package(load_package(UPSTREAM), tmp_path)
-    assert contents(tmp_path) == contents(UPSTREAM) | {"notes.txt": b"mine"}
+    write_package(load_package(original), tmp_path)
+    assert contents(tmp_path) == contents(original) | {"notes.txt": b"mine"}
 
 
-def test_a_full_disk_leaves_the_old_package_and_no_new_one(folder, monkeypatch):
-    package, write = replace(load_package(UPSTREAM), weights=b"new"), Path.write_bytes
+def test_a_full_disk_leaves_the_old_package_and_no_new_one(original, folder, monkeypatch):
+    package, write = replace(load_package(original), weights=b"new"), Path.write_bytes
 
     def write_until_full(path, data):
         if path.suffix == ".c":
@@ -79,12 +86,12 @@ def test_a_full_disk_leaves_the_old_package_and_no_new_one(folder, monkeypatch):
     for target in (folder, folder.with_name("other")):
         with pytest.raises(InputError, match="No space left"):
             write_package(package, target)
-    assert contents(folder) == contents(UPSTREAM)
+    assert contents(folder) == contents(original)
     assert list(folder.parent.iterdir()) == [folder]
 
 
 @pytest.mark.parametrize("obstacle", ["file", "folder"])
-def test_something_in_the_way_is_kept(obstacle, tmp_path):
+def test_something_in_the_way_is_kept(original, obstacle, tmp_path):
     target = tmp_path / "out"
     if obstacle == "file":
         target.write_text("mine")
@@ -92,7 +99,7 @@ def test_something_in_the_way_is_kept(obstacle, tmp_path):
         (target / "params.bin").mkdir(parents=True)
     before = sorted(tmp_path.rglob("*"))
     with pytest.raises(InputError, match="out"):
-        write_package(load_package(UPSTREAM), target)
+        write_package(load_package(original), target)
     assert sorted(tmp_path.rglob("*")) == before
 
 
@@ -115,17 +122,17 @@ def test_hashes_are_checked_before_anything_is_parsed(name, folder):
         (["numeric_profile"], 2, "numeric_profile"),
         (["files", "../secret"], {"bytes": 0, "sha256": "0" * 64}, "files must be exactly"),
         (["files", "kws_npu.c"], ..., "files must be exactly"),
-        (["arena_bytes"], 16_000, "past the end of the arena"),
+        (["arena_bytes"], 2000, "past the end of the arena"),
         (["arena_bytes"], 1 << 40, "arena_bytes"),
         (["input_offset"], 64, "differ"),
         (["relocations", 3, "offset"], 64, "relocations"),
-        (["relocations", 41], ..., "relocations"),
-        (["steps", 0, "count"], 10, "disagree"),
+        (["relocations", -1], ..., "relocations"),
+        (["steps", 0, "count"], 1, "disagree"),
         (["steps", 1, "diff_min"], -200, "overflows"),
-        (["steps", 1, "classes"], 5, "do not divide"),
-        (["tensors", "input", "shape"], [49, 11, 1], "490 elements"),
+        (["steps", 1, "classes"], 3, "do not divide"),
+        (["tensors", "input", "model_shape"], [1, 8, 9, 1], "64 elements"),
         (["tensors", "input", "scale"], float("nan"), "scale"),
-        (["report", "output", "source_offset"], 16_510, "outside the arena"),
+        (["report", "output", "source_offset"], 1 << 20, "outside the arena"),
         (["report", "output", "source_offset"], 0, "no descriptor writes the output"),
     ],
 )
@@ -149,11 +156,13 @@ def test_matching_hashes_do_not_excuse_bad_contents(folder):
     assert "reserved bits" in refusal(folder)
 
 
-def test_upstreams_softmax_faults_are_warned_of(folder):
+def test_upstreams_softmax_faults_are_warned_of(tmp_path):
+    original = public_data("upstream-package/kws")
+    folder = shutil.copytree(original, tmp_path / "kws", copy_function=shutil.copyfile)
     edit(folder, ["report", "output", "shape"], [2, 1, 6])
     edit(folder, ["steps", 1], {"kind": "cpu", "op": "softmax"})
     package = load_package(folder)
-    assert package.softmax == replace(load_package(UPSTREAM).softmax, rows=2, classes=6)
+    assert package.softmax == replace(load_package(original).softmax, rows=2, classes=6)
     assert ["no parameters" in package.warnings[0], "2 rows as one" in package.warnings[1]] == [True, True]
 
 
@@ -170,7 +179,7 @@ def test_mutated_manifests_give_a_package_or_a_refusal(folder):
     rng, refused = random.Random(0), 0
     for _ in range(600):
         keys, entry = [], manifest
-        while isinstance(entry, dict | list) and (not keys or rng.random() < 0.85):
+        while entry and isinstance(entry, dict | list) and (not keys or rng.random() < 0.85):
             keys.append(rng.choice(list(entry) if isinstance(entry, dict) else range(len(entry))))
             entry = entry[keys[-1]]
         (folder / "npu.json").write_text(json.dumps(manifest))

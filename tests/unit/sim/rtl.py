@@ -1,4 +1,4 @@
-"""The RTL's measurements, read in place."""
+"""Running the jobs that were measured on the RTL."""
 
 import json
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from harness.npu.descriptor import DESCRIPTOR_BYTES, Descriptor, unpack_descriptors
 from harness.npu.result import JobResult, Latency
 from harness.sim.memory import SparseMemory
-from testkit.data import DATA
+from testkit.data import measurements, measurements_file
 
 LATENCIES = {"ideal": Latency(1, 1), "slow": Latency(12, 6)}
 RESULT_FIELDS = (
@@ -19,12 +19,11 @@ RESULT_FIELDS = (
 )
 
 
-def lines(name: str) -> list[dict[str, Any]]:
-    return [json.loads(line) for line in (DATA / "rtl" / f"{name}.jsonl").read_text().splitlines()]
+lines = measurements
 
 
 def models() -> dict[str, Any]:
-    return json.loads((DATA / "rtl" / "models.json").read_text())
+    return json.loads(measurements_file("models.json").read_text())
 
 
 def decoded(records: list[list[int]]) -> list[Descriptor]:

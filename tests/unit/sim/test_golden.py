@@ -16,7 +16,7 @@ from harness.sim.golden import GoldenModel
 from harness.sim.layer import load_constants
 from harness.sim.memory import SparseMemory
 from harness.sim.npu import Npu
-from testkit.data import DATA
+from testkit.data import public_data, public_model
 from tests.unit.sim import rtl
 from tests.unit.sim.jobs import BASE, job_memory, layer, package_memory, random_layer
 
@@ -157,13 +157,13 @@ def test_broken_plans_are_refused(opcode):
 
 
 def test_a_plan_that_reuses_its_arena_equals_the_npu_and_tflite_micro():
-    package = load_package(DATA / "upstream-package" / "kws")
+    package = load_package(public_data("upstream-package/kws"))
     assert not package.keeps_every_layer
     inputs = np.stack(
-        [np.fromfile(path, np.int8) for path in sorted((DATA / "inputs" / "kws").glob("*.bin"))]
+        [np.fromfile(path, np.int8) for path in sorted(public_data("inputs/kws").glob("*.bin"))]
     )
     _assert_equals_the_npu(package, inputs)
-    micro = runtime.Interpreter.from_file(str(DATA / "models" / "kws_ref_model.tflite"))
+    micro = runtime.Interpreter.from_file(str(public_model("kws_ref_model")))
     for tensor, inference in zip(inputs, GoldenModel(package).run(inputs), strict=True):
         micro.set_input(tensor.reshape(1, 49, 10, 1), 0)
         micro.invoke()

@@ -12,7 +12,7 @@ from harness.sim.golden import GoldenModel
 from harness.sim.hazards import hazards
 from harness.sim.known_defects import KNOWN_DEFECTS, known_defects
 from harness.sim.npu import Npu
-from testkit.data import DATA
+from testkit.data import public_model
 from tests.unit.sim import rtl
 from tests.unit.sim.jobs import BASE, around_output, job_memory, layer, package_memory, random_layer
 
@@ -94,7 +94,7 @@ def test_a_defect_does_harm_exactly_where_hazards_says(name):
 @pytest.mark.parametrize("name", MODEL_FILES)
 def test_models_back_to_back_go_wrong_as_measured(name):
     """The RTL's inputs are not known, so the size of each error cannot be compared."""
-    package = compile_model(DATA / "models" / f"{MODEL_FILES[name]}.tflite", CompileOptions(upstream=True))
+    package = compile_model(public_model(MODEL_FILES[name]), CompileOptions(upstream=True))
     runs = rtl.models()["models"][name]["back_to_back_without_reset"]
     bases, npu = Bases(**rtl.models()["bases"]), _npu(*KNOWN_DEFECTS)
     inputs = np.random.default_rng(0).integers(-128, 128, (len(runs), package.input.size), np.int8)

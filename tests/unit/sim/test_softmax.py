@@ -9,7 +9,7 @@ from tflite_micro.tensorflow.lite.micro.python import schema_py_generated as sch
 from harness.npu.encoding import quantize_multiplier
 from harness.package.model import Softmax
 from harness.sim.softmax import softmax
-from testkit.data import DATA
+from testkit.data import public_model
 
 
 def _step(scale: float, rows: int, classes: int) -> Softmax:
@@ -22,7 +22,7 @@ def _step(scale: float, rows: int, classes: int) -> Softmax:
 
 def _micro_softmax(logits: np.ndarray, scale: float) -> np.ndarray:
     """KWS's last operator alone, with another shape and scale."""
-    model = schema.ModelT.InitFromPackedBuf((DATA / "models" / "kws_ref_model.tflite").read_bytes(), 0)
+    model = schema.ModelT.InitFromPackedBuf(public_model("kws_ref_model").read_bytes(), 0)
     (graph,) = model.subgraphs
     last = graph.operators[-1]
     graph.tensors = [graph.tensors[last.inputs[0]], graph.tensors[last.outputs[0]]]

@@ -1,4 +1,5 @@
 import hashlib
+import os
 import shutil
 import socket
 import threading
@@ -11,7 +12,7 @@ from harness.errors import InputError
 from harness.workloads.catalog import PINNED, Unavailable, load_workloads
 from harness.workloads.models import downloads
 from harness.workloads.models.downloads import PinnedModel
-from testkit.data import DATA, ROOT
+from testkit.data import ROOT, public_data
 from tests.unit.workloads.edges import edge, edge_of, right_answers
 
 MODEL = b"stands for a model"
@@ -21,7 +22,7 @@ KWS = "{name: k, model: 'mlperf-tiny:kws'}"
 @pytest.fixture(autouse=True)
 def offline(monkeypatch, tmp_path):
     """With HIL_DATA set nothing is downloaded. Tests that unset it move the pin to loopback first."""
-    monkeypatch.setenv("HIL_DATA", str(DATA))
+    monkeypatch.setenv("HIL_DATA", os.environ.get("HIL_DATA") or str(tmp_path))
     monkeypatch.setenv("HIL_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
 
@@ -53,6 +54,7 @@ def served(tmp_path, monkeypatch):
 
 
 def test_the_shipped_file_works_from_any_folder(tmp_path):
+    public_data("inputs")
     workloads = load_workloads(tmp_path / shutil.copy(ROOT / "harness/suite/workloads.yaml", tmp_path))
     counts = {each.name: len(each.open_inputs(edge_of(each.locate()[0]))) for each in workloads}
     assert counts == {"digits": 40, "kws": 20, "vww": 12, "resnet": 12, "anomaly": 24}
@@ -76,12 +78,14 @@ def test_paths_are_relative_to_the_file(load, tmp_path):
         load("{name: a, model: m.tflite, inputs: in, min_top1: 0.5}").open_inputs(edge(4))
 
 
-def test_a_mistyped_path_is_refused_but_missing_data_is_unavailable(load):
+def test_a_mistyped_path_is_refused_but_missing_data_is_unavailable(load, tmp_path, monkeypatch):
+    monkeypatch.setenv("HIL_DATA", str(tmp_path))
+    (tmp_path / "jobs.jsonl").touch()
     with pytest.raises(InputError, match=r"workloads.yaml: workload 'a': .*nope.jsonl: No such file"):
         load("{name: a, jobs: nope.jsonl}").locate()
     with pytest.raises(Unavailable, match=r"nope.jsonl is missing"):
         load("{name: a, jobs: $HIL_DATA/nope.jsonl}").locate()
-    assert load("{name: a, jobs: $HIL_DATA/rtl/vectors.jsonl}").locate() == (DATA / "rtl/vectors.jsonl", None)
+    assert load("{name: a, jobs: $HIL_DATA/jobs.jsonl}").locate() == (tmp_path / "jobs.jsonl", None)
 
 
 @pytest.mark.parametrize(
@@ -111,9 +115,10 @@ def test_mistakes_are_named_with_the_file(load, entries, cause):
 
 @pytest.mark.parametrize("name", PINNED)
 def test_pins_match_the_public_files_and_no_others(load, name, tmp_path, monkeypatch):
+    folders = public_data("models"), public_data("inputs")
     workload = load(f"{{name: a, model: '{name}'}}")
     model, inputs = workload.locate()
-    assert (model.parent, inputs.parent) == (DATA / "models", DATA / "inputs")
+    assert (model.parent, inputs.parent) == folders
     (tmp_path / "models").mkdir()
     (tmp_path / "models" / model.name).write_bytes(model.read_bytes() + b"\0")
     monkeypatch.setenv("HIL_DATA", str(tmp_path))

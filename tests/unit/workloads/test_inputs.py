@@ -11,12 +11,11 @@ from PIL import Image
 from harness.errors import InputError
 from harness.inputs.options import InputOptions
 from harness.inputs.sources import open_inputs, random_inputs
-from testkit.data import DATA
+from testkit.data import public_data, public_model
 from tests.unit.workloads.edges import edge, edge_of, right_answers
 
 FOUR = edge(4)
 PHOTO = edge(32, 32, 3, scale=1 / 255, zero_point=-128)
-CAT = DATA / "inputs/photos32/chelsea.png"
 ROWS = np.arange(-6, 6, dtype=np.int8).reshape(3, 4)
 
 
@@ -41,15 +40,15 @@ def less_128(array):
     ("model", "folder", "score"), [("kws_ref_model", "kws", (11, 20)), ("str_ww_ref_model", "sww", (41, 45))]
 )
 def test_public_sets_give_their_known_top1(model, folder, score):
-    path = DATA / "models" / f"{model}.tflite"
-    inputs = opened(DATA / "inputs" / folder, edge_of(path))
+    path = public_model(model)
+    inputs = opened(public_data(f"inputs/{folder}"), edge_of(path))
     assert (right_answers(path, inputs), len(inputs)) == score
     assert not any("warning" in note for note in inputs.notes)
 
 
 @pytest.mark.parametrize(("model", "side"), [("vww_96_int8", 96), ("pretrainedResnet_quant", 32)])
 def test_image_models_take_pixel_less_128_from_pictures_and_raw_files(tmp_path, model, side):
-    photos, model_edge = DATA / f"inputs/photos{side}", edge_of(DATA / "models" / f"{model}.tflite")
+    photos, model_edge = public_data(f"inputs/photos{side}"), edge_of(public_model(model))
     files = sorted(photos.iterdir())
     for file in files:
         pixels(file).tofile(tmp_path / f"{file.stem}.bin")
@@ -58,7 +57,7 @@ def test_image_models_take_pixel_less_128_from_pictures_and_raw_files(tmp_path, 
 
 
 def test_a_photo_stored_as_int8_is_not_taken_for_uint8(tmp_path):
-    expected = less_128(pixels(CAT))
+    expected = less_128(pixels(public_data("inputs/photos32/chelsea.png")))
     np.int8(expected).tofile(tmp_path / "cat.bin")
     with pytest.raises(InputError, match="--encoding"):
         opened(tmp_path, PHOTO)
@@ -82,7 +81,7 @@ def test_pixels_follow_the_models_quantization(tmp_path, quantization, options, 
 
 def test_pixels_for_an_unusual_range_need_the_option():
     with pytest.raises(InputError, match=r"chelsea.png: .*--encoding"):
-        opened(CAT, edge(32, 32, 3, scale=0.05, zero_point=-25))
+        opened(public_data("inputs/photos32/chelsea.png"), edge(32, 32, 3, scale=0.05, zero_point=-25))
 
 
 def test_images_are_resized_only_when_asked(tmp_path):

@@ -6,7 +6,7 @@ import pytest
 from harness.errors import InputError
 from harness.jobs import raw as jobs
 from harness.jobs.raw import Block, read_descriptor_jobs, read_jobs, write_jobs
-from testkit.data import DATA
+from testkit.data import measurements_file
 
 LINE = {
     "name": "a",
@@ -24,7 +24,7 @@ def line(**changes):
 
 @pytest.mark.parametrize(("name", "count"), [("vectors", 137), ("deviations", 14)])
 def test_measured_jobs_are_written_back_as_they_were(tmp_path, name, count):
-    source, copy = DATA / "rtl" / f"{name}.jsonl", tmp_path / "new" / "copy.jsonl"
+    source, copy = measurements_file(f"{name}.jsonl"), tmp_path / "new" / "copy.jsonl"
     write_jobs(copy, read_jobs(source))
     originals, copies = ([*map(json.loads, path.read_text().splitlines())] for path in (source, copy))
     assert len(copies) == count
