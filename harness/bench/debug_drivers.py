@@ -47,7 +47,7 @@ class RiscvOpenOCDDriver(Driver, RiscvDebugProtocol):
     adapter_serial: str | None = attr.ib(default=None, validator=OPTIONAL_TEXT)
     bitbang_host: str = attr.ib(default="127.0.0.1", validator=attr.validators.instance_of(str))
     bitbang_port: int | None = attr.ib(default=None, validator=attr.validators.optional(_INTEGER))
-    frequency: int = attr.ib(default=10_000_000, validator=_INTEGER)
+    frequency: int | None = attr.ib(default=None, validator=attr.validators.optional(_INTEGER))
 
     def open(self, idcode: int | None) -> DebugPort:
         from harness.debug.openocd import open_openocd

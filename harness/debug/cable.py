@@ -70,11 +70,14 @@ class Cable:
         self._trouble = None
 
     def reset_tap(self) -> None:
+        """By TMS too, for a probe with no TRST pin. Only TRST resets retroSoC's debug transport."""
         with self._talking():
+            self._link.pin_access(_NTRST, 0)
+            self._link.jtag_sequence(8, 1, False, 0)
             self._link.pin_access(_NTRST, _NTRST)
             self._link.jtag_sequence(8, 1, False, 0)
             self._link.jtag_sequence(1, 0, False, 0)
-        self.round_trips += 3
+        self.round_trips += 5
 
     def scan_one(self, value: int, bits: int, *, instruction: bool = False) -> int:
         return int(self.scan(np.array([value], np.uint64), bits, 1, instruction=instruction)[0])

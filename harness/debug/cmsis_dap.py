@@ -15,7 +15,7 @@ from harness.errors import BenchError
 __all__ = ["CmsisDapPort", "ProbeInfo", "list_probes", "open_probe"]
 
 _HALTREQ, _RESUMEREQ, _ACKHAVERESET, _NDMRESET, _DMACTIVE = 1 << 31, 1 << 30, 1 << 28, 2, 1
-_ALLRUNNING, _ALLRESUMEACK, _ALLHAVERESET, _IMPEBREAK = 1 << 11, 1 << 17, 1 << 19, 1 << 22
+_ALLRESUMEACK, _ALLHAVERESET, _IMPEBREAK = 1 << 17, 1 << 19, 1 << 22
 _AUTHENTICATED, _VERSION_0_13 = 1 << 7, 2
 _DCSR, _DPC = 0x7B0, 0x7B1
 _EBREAKS_AND_STEP = 1 << 15 | 1 << 13 | 1 << 12 | 1 << 2
@@ -103,12 +103,13 @@ class CmsisDapPort:
 
     def reset(self, halt: bool) -> None:
         self._attach()
-        request = _HALTREQ if halt else 0
         self._control(_ACKHAVERESET)
-        self._control(request | _NDMRESET)
-        self._control(request)
-        self._await(DMSTATUS, _ALLHAVERESET | (ALLHALTED if halt else _ALLRUNNING), "the core to leave reset")
+        self._control(_HALTREQ | _NDMRESET)
+        self._control(_HALTREQ)
+        self._await(DMSTATUS, _ALLHAVERESET | ALLHALTED, "the core to leave reset")
         self._control(_ACKHAVERESET)
+        if not halt:
+            self.resume()
 
     def read(self, address: int, size: int) -> bytes:
         return b"".join(

@@ -93,6 +93,7 @@ class Dmi:
             raise BenchError(
                 "halt",
                 f"the debug module answers with DMI status {status} after {self._idle} idle cycles, "
-                "expected 0. Check that the SoC has its clock and is out of reset, or try a lower frequency",
+                "expected 0. Check that the SoC has its clock and is out of reset, and that the probe drives "
+                "TRST_n; or try a lower frequency",
             )
         self.slow_down()

@@ -1,8 +1,8 @@
 """A DebugPort on OpenOCD, for FTDI and J-Link adapters and for a simulator's remote_bitbang port."""
 
+import re
 import tempfile
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
 from harness.debug.openocd_process import OpenOcdProcess, quote
@@ -10,8 +10,14 @@ from harness.debug.port import GPR_NAMES, WIRING_ADVICE, check_address_range, ch
 from harness.errors import BenchError, InputError
 
 _CHUNK = 8192  # keeps each command short, and with it the time that OpenOCD can outlast us
+_OUR_TARGET = "npu_hil.cpu"
 _CORE_ADVICE = "Expected a halted RISC-V core: check its clock and reset, or power-cycle the board"
 _MEMORY_ADVICE = "Expected a halted core and memory at that address: check the board's `memories` and supply"
+
+# An adapter that also speaks SWD takes that by default, at the first command that needs a transport.
+_SELECT_JTAG = "if {[adapter name] ne {undefined}} {transport select jtag}"
+_PULSE_TRST = "catch {adapter assert trst; adapter deassert trst}"
+_RISCV_TARGETS = "lmap t [target names] {if {[$t cget -type] ne {riscv}} continue; set t}"
 
 
 def open_openocd(
@@ -21,13 +27,18 @@ def open_openocd(
     remote_bitbang: tuple[str, int] | None = None,
     adapter_serial: str | None = None,
     idcode: int | None,
-    frequency_hz: int = 10_000_000,
+    frequency_hz: int | None = None,
     executable: str = "openocd",
 ) -> "OpenOcdPort":
-    """`config` files, then Tcl `commands`, set up the adapter. A missing TAP or target is added."""
+    """`config` files, then Tcl `commands`, set up the adapter. A missing TAP or target is added.
+
+    Their `reset_config` and `adapter speed` replace ours, unless `frequency_hz` is given.
+    """
     if not (config or commands or remote_bitbang):
         raise InputError("OpenOCD needs an adapter: give `config`, `commands` or `remote_bitbang`")
-    setup = [f"adapter serial {quote(adapter_serial)}"] if adapter_serial else []
+    setup = ["reset_config trst_only", "adapter speed 10000"]
+    if adapter_serial:
+        setup.append(f"adapter serial {quote(adapter_serial)}")
     if remote_bitbang:
         host, port = remote_bitbang
         setup += [
@@ -35,41 +46,84 @@ def open_openocd(
             f"remote_bitbang host {quote(host)}",
             f"remote_bitbang port {port:d}",
         ]
-    setup += [*(f"script {quote(path)}" for path in config), *commands]
+    for line in (*(f"script {quote(path)}" for path in config), *commands):
+        setup += [line, _SELECT_JTAG]
+    if frequency_hz is not None:
+        setup.append(f"adapter speed {max(1, frequency_hz // 1000)}")
     expected = "" if idcode is None else f" -expected-id {idcode:#x}"
     setup += [
-        f"adapter speed {max(1, frequency_hz // 1000)}",
-        f"if {{[jtag names] eq {{}}}} {{transport select jtag; jtag newtap soc cpu -irlen 5{expected}}}",
-        "if {[target names] eq {}} {target create soc.cpu riscv -chain-position [lindex [jtag names] 0]}",
+        f"if {{[jtag names] eq {{}}}} {{jtag newtap soc cpu -irlen 5{expected}}}",
+        f"proc jtag_init {{}} {{{_PULSE_TRST}; catch {{jtag arp_init}}}}",
     ]
-    return OpenOcdPort(executable, setup, abrupt=remote_bitbang is not None)
+    return OpenOcdPort(executable, setup, idcode, abrupt=remote_bitbang is not None)
 
 
 class OpenOcdPort:
-    def __init__(self, executable: str, setup: Sequence[str], *, abrupt: bool = False) -> None:
+    """OpenOCD first starts with no target of ours: examining one would send commands to any TAP at all."""
+
+    def __init__(self, executable: str, setup: Sequence[str], idcode: int | None, *, abrupt: bool) -> None:
+        self._executable, self._setup, self._idcode, self._abrupt = executable, setup, idcode, abrupt
         self._folder = tempfile.TemporaryDirectory(prefix="npu-hil-openocd-")
         self._block = Path(self._folder.name, "block.bin")
-        self._start = partial(
-            OpenOcdProcess, executable, setup, Path(self._folder.name, "log"), abrupt=abrupt
-        )
         try:
-            self._openocd = self._start()
+            self._start()
         except BaseException:
             self._folder.cleanup()
             raise
 
+    def _start(self, *more_setup: str) -> None:
+        log = Path(self._folder.name, "log")
+        self._openocd = OpenOcdProcess(
+            self._executable, [*self._setup, *more_setup], log, abrupt=self._abrupt
+        )
+
     def idcode(self) -> int:
-        tap = "[[target current] cget -chain-position]"
-        script = f"catch {{jtag arp_init}}; irscan {tap} 1; drscan {tap} 32 0"
-        return check_idcode(int(self._openocd.run(script, "jtag-idcode", WIRING_ADVICE), 16))
+        return self._find_tap()[1]
+
+    def _jtag(self, script: str) -> str:
+        return self._openocd.run(script, "jtag-idcode", WIRING_ADVICE)
+
+    def _find_tap(self) -> tuple[str, int]:
+        """The name and the IDCODE of the SoC's TAP."""
+        taps = self._jtag("jtag_init; jtag names").split()
+        tap = taps[0] if len(taps) == 1 else self._choose_tap(taps)
+        return tap, check_idcode(int(self._jtag(f"irscan {quote(tap)} 1; drscan {quote(tap)} 32 0"), 16))
+
+    def _choose_tap(self, taps: Sequence[str]) -> str:
+        chain = {tap: int(self._jtag(f"jtag cget {quote(tap)} -idcode"), 0) & 0xFFFF_FFFF for tap in taps}
+        check_idcode(max(chain.values()))
+        fitting = [tap for tap in taps if self._idcode in (None, chain[tap])]
+        targets = self._targets()
+        chosen = [tap for tap in fitting if tap in targets] or fitting
+        if any(re.fullmatch(r"auto\d+\.tap", tap) for tap in taps):  # OpenOCD only guesses their IR lengths
+            advice = "Declare each TAP with `jtag newtap` in `config` or `commands`, in this order"
+        elif len(chosen) != 1:
+            advice = "Set `idcode` to the SoC's; of twins, give only the board's a `target create ... riscv`"
+        else:
+            return chosen[0]
+        found = ", ".join(f"{idcode:#010x}" for idcode in chain.values())
+        raise BenchError(
+            "jtag-idcode", f"found a chain of TAPs ({found}), expected to know the SoC's. {advice}"
+        )
+
+    def _targets(self) -> dict[str, str]:
+        """OpenOCD's RISC-V targets, by their TAP."""
+        names = self._jtag(_RISCV_TARGETS).split()
+        return {self._jtag(f"{quote(name)} cget -chain-position"): name for name in reversed(names)}
 
     def _attach(self) -> None:
-        self.idcode()
+        tap, _ = self._find_tap()
+        target = self._targets().get(tap)
         active = "expr {[[target current] was_examined] && ([riscv dmi_read 0x10] & 1)}"
-        if self._core(active) != "1":
-            # The board has had a power cycle, after which all that OpenOCD has cached is wrong.
-            self._openocd.close()
-            self._openocd = self._start()
+        if target and self._core(f"targets {quote(target)}; {active}") == "1":
+            return
+        # Targets are only made at the start. And after a power cycle, all that OpenOCD has cached is wrong.
+        self._openocd.close()
+        if target in (None, _OUR_TARGET):
+            self._start(f"target create {_OUR_TARGET} riscv -chain-position {quote(tap)}")
+        else:
+            self._start()
+        self._core(f"targets {quote(target or _OUR_TARGET)}")
 
     def _core(self, script: str) -> str:
         return self._openocd.run(script, "halt", _CORE_ADVICE)
@@ -85,7 +139,9 @@ class OpenOcdPort:
 
     def reset(self, halt: bool) -> None:
         self._attach()
-        self._core("reset halt; wait_halt 2000" if halt else "reset run")
+        self._core("reset halt; wait_halt 2000")
+        if not halt:
+            self.resume()
 
     def read(self, address: int, size: int) -> bytes:
         check_address_range(address, size)

@@ -10,7 +10,7 @@ _ABI_NAMES = (
 GPR_NAMES = _ABI_NAMES.split()
 _GPR_NUMBERS = {"s0": 8} | {name: n for n, abi in enumerate(GPR_NAMES) for name in (abi, f"x{n}")}
 WIRING_ADVICE = (
-    "Check the board's power, the TCK, TMS, TDI, TDO, ground and reference wires, and that TRST_n is high; "
+    "Check the board's power, and the TCK, TMS, TDI, TDO, TRST_n, ground and reference wires; "
     "then try a lower frequency"
 )
 
@@ -30,7 +30,10 @@ class DebugPort(Protocol):
         """Run on, or from `address`, after a fence.i. An ebreak then traps to the firmware."""
 
     def reset(self, halt: bool) -> None:
-        """A debug reset. On retroSoC it resets the core alone: the NPU and UART keep their state."""
+        """A debug reset. On retroSoC it resets the core alone: the NPU and UART keep their state.
+
+        The core is halted first either way: the reset waits for an idle bus, which a tight loop never leaves.
+        """
 
     def read(self, address: int, size: int) -> bytes: ...
 

@@ -8,6 +8,7 @@ BENCH_DEFECTS = {
     "jtag-open": "the JTAG cable is not connected",
     "wrong-idcode": "the JTAG cable is on another chip's header",
     "jtag-busy": "the debug module often answers busy",
+    "jtag-needs-trst": "after every power-on, not one in twelve, JTAG is stuck until TRST is pulsed",
     "ram-data-line": f"the SDRAM's data line {STUCK_DATA_LINE} is stuck low",
     "ram-address-line": f"bit {STUCK_ADDRESS_BIT} of the SDRAM's byte address is stuck low",
     "uart-rx-open": "nothing that the host sends reaches the board",

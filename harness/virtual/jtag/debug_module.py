@@ -2,6 +2,7 @@
 
 One hart, one data register, two words of program buffer, abstract access to the GPRs alone, and
 no system bus. A command takes effect at once, but the module stays busy for its duration.
+A reset waits for the core's bus to fall idle, which that of a running core is taken never to do.
 """
 
 from collections.abc import Callable, Iterator
@@ -33,6 +34,7 @@ class DebugModule:
         self._durations = durations
         self._run_briefly = run_briefly
         self._control = 0
+        self._reset_pending = False
         self._deactivate()
 
     def _deactivate(self) -> None:
@@ -111,7 +113,7 @@ class DebugModule:
     def _hart_status(self) -> int:
         if self._control & _HARTSEL:
             return _NONEXISTENT | _UNAVAILABLE
-        if self._in_reset:
+        if self._in_reset or self._reset_pending:
             return self._sticky | _UNAVAILABLE
         return self._sticky | (_HALTED if self._hart.halted else _RUNNING)
 
@@ -129,13 +131,15 @@ class DebugModule:
             self._sticky &= ~_HAVERESET
         was_in_reset = self._in_reset
         self._control = value & (_HARTRESET | _HARTSEL | _NDMRESET | _DMACTIVE)
-        if self._in_reset or was_in_reset:
-            self._hart.reset(halt=self._in_reset or self._halt_on_reset or bool(value & _HALTREQ))
-            self._sticky |= _HAVERESET
-        elif value & _HALTREQ:
-            if not self._hart.halted:
-                self._hart.halt()
-        elif value & _RESUMEREQ:
+        self._reset_pending |= self._in_reset or was_in_reset
+        if value & _HALTREQ and not self._hart.halted:
+            self._hart.halt()
+        if self._reset_pending:
+            if self._hart.halted or self._hart.state.waiting:
+                self._hart.reset(halt=self._in_reset or self._halt_on_reset or bool(value & _HALTREQ))
+                self._sticky |= _HAVERESET
+                self._reset_pending = False
+        elif value & _RESUMEREQ and not value & _HALTREQ:
             self._resume()
 
     def _resume(self) -> None:

@@ -1,5 +1,6 @@
 """The two loopback ports of the virtual board's JTAG header."""
 
+import random
 import selectors
 import socket
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from harness.virtual.jtag.timing import timing_of
 
 IDCODE = 0xDEADBEEF
 WRONG_IDCODE = 0x13727093  # a Zynq-7020's own TAP: the cable is on the FPGA's header
+JAM_ODDS = 2 / 24  # of a power-on, as measured on the RTL from random states
 _SEND_TIMEOUT_S = 5
 
 
@@ -97,6 +99,8 @@ class JtagServers:
         self._defects = settings.defects
         self._run_briefly = run_briefly
         self._powered: tuple[Hart, Tap] | None = None
+        self._was_off = True
+        self._random = random.Random(settings.seed)
         self._dap = _Server(
             selector, settings.dap_port, lambda: DapProbe(self._tap, settings.dap_packet_bytes)
         )
@@ -113,10 +117,14 @@ class JtagServers:
             module = DebugModule(hart, timing.command, self._run_briefly)
             idcode = WRONG_IDCODE if "wrong-idcode" in self._defects else IDCODE
             self._powered = hart, Tap(idcode, module, timing.access)
+            if self._was_off and (self._random.random() < JAM_ODDS or "jtag-needs-trst" in self._defects):
+                self._powered[1].jam()
+            self._was_off = False
         return self._powered[1]
 
     def power_on_reset(self) -> None:
         self._powered = None
+        self._was_off |= self._hart() is None
 
     def close(self) -> None:
         self._dap.close()

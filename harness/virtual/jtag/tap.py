@@ -67,6 +67,10 @@ class Tap:
         self._instruction = _IDCODE
         self._dmi_status = self._dmi_data = self._dmi_done_at = 0
 
+    def jam(self) -> None:
+        """Stay busy until TRST, as the transport may when it powers up in a random state."""
+        self._dmi_done_at = 1 << 62
+
     @property
     def tdo(self) -> int:
         return self._shift & 1 if self._state in _SHIFTING else 0

@@ -15,8 +15,12 @@ from harness.debug import openocd_process
 from harness.debug.openocd import open_openocd
 from harness.debug.openocd_process import OpenOcdProcess, quote
 from harness.errors import BenchError, InputError
+from harness.virtual.jtag.debug_module import DebugModule
+from harness.virtual.jtag.servers import WRONG_IDCODE, JtagServers
+from harness.virtual.jtag.tap import Tap
+from harness.virtual.jtag.timing import timing_of
 from testkit.processes import children_of, open_files
-from tests.unit.debug.rig import RAM, running_rig
+from tests.unit.debug.rig import RAM, core_with_ram, running_rig
 
 AWKWARD = 'a b [shutdown] $x {"; é\\1'
 
@@ -88,3 +92,79 @@ def test_openocd_does_not_outlive_a_killed_parent(tmp_path: Path) -> None:
         signal.pidfd_send_signal(child, signal.SIGKILL)
     os.close(child)
     assert ended
+
+
+@pytest.mark.parametrize(
+    ("commands", "frequency", "khz"),
+    [([], None, 10_000), (["adapter speed 250"], None, 250), (["adapter speed 250"], 2_000_000, 2000)],
+)
+def test_a_users_adapter_speed_stands(commands, frequency, khz) -> None:
+    commands = ["adapter driver cmsis-dap", *commands, "noinit"]
+    with closing(open_openocd(commands=commands, frequency_hz=frequency, idcode=None)) as port:
+        assert port._jtag("adapter speed") == f"adapter speed: {khz} kHz"
+
+
+@pytest.mark.parametrize("adapter", ["cmsis-dap", "jlink", "ftdi/digilent-hs2"])
+@pytest.mark.parametrize("taps", [[], ["jtag newtap own cpu -irlen 5"]])
+def test_stock_interface_files_get_jtag(adapter, taps) -> None:
+    config = [Path(f"interface/{adapter}.cfg")]
+    with closing(open_openocd(config=config, commands=["noinit", *taps], idcode=None)) as port:
+        assert port._jtag("transport select") == "jtag"
+
+
+class Chain:
+    """Two TAPs, `near` the one nearer to TDO, which OpenOCD lists first."""
+
+    def __init__(self, near, far):
+        self.near, self.far = near, far
+
+    tdo = property(lambda self: self.near.tdo)
+
+    def clock(self, cycles, tms, tdi):
+        return self.near.clock(cycles, tms, self.far.clock(cycles, tms, tdi))
+
+    def reset(self):
+        self.near.reset()
+        self.far.reset()
+
+
+@pytest.fixture
+def stranger(monkeypatch):
+    """The debug module of another chip, first in the chain."""
+    timing, tap_of = timing_of(()), JtagServers._tap
+    module = DebugModule(core_with_ram()[1], timing.command, lambda: None)
+    tap = Tap(WRONG_IDCODE, module, timing.access)
+    monkeypatch.setattr(JtagServers, "_tap", lambda servers: Chain(tap, tap_of(servers)))
+    return module
+
+
+TAPS = ["jtag newtap fpga tap -irlen 5", "jtag newtap soc cpu -irlen 5"]
+
+
+@pytest.mark.parametrize(
+    ("idcode", "targets"), [(0xDEADBEEF, []), (None, ["target create lp riscv -chain-position soc.cpu"])]
+)
+def test_on_a_chain_only_the_socs_tap_is_used(stranger, idcode, targets) -> None:
+    with (
+        running_rig() as rig,
+        closing(open_openocd(remote_bitbang=rig.bitbang, commands=TAPS + targets, idcode=idcode)) as port,
+    ):
+        assert port.idcode() == 0xDEADBEEF
+        port.reset(halt=True)
+        port.write(RAM.address, b"hello")
+        assert rig.memory.read(RAM.address, 5) == b"hello"
+    assert stranger.read(0x10, 0) == 0  # dmcontrol: never made active
+
+
+@pytest.mark.parametrize(
+    ("idcode", "commands", "advice"),
+    [(0xDEADBEEF, [], "jtag newtap"), (None, TAPS, "Set `idcode`"), (0x1234_5677, TAPS, "Set `idcode`")],
+)
+def test_a_chain_is_not_guessed_at(stranger, idcode, commands, advice) -> None:
+    with (
+        running_rig() as rig,
+        closing(open_openocd(remote_bitbang=rig.bitbang, commands=commands, idcode=idcode)) as port,
+        pytest.raises(BenchError, match=f"0x13727093, 0xdeadbeef.*{advice}"),
+    ):
+        port.halt()
+    assert stranger.read(0x10, 0) == 0

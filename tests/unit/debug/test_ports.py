@@ -173,3 +173,16 @@ def test_a_bench_lost_in_mid_write_is_an_error(port: DebugPort, rig: Rig, fault:
     with pytest.raises(BenchError) as error:
         port.write(RAM.address, bytes(4000))
     assert (error.value.stage == "probe") == (fault == "adapter"), error.value
+
+
+def test_a_reset_takes_on_a_core_in_a_tight_loop(port: DebugPort, rig: Rig) -> None:
+    load(port, [(RAM.address, SPIN)], [RAM])
+    port.resume(RAM.address)
+    port.reset(halt=False)
+    assert (rig.hart.halted, rig.hart.state.pc) == (False, 0)
+
+
+def test_a_transport_that_powers_up_stuck_is_freed(kind: str) -> None:
+    with running_rig(defects=["jtag-needs-trst"]) as rig, open_port(kind, rig) as port:
+        load(port, [(RAM.address, b"freed")], [RAM])
+        assert rig.memory.read(RAM.address, 5) == b"freed"

@@ -118,3 +118,26 @@ def test_bitbang_does_not_care_how_tcp_cuts_the_stream(piece: int) -> None:
     bitbang, stream = Bitbang(lambda: tap), b"Br260404" + b"0R4" * 20 + b"1R5" * 11 + b"2R6b"
     tdo = b"".join(bitbang.feed(stream[n : n + piece]) for n in range(0, len(stream), piece))
     assert int(tdo[::-1], 2) == 0xDEADBEEF
+
+
+def test_a_reset_of_a_running_core_stays_pending_until_it_halts(module: DebugModule) -> None:
+    def state() -> tuple[bool, ...]:
+        return tuple(bool(module.read(DMSTATUS, 0) >> bit & 1) for bit in (19, 13, 9))
+
+    for request in (1 << 30, 2, 0):  # resume; ndmreset on and off
+        module.write(DMCONTROL, request | 1, 0)
+    assert state() == (False, True, False)  # not reset, but unavailable
+    module.write(DMCONTROL, 1 << 31 | 1, 0)
+    assert state() == (True, False, True)  # reset, and halted
+
+
+def test_only_trst_frees_a_stuck_transport() -> None:
+    pins = Pins()
+    pins.tap.jam()
+    for reset, status in ((lambda: pins.tap.clock(8, 1, 0), 3), (pins.tap.reset, 0)):
+        reset()
+        pins.tap.clock(1, 0, 0)
+        pins.select(0x10)
+        pins.scan(1 << 16, 32)
+        pins.select(0x11)
+        assert pins.scan(0, 41) & 3 == status
