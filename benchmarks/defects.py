@@ -86,7 +86,7 @@ def _rank(size: tuple[int, int]) -> tuple[int, int]:
 
 def _holds(session: BoardSession, path: Path) -> bool:
     session.board.reset()
-    jobs = BoardJobs(session.board)
+    jobs = BoardJobs(session.scoreboard)
     fails = any(jobs.check(job).case.verdict is Verdict.FAIL for job in read_jobs(path))
     session.board.reset()
     return fails and not fails_on_simulator(path)

@@ -15,6 +15,7 @@ from harness.link.reports import JobReport
 from harness.results.records import BoardInfo, LinkTraffic
 from harness.run.jobs import BoardJobs, SimulatedJobs
 from harness.run.run import Run, RunOptions
+from harness.run.scoreboard import Scoreboard
 from harness.run.session import BoardSession
 from harness.sim.layer import Defect, HangError
 from harness.sim.memory import SparseMemory
@@ -81,7 +82,7 @@ def bare_session(folder, board):
 
 
 def fails_on(board, path):
-    jobs = BoardJobs(board)
+    jobs = BoardJobs(Scoreboard(board))
     return any(jobs.check(job).case.problems for job in read_jobs(path))
 
 

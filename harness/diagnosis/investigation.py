@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
-from weakref import WeakKeyDictionary, proxy
 
 from harness.diagnosis.causes import Cause
 from harness.diagnosis.diagnose import Diagnosis, Failure
@@ -27,21 +26,21 @@ LEAST_EFFORT, LEAST_SECONDS = 300, 10
 SECOND_LOOK_EFFORT, SECOND_LOOK_SHARE = 500, 0.2
 
 _ALSO = "also seen in "
-_BY_SESSION: "WeakKeyDictionary[BoardSession, Investigation]" = WeakKeyDictionary()
 
 
 def investigation_of(session: BoardSession, result: WorkloadResult) -> "Investigation":
     """From now on its findings and recoveries go to `result`."""
-    if session not in _BY_SESSION:
-        _BY_SESSION[session] = Investigation(proxy(session), result)
-    _BY_SESSION[session].result = result
-    return _BY_SESSION[session]
+    investigation = session.shared(Investigation)
+    investigation.result = result
+    return investigation
 
 
 class Investigation:
-    def __init__(self, session: BoardSession, result: WorkloadResult) -> None:
-        self._session, self.result = session, result
-        self.rig = Rig(session.board, self)
+    result: WorkloadResult
+
+    def __init__(self, session: BoardSession) -> None:
+        self._session = session
+        self.rig = Rig(session.scoreboard, self)
         self.folder = session.run.folder
         self.findings: dict[Cause, Finding] = {}
         self._effort = self._seconds = self._second_looks = 0.0

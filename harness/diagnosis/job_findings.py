@@ -23,14 +23,17 @@ def diagnose_job(
     job: RawJob,
     case: Case,
     earlier: Sequence[RawJob],
-    use_board: bool,
+    use_board: bool = True,
 ) -> None:
+    """`earlier` ran before `job`, since the last reset. Clear a hang first; the board may be reset here."""
     *before, whole = self_contained([*earlier, job])
     failure = Failure(observe(whole, case, session.board.spec), before)
     investigation_of(session, result).report(failure, use_board=use_board)
 
 
 def diagnose_file(session: BoardSession, result: WorkloadResult, path: Path, use_board: bool) -> None:
+    if not result.cases.verdicts[Verdict.FAIL]:
+        return
     history, left = History(), min(result.cases.verdicts[Verdict.FAIL], KEPT_FAILURES)
     for job, case in zip(self_contained(read_jobs(path)), result.cases, strict=False):
         seen = observe(job, case, session.board.spec)

@@ -8,8 +8,8 @@ from typing import NamedTuple, Protocol, TypeVar
 
 from harness.diagnosis.symptoms import HANG, Observation, observe
 from harness.jobs.raw import Block, RawJob
-from harness.run.board import JobBoard
 from harness.run.jobs import BoardJobs, in_flash
+from harness.run.scoreboard import Scoreboard
 
 Answer = TypeVar("Answer")
 
@@ -60,13 +60,13 @@ class History:
 
 
 class Rig:
-    def __init__(self, board: JobBoard, bench: Bench) -> None:
-        self.board, self.bench = board, bench
+    def __init__(self, scoreboard: Scoreboard, bench: Bench) -> None:
+        self.board, self.bench = scoreboard.board, bench
         self.effort = 0.0
         self.payload_bytes = 0
         self.history = History()  # since the last reset
-        self._jobs = BoardJobs(board)
-        self._resets = board.npu_age.resets
+        self._jobs = BoardJobs(scoreboard)
+        self._resets = self.board.npu_age.resets
         self._hung = self._only_reset_helps = False
 
     def run(self, job: RawJob) -> Observation:

@@ -22,7 +22,6 @@ from harness.report.json_report import write_report
 from harness.results.records import Case, Finding, Verdict
 from harness.results.workload import WorkloadResult, overall_verdict
 from harness.run.session import BoardSession
-from harness.run.waivers import waivers_of
 from harness.workloads.catalog import ModelWorkload, Unavailable
 from harness.workloads.conformance.run import run_conformance
 from harness.workloads.models.packages import obtain_package
@@ -123,7 +122,7 @@ def _summary(session: BoardSession, judged: Sequence[Criterion], results: Sequen
         "waivers": {
             "listed": board.spec.known_defects,
             "cases": sum((result.cases.waived for result in results), Counter()),
-            "no_longer_apply": waivers_of(board).withdrawn,
+            "no_longer_apply": session.scoreboard.withdrawn,
         },
         "not_checked": {result.name: result.not_checked for result in results if result.not_checked},
         "cycles": {result.name: _cycles(result) for result in results if result.kind == "model"},

@@ -1,7 +1,7 @@
 """Raw jobs in a row, on a board or on the simulator alone, each against what its line expects."""
 
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -15,15 +15,8 @@ from harness.npu.descriptor import DESCRIPTOR_BYTES, Descriptor, Span, unpack_wo
 from harness.npu.result import IDEAL_MEMORY, Counters, JobResult, Latency, ResultCode
 from harness.results.records import Case, Verdict
 from harness.run.board import JobBoard
-from harness.run.counters import (
-    compare_counters,
-    describe_ending,
-    hang_limit,
-    nearest_golden,
-    rough_hang_limit,
-)
-from harness.run.past import NpuPast
-from harness.run.waivers import conclude, waivers_of
+from harness.run.counters import compare_counters, describe_ending, hang_limit, rough_hang_limit
+from harness.run.scoreboard import Scoreboard, conclude
 from harness.sim.memory import SparseMemory
 from harness.sim.npu import Npu
 from harness.sim.timing import predict, total
@@ -70,112 +63,69 @@ class SimulatedJobs:
     def check(self, job: RawJob) -> JobOutcome:
         self.load(job)
         result = self.run(job)
-        return _outcome(job, JobReport(result), [self.memory.read(*block.span) for block in job.expect])
+        blocks = [self.memory.read(*block.span) for block in job.expect]
+        return _outcome(job, result, blocks, _differences(job, JobReport(result), blocks))
 
 
-class _Rehearsal(NamedTuple):
-    descriptors: list[Descriptor]
-    result: JobResult
-    presets: list[Block]
-    memory_before: SparseMemory
+class _Expected(NamedTuple):
+    job: RawJob  # for its ending and its `expect` blocks
+    counters: Counters | None  # None if the job does not end with DONE
 
 
-class BoardJobs:
-    """The simulator runs beside the board, for the golden counters. The caller clears a hang.
+class _JobTransaction:
+    """A raw job for the scoreboard. A dry run on the simulator tells first what it touches."""
 
-    The board's known defects are allowed for: a job that meets the condition of one that has no exact model
-    is not sent, and its case is NOT_RUN. Blocks that lie in flash are not written, and must be there already.
-    """
-
-    def __init__(self, board: JobBoard) -> None:
-        self._board = board
-        self._latency = board.spec.latency or IDEAL_MEMORY
-        self._golden = SimulatedJobs(self._latency)
-        self._past = NpuPast(board)
-        self._waivers = waivers_of(board)
-        # Where a waived or unsent job has left other bytes than a later job may count on.
-        self._owed: set[Span] = set()
-
-    def check(self, job: RawJob) -> JobOutcome:
-        board = self._board
-        rehearsal = descriptors, golden, presets, memory_before = self._rehearse(job)
-        if obstacle := self._waivers.obstacle(descriptors):
-            self._owed |= {*(block.span for block in job.memory), *self._golden.memory.written}
-            case = Case(name=job.name, verdict=Verdict.NOT_RUN, problems=[obstacle])
-            return JobOutcome(case, JobResult(result_code=ResultCode.NONE), [])
-        owed = [
-            Block(span.address, memory_before.read(*span)) for span in self._owed if board.spec.in_ram(span)
-        ]
-        pasts = self._past.before(descriptors[0] if descriptors else None)
-        limit = (
-            hang_limit(golden.counters, self._board.spec) if golden.done else rough_hang_limit(descriptors)
-        )
-        report = board.run_job(job.job_base, job.job_count, limit, [*owed, *presets, *self._uploads(job)])
-        self._owed.clear()
-        self._past.after(descriptors, report.result)
-        blocks = [] if report.result.hung else [board.read(*block.span) for block in job.expect]
-        if self._waivers and descriptors and not report.result.hung:
-            return self._with_known_defects(job, rehearsal, report, blocks)
-        outcome = _outcome(job, report, blocks)
-        if golden.done and report.result.done:
-            candidates = [total(predict(descriptors, self._latency, previous)) for previous in pasts]
-            self._judge_counters(outcome, nearest_golden(report.result.counters, candidates, board.spec))
-        return outcome
-
-    def _judge_counters(self, outcome: JobOutcome, golden: Counters) -> None:
-        outcome.case.golden_counters = golden
-        outcome.case.problems += compare_counters(outcome.result.counters, golden, self._board.spec)
-        conclude(outcome.case, [])
-
-    def _with_known_defects(
-        self, job: RawJob, rehearsal: _Rehearsal, report: JobReport, blocks: list[bytes]
-    ) -> JobOutcome:
-        right = [self._golden.memory.read(*block.span) for block in job.expect]
-        # A defect explains a difference from the specification, not from a line that expects something else.
-        line_is_right = not _outcome(job, JobReport(rehearsal.result), right).case.problems
-
-        def forecast(npu: Npu) -> tuple[RawJob, Counters | None]:
-            memory = rehearsal.memory_before.copy()
-            for block in rehearsal.presets:
-                memory.write(*block)
-            result = npu.run(memory, job.job_base, job.job_count)
-            expected = _expecting(job, result, memory) if line_is_right else job
-            return expected, result.counters if result.done else None
-
-        def judged(expected: tuple[RawJob, Counters | None]) -> JobOutcome:
-            outcome = _outcome(expected[0], report, blocks)
-            if expected[1] and report.result.done:
-                self._judge_counters(outcome, expected[1])
-            return outcome
-
-        ruling = self._waivers.rule(forecast, lambda expected: not judged(expected).case.problems)
-        if not report.result.done:
-            self._waivers.lose_track()  # how far a faulted descriptor gets has not been measured
-        if ruling.expected[0] != job:
-            self._owed |= {layer.output_span for layer in rehearsal.descriptors}
-        outcome = judged(ruling.expected)
-        conclude(outcome.case, ruling.defects)
-        return outcome
-
-    def _rehearse(self, job: RawJob) -> _Rehearsal:
-        """Run the job on the simulator, to learn what it touches before the board does."""
-        memory = self._golden.memory
-        descriptors = self._golden.load(job)
+    def __init__(self, board: JobBoard, golden: SimulatedJobs, job: RawJob, owed: Iterable[Span]) -> None:
+        self._board, self._job, self._owed, memory = board, job, owed, golden.memory
+        self.descriptors = golden.load(job)
         known = [memory.defined.read(*block.span) for block in job.expect]
-        memory_before = memory.copy()
-        result = self._golden.run(job)
-        layout = self._board.spec.layout
+        self._memory_before = memory.copy()
+        self._dry_run = golden.run(job)
+        self._right_blocks = [memory.read(*block.span) for block in job.expect]
+        layout = board.spec.layout
         if any(span.overlaps(area.span) for span in memory.written for area in (layout.runner, layout.fast)):
-            raise InputError(f"job {job.name} would write over the runner of board {self._board.name}")
-        presets = [
+            raise InputError(f"job {job.name} would write over the runner of board {board.name}")
+        self._presets = [
             preset
             for block, before in zip(job.expect, known, strict=True)
             for preset in _presets(block, before, memory.defined.read(*block.span))
         ]
-        return _Rehearsal(descriptors, result, presets, memory_before)
 
-    def _uploads(self, job: RawJob) -> Iterator[Block]:
-        board = self._board
+    def send(self) -> JobResult:
+        board, job, dry_run = self._board, self._job, self._dry_run
+        owed = [(at.address, self._memory_before.read(*at)) for at in self._owed if board.spec.in_ram(at)]
+        limit = (
+            hang_limit(dry_run.counters, board.spec) if dry_run.done else rough_hang_limit(self.descriptors)
+        )
+        writes = [*owed, *self._presets, *self._uploads()]
+        self.report = board.run_job(job.job_base, job.job_count, limit, writes)
+        self.blocks = [] if self.report.result.hung else [board.read(*block.span) for block in job.expect]
+        return self.report.result
+
+    def specified(self, previous: Descriptor | None) -> _Expected:
+        if not self._dry_run.done:
+            return _Expected(self._job, None)
+        latency = self._board.spec.latency or IDEAL_MEMORY
+        return _Expected(self._job, total(predict(self.descriptors, latency, previous)))
+
+    def simulated(self, npu: Npu) -> _Expected:
+        job, memory = self._job, self._memory_before.copy()
+        for block in self._presets:
+            memory.write(*block)
+        result = npu.run(memory, job.job_base, job.job_count)
+        # A defect explains a difference from the specification, not from a line that expects something else.
+        if not _differences(job, JobReport(self._dry_run), self._right_blocks):
+            job = _expecting(job, result, memory)
+        return _Expected(job, result.counters if result.done else None)
+
+    def compare(self, expected: _Expected) -> list[str]:
+        problems = _differences(expected.job, self.report, self.blocks)
+        if expected.counters and self.report.result.done:
+            problems += compare_counters(self.report.result.counters, expected.counters, self._board.spec)
+        return problems
+
+    def _uploads(self) -> Iterator[Block]:
+        board, job = self._board, self._job
         for block in job.memory:
             if not in_flash(board.spec, block.span):
                 yield block
@@ -184,6 +134,33 @@ class BoardJobs:
                     f"job {job.name} needs other bytes at {block.address:#010x} than the flash of board "
                     f"{board.name} holds, and a job never writes the flash"
                 )
+
+
+class BoardJobs:
+    """Raw jobs in a row on a board, where each may use the memory that earlier ones left.
+
+    A job that the scoreboard holds back is NOT_RUN. Blocks that lie in flash are not written, and must be
+    there already. The caller clears a hang.
+    """
+
+    def __init__(self, scoreboard: Scoreboard) -> None:
+        self._scoreboard = scoreboard
+        self._golden = SimulatedJobs(scoreboard.board.spec.latency or IDEAL_MEMORY)
+        # Where a waived or unsent job has left other bytes than a later job may count on.
+        self._owed: set[Span] = set()
+
+    def check(self, job: RawJob) -> JobOutcome:
+        sent = _JobTransaction(self._scoreboard.board, self._golden, job, self._owed)
+        if obstacle := self._scoreboard.obstacle(sent.descriptors):
+            self._owed |= {*(block.span for block in job.memory), *self._golden.memory.written}
+            case = Case(name=job.name, verdict=Verdict.NOT_RUN, problems=[obstacle])
+            return JobOutcome(case, JobResult(result_code=ResultCode.NONE), [])
+        comparison = self._scoreboard.check(sent)
+        expected, result = comparison.expected, sent.report.result
+        self._owed = set() if expected.job == job else {layer.output_span for layer in sent.descriptors}
+        outcome = _outcome(job, result, sent.blocks, comparison.problems, comparison.waived)
+        outcome.case.golden_counters = expected.counters if result.done else None
+        return outcome
 
 
 def in_flash(spec: BoardSpec, span: Span) -> bool:
@@ -216,19 +193,20 @@ def _valid_descriptors(memory: SparseMemory, array: Span) -> Iterator[Descriptor
         yield Descriptor.from_words(words)
 
 
-def _outcome(job: RawJob, report: JobReport, blocks: list[bytes]) -> JobOutcome:
-    problems = _wrong_ending(job, report)
-    if blocks:
-        problems += _wrong_bytes(job.expect, blocks)
+def _outcome(
+    job: RawJob, result: JobResult, blocks: list[bytes], problems: list[str], waived: Sequence[str] = ()
+) -> JobOutcome:
+    output = np.frombuffer(b"".join(blocks), np.int8).tolist()
     case = Case(
-        name=job.name,
-        verdict=Verdict.FAIL if problems else Verdict.PASS,
-        output=np.frombuffer(b"".join(blocks), np.int8).tolist(),
-        counters=report.result.counters,
-        problems=problems,
+        name=job.name, verdict=Verdict.PASS, output=output, counters=result.counters, problems=problems
     )
+    conclude(case, waived)
     payload = sum(len(block.data) for block in job.memory) + sum(map(len, blocks)) + COUNTER_BYTES
-    return JobOutcome(case, report.result, blocks, payload)
+    return JobOutcome(case, result, blocks, payload)
+
+
+def _differences(job: RawJob, report: JobReport, blocks: list[bytes]) -> list[str]:
+    return _wrong_ending(job, report) + (_wrong_bytes(job.expect, blocks) if blocks else [])
 
 
 def _wrong_ending(job: RawJob, report: JobReport) -> list[str]:

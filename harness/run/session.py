@@ -5,8 +5,9 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from harness.bench.board import Board
 from harness.errors import BenchError
@@ -14,9 +15,20 @@ from harness.results.records import LinkTraffic
 from harness.results.workload import WorkloadResult
 from harness.run.recovery import recovering
 from harness.run.run import Run
-from harness.run.waivers import report_waivers
+from harness.run.scoreboard import Scoreboard
 
 Answer = TypeVar("Answer")
+
+
+@contextlib.contextmanager
+def then_diagnose(diagnose: Callable[[bool], None]) -> Iterator[None]:
+    """Call `diagnose` however the block ends, with whether it may use the board: not after an exception."""
+    completed = False
+    try:
+        yield
+        completed = True
+    finally:
+        diagnose(completed)
 
 
 class BoardSession:
@@ -24,6 +36,17 @@ class BoardSession:
         self.board = board
         self.run = run
         self._unreachable: BenchError | None = None
+        self._shared: dict[object, Any] = {}
+
+    @cached_property
+    def scoreboard(self) -> Scoreboard:
+        return Scoreboard(self.board)
+
+    def shared(self, make: "Callable[[BoardSession], Answer]") -> Answer:
+        """The session's one instance of a class from a higher layer, made at first use."""
+        if make not in self._shared:
+            self._shared[make] = make(self)
+        return self._shared[make]  # type: ignore[no-any-return]
 
     @contextlib.contextmanager
     def workload(self, name: str, kind: str) -> Iterator[WorkloadResult]:
@@ -39,7 +62,7 @@ class BoardSession:
             if result.recoveries:
                 result.recoveries[-1] += self._save_wire_log()
         result.board, result.seconds = self.board.info, time.monotonic() - started
-        report_waivers(self.board, result)
+        self.scoreboard.report(result)
         self.run.record(result)
 
     def connect(self, result: WorkloadResult) -> None:

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from harness.bench.board import Board
 from harness.boards.spec import MemoryLatency
 from harness.bringup.calibration.clocks import Bounds, keeps_real_time, measure_clocks
 from harness.bringup.calibration.fit import (
@@ -58,7 +57,7 @@ def calibrate(session: BoardSession) -> dict[str, Setting]:
     settings: dict[str, Setting] = {}
     with session.workload("calibration", "calibration") as result:
         session.connect(result)
-        calibration = _Calibration(session.board, result, settings)
+        calibration = _Calibration(session, result, settings)
         try:
             calibration.run()
         except UnexplainedError as error:
@@ -75,8 +74,9 @@ def as_yaml(settings: dict[str, Setting]) -> str:
 
 
 class _Calibration:
-    def __init__(self, board: Board, result: WorkloadResult, settings: dict[str, Setting]) -> None:
-        self._board, self._spec, self._result, self._settings = board, board.spec, result, settings
+    def __init__(self, session: BoardSession, result: WorkloadResult, settings: dict[str, Setting]) -> None:
+        self._board, self._spec, self._scoreboard = session.board, session.board.spec, session.scoreboard
+        self._result, self._settings = result, settings
 
     def run(self) -> None:
         core_hz = self._measure_core_and_timer()
@@ -173,7 +173,7 @@ class _Calibration:
         ]
 
     def _check(self, jobs: Sequence[RawJob]) -> None:
-        judge = BoardJobs(self._board)
+        judge = BoardJobs(self._scoreboard)
         for job in jobs:
             case = judge.check(job).case
             self._result.cases.append(case)

@@ -8,13 +8,14 @@ from harness.jobs.spec import LayerSpec
 from harness.npu.descriptor import Opcode
 from harness.results.records import Verdict
 from harness.run.jobs import BoardJobs
+from harness.run.scoreboard import Scoreboard
 
 
 def check_opcodes(board: Board) -> str:
     wrong, waived = {}, set()
     # The memory's latency is for `hil calibrate` to find, which comes after this.
     with assuming(board, memory_latency=None):
-        jobs = BoardJobs(board)
+        jobs = BoardJobs(Scoreboard(board))
         for opcode in Opcode:
             side = 1 if opcode == Opcode.FULLY_CONNECTED else 4
             layer = LayerSpec(opcode, h=side, w=side, cin=16, cout=16, kh=2, kw=2, seed=opcode)

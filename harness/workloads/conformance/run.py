@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from harness.diagnosis.job_findings import diagnose_job
 from harness.errors import InputError
 from harness.jobs.memory import UnbuildableError
 from harness.jobs.raw import RawJob
@@ -10,7 +11,7 @@ from harness.results.records import Case, Finding, Verdict
 from harness.results.workload import WorkloadResult
 from harness.run.counters import unchecked_counters
 from harness.run.jobs import BoardJobs, JobOutcome
-from harness.run.session import BoardSession
+from harness.run.session import BoardSession, then_diagnose
 from harness.workloads.conformance.edges import edge_jobs
 from harness.workloads.conformance.faults import fault_jobs
 from harness.workloads.conformance.groups import GROUPS
@@ -25,7 +26,6 @@ from harness.workloads.conformance.registers import (
 from harness.workloads.conformance.script import script_module
 from harness.workloads.conformance.sequences import sequence_jobs
 from harness.workloads.conformance.softmax import edge_logits, softmax_package
-from harness.workloads.findings import report_job_failure
 from harness.workloads.jobs.replay import JobSequence
 from harness.workloads.models.run import ModelStream
 
@@ -78,18 +78,20 @@ def _jobs_of(session: BoardSession, result: WorkloadResult, group: str) -> Itera
 def _run_jobs(session: BoardSession, result: WorkloadResult, jobs: list[RawJob]) -> None:
     result.not_checked += unchecked_counters(session.board.spec)
     sequence = JobSequence(session, result, lambda: jobs)
-    try:
-        sequence.run(len(jobs))
-    finally:
+
+    def diagnose(use_board: bool) -> None:
         cases = list(result.cases)
         failed = [index for index, case in enumerate(cases) if case.verdict is Verdict.FAIL]
         for index in failed[:DIAGNOSED_PER_GROUP]:
             since = max(start for start in sequence.starts if start <= index)
             earlier = [jobs[at] for at in range(since, index) if cases[at].verdict is not Verdict.NOT_RUN]
-            report_job_failure(session, result, jobs[index], cases[index], earlier)
+            diagnose_job(session, result, jobs[index], cases[index], earlier, use_board)
         if others := [cases[index].name for index in failed[DIAGNOSED_PER_GROUP:]]:
             more = ", ..." if len(others) > NAMED_FAILURES else ""
             result.notes.append(f"{len(others)} more failed: {', '.join(others[:NAMED_FAILURES])}{more}")
+
+    with then_diagnose(diagnose):
+        sequence.run(len(jobs))
 
 
 class _RegisterRules:
@@ -149,7 +151,7 @@ class _RegisterRules:
 
     def _probe(self) -> JobOutcome:
         """An ordinary job, which shares its memory with the rules' own."""
-        session, board = self._session, self._board
-        outcome = session.recovering(self._result, lambda: BoardJobs(board).check(probe_job(board.spec)))
+        session, job = self._session, probe_job(self._board.spec)
+        outcome = session.recovering(self._result, lambda: BoardJobs(session.scoreboard).check(job))
         session.recovering(self._result, self._load)
         return outcome

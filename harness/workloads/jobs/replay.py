@@ -1,10 +1,12 @@
 """A file of raw jobs, in order from a reset."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
 from harness.boards.spec import BoardSpec
+from harness.diagnosis.job_findings import diagnose_file
 from harness.errors import BenchError, InputError
 from harness.jobs.raw import RawJob, read_jobs
 from harness.npu.descriptor import ALIGNMENT, DESCRIPTOR_BYTES, Span
@@ -12,8 +14,7 @@ from harness.results.records import Case, Verdict
 from harness.results.workload import WorkloadResult
 from harness.run.counters import unchecked_counters
 from harness.run.jobs import BoardJobs, JobOutcome, in_flash
-from harness.run.session import BoardSession
-from harness.workloads.findings import report_replay_failures
+from harness.run.session import BoardSession, then_diagnose
 
 
 def replay(session: BoardSession, name: str, path: Path) -> WorkloadResult:
@@ -21,10 +22,8 @@ def replay(session: BoardSession, name: str, path: Path) -> WorkloadResult:
     count = _check_file(path, board.spec, board.name)
     with session.workload(name, "jobs") as result:
         result.not_checked += unchecked_counters(board.spec)
-        try:
+        with then_diagnose(partial(diagnose_file, session, result, path)):
             JobSequence(session, result, lambda: read_jobs(path)).run(count)
-        finally:
-            report_replay_failures(session, result, path)
     return result
 
 
@@ -35,7 +34,7 @@ class JobSequence:
         self, session: BoardSession, result: WorkloadResult, jobs: Callable[[], Iterable[RawJob]]
     ) -> None:
         self._session, self._result, self._source = session, result, jobs
-        self._jobs = BoardJobs(session.board)
+        self._jobs = BoardJobs(session.scoreboard)
         self.starts = [0]  # the jobs that followed a reset
 
     def run(self, count: int) -> None:
@@ -64,7 +63,7 @@ class JobSequence:
                 advance()
                 if outcome.result.hung:
                     session.clear_hang(result)
-                    self._jobs = BoardJobs(session.board)
+                    self._jobs = BoardJobs(session.scoreboard)
                     self.starts.append(len(result.cases))
 
     def _check(self, job: RawJob) -> JobOutcome:
@@ -73,7 +72,7 @@ class JobSequence:
     def _run_earlier_lines(self) -> None:
         """They have their verdicts, but a bench fault may have cost the memory and NPU state they left."""
         self._session.board.reset()
-        self._jobs = BoardJobs(self._session.board)
+        self._jobs = BoardJobs(self._session.scoreboard)
         for job in islice(self._source(), self.starts[-1], len(self._result.cases)):
             self._jobs.check(job)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from harness.diagnosis.job_findings import diagnose_job
 from harness.errors import InputError
 from harness.jobs.raw import RawJob
 from harness.npu.result import NO_COUNTS
@@ -13,8 +14,6 @@ from harness.results.workload import WorkloadResult
 from harness.run.counters import unchecked_counters
 from harness.run.jobs import BoardJobs, JobOutcome
 from harness.run.session import BoardSession
-from harness.run.waivers import report_waivers
-from harness.workloads.findings import report_job_failure
 from harness.workloads.matmul.product import Product
 from harness.workloads.matmul.tiles import Tile, Tiling, choose_tiling
 
@@ -44,7 +43,6 @@ def run_matmul(
             tiles.run(tiling)
         finally:
             result.cases.append(tiles.case)
-            report_waivers(session.board, result)
     cycles = (tiles.case.counters or NO_COUNTS).active_cycles
     rate = result.figures.get("macs_per_cycle", 0)
     return MatmulRun(result, tiles.y, cycles, rate, (tiling.tile_m, tiling.tile_n), tiling.jobs)
@@ -100,7 +98,7 @@ class _Tiles:
         return outcome
 
     def _forget_board(self) -> None:
-        self._jobs = BoardJobs(self._session.board)
+        self._jobs = BoardJobs(self._session.scoreboard)
         self._held: dict[int, bytes] = {}
 
     def _stop(self, tile: Tile, outcome: JobOutcome, earlier: list[RawJob]) -> None:
@@ -117,7 +115,7 @@ class _Tiles:
         if outcome.result.hung:
             self._session.clear_hang(self._result)
         job = replace(tile.job, name=f"{self._result.name}, {tile.job.name}")
-        report_job_failure(self._session, self._result, job, case, earlier)
+        diagnose_job(self._session, self._result, job, case, earlier)
 
     def _wrong_elements(self, tile: Tile) -> list[str]:
         expected, actual = self._product.expected[tile.rows, tile.columns], self.y[tile.rows, tile.columns]

@@ -1,42 +1,58 @@
 """Findings for a model: its layers are run as a raw job, which can be cut short and shrunk."""
 
+import re
 import zlib
+from typing import NamedTuple
 
 from harness.diagnosis.diagnose import Failure
 from harness.diagnosis.investigation import investigation_of
 from harness.diagnosis.job_findings import plain_finding
 from harness.diagnosis.pattern import describe_damage, wrong_bytes_of
 from harness.diagnosis.symptoms import Observation
+from harness.inputs.sets import Sample
 from harness.jobs.memory import UnbuildableError
 from harness.jobs.raw import RawJob
-from harness.results.records import Finding
+from harness.results.records import Case, Finding, Verdict
 from harness.results.workload import WorkloadResult
 from harness.run.counters import rough_hang_limit
 from harness.run.session import BoardSession
-from harness.workloads.findings import ModelFailure
 from harness.workloads.models.as_job import first_damage, model_job
 from harness.workloads.models.plan import PlanModule
 
+DIAGNOSED_INPUTS = 3
 _POISON = 0x5AA5_C33C
 
 
-def diagnose_model(
+class ModelFailure(NamedTuple):
+    sample: Sample
+    case: Case
+    sample_before: Sample | None
+
+
+def diagnose_failures(
     session: BoardSession,
     result: WorkloadResult,
     plan: PlanModule,
-    failure: ModelFailure,
-    occurrences: int,
+    failures: list[ModelFailure],
     use_board: bool,
 ) -> None:
-    """The plain finding stays, unless the raw job gives a better one."""
-    finding = plain_finding(failure.case)
-    finding.occurrences = occurrences
-    result.findings.append(finding)
-    if not use_board:
-        return
-    examiner = _Examiner(session, result, plan, failure, finding)
-    if examiner.upload_is_intact() and not (plan.on_npu and examiner.diagnose_raw_job()):
-        examiner.run_plan_again()
+    """One finding for each kind among the first failures. It stays plain unless the raw job tells more."""
+    kinds: dict[frozenset[str], list[ModelFailure]] = {}
+    for failure in failures:
+        kinds.setdefault(frozenset(map(_kind, failure.case.problems)), []).append(failure)
+    alike = sorted(kinds.values(), key=len, reverse=True)[:DIAGNOSED_INPUTS]
+    # Failures beyond those at hand are taken to be of the commonest kind.
+    counts = [result.cases.verdicts[Verdict.FAIL] - sum(map(len, alike[1:])), *map(len, alike[1:])]
+    for (failure, *_), count in zip(alike, counts, strict=True):
+        result.findings.append(finding := plain_finding(failure.case))
+        finding.occurrences = count
+        examiner = _Examiner(session, result, plan, failure, finding)
+        if use_board and examiner.upload_is_intact() and not (plan.on_npu and examiner.diagnose_raw_job()):
+            examiner.run_plan_again()
+
+
+def _kind(problem: str) -> str:
+    return re.sub(r"(is the first of|:).*", "", problem.removeprefix("layer by layer: "))
 
 
 class _Examiner:
@@ -79,7 +95,7 @@ class _Examiner:
         seen = self._run_after(earlier, job)
         if not seen.symptoms:
             self._finding.details.append(
-                "its layers pass as a raw job: the fault comes and goes, or lies in the plan, core or cache"
+                "its layers pass as a raw job: the failure is intermittent, or in the plan, core or cache"
             )
             return False
         self._result.findings.remove(self._finding)

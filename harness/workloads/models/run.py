@@ -1,9 +1,9 @@
 """A model's inputs, streamed through a board and judged."""
 
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -15,32 +15,17 @@ from harness.results.cases import KEPT_FAILURES
 from harness.results.records import Case, Finding, Verdict
 from harness.results.workload import WorkloadResult
 from harness.run.counters import hang_limit, rough_hang_limit, unchecked_counters
-from harness.run.past import NpuPast
-from harness.run.session import BoardSession
-from harness.run.waivers import waivers_of
-from harness.workloads.findings import ModelFailure, report_model_failures
+from harness.run.session import BoardSession, then_diagnose
 from harness.workloads.models import soak
-from harness.workloads.models.plan import PlanModule, Stepped, Timed
-from harness.workloads.models.waived_plan import PlanRuling, WaivedPlan
+from harness.workloads.models.passes import Passes, PlanResult, SteppedPass, TimedPass
+from harness.workloads.models.plan import PlanModule
 
 if TYPE_CHECKING:
-    from harness.workloads.models.check import ModelJudge
+    from harness.workloads.models.check import Golden, PlanGolden
 
 # Inputs whose golden values are computed together, while the board runs them.
 BATCH = 8
 BATCH_BYTES = 1 << 25
-
-
-@dataclass(frozen=True)
-class _Answer:
-    pasts: list[Descriptor | None]
-    timed: Timed
-    stepped: Stepped | None
-    rulings: tuple[PlanRuling | None, PlanRuling | None]
-
-    @property
-    def hung(self) -> bool:
-        return (self.stepped.last_job if self.stepped else self.timed.job).result.hung
 
 
 def run_model(
@@ -78,14 +63,12 @@ class ModelStream:
         spec = self._board.spec
         result.model_sha256 = package.model_sha256
         self._plan = plan = PlanModule(package, spec, use_npu=use_npu)
-        self._past = NpuPast(self._board)
-        self._waived = WaivedPlan(self._board, plan)
         self._max_cycles = rough_hang_limit(plan.descriptors)
         # The stepped pass is another inference, so it needs a reset as much as the timed one.
         self._steps_after_reset = session.run.options.reset_each and self._board.can_reset
         self._inputs_sent = 0
         self._sample_before: Sample | None = None
-        self._failures: list[ModelFailure] = []
+        self._failures: list[tuple[Sample, Case, Sample | None]] = []
         result.image_id, result.toolchain = plan.image.id, plan.image.toolchain
         result.figures |= {"arena_bytes": package.arena_bytes, "image_bytes": plan.image.size}
         result.not_checked += (
@@ -99,94 +82,86 @@ class ModelStream:
     def run(self, samples: Iterable[Sample], advance: Callable[[], None]) -> None:
         """Each sample that is taken becomes one case, unless the bench fails first."""
         session, result = self._session, self._result
-        if self._plan.on_npu and (obstacle := waivers_of(self._board).obstacle(self._plan.descriptors)):
+        if self._plan.on_npu and (obstacle := session.scoreboard.obstacle(self._plan.descriptors)):
             result.unavailable = obstacle
             result.not_checked.append(f"the plan was {obstacle}")
             # No sample is taken, so that another board can have them.
             return
         size = max(1, min(BATCH, BATCH_BYTES // self._plan.package.arena_bytes))
         remaining = iter(samples)
-        with ThreadPoolExecutor(1) as worker:
-            judge = worker.submit(self._make_judge)
-            try:
-                session.connect(result)
-                session.recovering(result, self._load)
-                with session.counting_traffic(result):
-                    while batch := list(islice(remaining, size)):
-                        self._run_batch(batch, judge, worker, advance)
-                session.recovering(result, self._check_constants, self._load)
-            finally:
-                report_model_failures(session, result, self._plan, self._failures)
+        with ThreadPoolExecutor(1) as worker, then_diagnose(self._diagnose):
+            self._golden = worker.submit(self._make_golden)
+            session.connect(result)
+            session.recovering(result, self._load)
+            with session.counting_traffic(result):
+                while batch := list(islice(remaining, size)):
+                    self._run_batch(batch, worker, advance)
+            session.recovering(result, self._check_constants, self._load)
 
-    def _make_judge(self) -> "ModelJudge":
+    def _make_golden(self) -> "PlanGolden":
         # Imported here, so that numba loads while the board is already at work.
         from harness.sim.timing import total
-        from harness.workloads.models.check import ModelJudge
+        from harness.workloads.models.check import PlanGolden
 
-        judge = ModelJudge(self._plan, self._board.spec, steps_after_reset=self._steps_after_reset)
-        self._max_cycles = hang_limit(total(judge.timings(None)), self._board.spec)
-        return judge
+        golden = PlanGolden(self._plan, self._board.spec)
+        self._max_cycles = hang_limit(total(golden.timings(None)), self._board.spec)
+        return golden
+
+    def _diagnose(self, use_board: bool) -> None:
+        if self._failures:
+            from harness.workloads.models.findings import ModelFailure, diagnose_failures  # loads numba
+
+            failures = list(map(ModelFailure._make, self._failures))
+            diagnose_failures(self._session, self._result, self._plan, failures, use_board)
 
     def _load(self) -> None:
         self._board.load(self._plan.image)
 
     def _run_batch(
-        self,
-        batch: list[Sample],
-        judge: "Future[ModelJudge]",
-        worker: ThreadPoolExecutor,
-        advance: Callable[[], None],
+        self, batch: list[Sample], worker: ThreadPoolExecutor, advance: Callable[[], None]
     ) -> None:
-        goldens = worker.submit(lambda: judge.result().golden(batch))
-        answers: list[_Answer] = []
+        session, result = self._session, self._result
+        goldens = worker.submit(lambda: self._golden.result().infer(batch))
+        answered: list[Passes] = []
         try:
-            for answer in self._answers(batch):
-                answers.append(answer)
+            for index, sample in enumerate(batch):
+                answered.append(passes := self._ask(sample, goldens, index))
+                assert result.link
+                result.link.payload_bytes += sample.data.size + passes.timed.answer.payload_bytes
+                result.link.payload_bytes += passes.stepped.payload_bytes if passes.stepped else 0
+                self._inputs_sent += 1
                 advance()
+                if passes.hung:
+                    session.clear_hang(result)
+                    session.recovering(result, self._load)
         finally:
             # What the board has answered is judged, even if the bench then failed.
-            for sample, golden, answer in zip(batch, goldens.result(), answers, strict=False):
-                case = judge.result().judge(
-                    sample, golden, answer.pasts, answer.timed, answer.stepped, answer.rulings
-                )
-                self._result.cases.append(case)
-                self._result.layers = self._result.layers or judge.result().layers(answer.stepped)
-                if case.verdict is Verdict.FAIL and len(self._failures) < KEPT_FAILURES:
-                    self._failures.append(ModelFailure(sample, case, self._sample_before))
-                self._sample_before = sample
+            for golden, passes in zip(goldens.result(), answered, strict=False):
+                self._record(golden, passes)
 
-    def _answers(self, batch: list[Sample]) -> Iterator[_Answer]:
-        session, result = self._session, self._result
-        for sample in batch:
-            answer = self._ask(sample)
-            assert result.link
-            result.link.payload_bytes += sample.data.size + answer.timed.payload_bytes
-            result.link.payload_bytes += answer.stepped.payload_bytes if answer.stepped else 0
-            self._inputs_sent += 1
-            yield answer
-            if answer.hung:
-                session.clear_hang(result)
-                session.recovering(result, self._load)
+    def _record(self, golden: "Golden", passes: Passes) -> None:
+        result, sample = self._result, passes.timed.sample
+        result.cases.append(case := self._golden.result().case(golden, passes))
+        if not result.layers:
+            previous = None if self._steps_after_reset else self._plan.descriptors[-1]
+            result.layers = self._golden.result().layers(passes.stepped, previous)
+        if case.verdict is Verdict.FAIL and len(self._failures) < KEPT_FAILURES:
+            self._failures.append((sample, case, self._sample_before))
+        self._sample_before = sample
 
-    def _ask(self, sample: Sample) -> _Answer:
-        board, plan = self._board, self._plan
+    def _ask(self, sample: Sample, goldens: "Future[list[Golden]]", index: int) -> Passes:
+        session, result, board, plan = self._session, self._result, self._board, self._plan
         # Another pattern for each input, so that no byte that the NPU leaves unwritten is right twice.
         poison = zlib.crc32(self._inputs_sent.to_bytes(8, "little"))
-        if self._session.run.options.reset_each:
-            self._session.recovering(self._result, self._reset)
+        if session.run.options.reset_each:
+            session.recovering(result, self._reset)
 
-        def infer() -> tuple[list[Descriptor | None], Timed, PlanRuling | None]:
-            pasts = self._past.before(plan.descriptors[0] if plan.on_npu else None)
-            timed = plan.infer(board, sample.data, poison, self._max_cycles)
-            self._past.after(plan.descriptors, timed.job.result)
-            return pasts, timed, self._waived.timed(sample.data, timed)
+        def specified(previous: Descriptor | None, stepped: bool = False) -> PlanResult:
+            return self._golden.result().specified(goldens.result()[index], previous, stepped)
 
-        def step() -> tuple[Stepped, PlanRuling | None]:
-            if plan.on_npu and (waivers := waivers_of(board)):
-                waivers.catch_up()
-            stepped = plan.step(board, poison ^ 0xFFFF_FFFF, self._max_cycles)
-            self._past.after(plan.descriptors[len(stepped.digests) - 1 :], stepped.last_job.result)
-            return stepped, self._waived.stepped(sample.data, stepped)
+        def infer() -> Passes:
+            timed = TimedPass(board, plan, sample, poison, self._max_cycles, specified)
+            return Passes(timed, session.scoreboard.check(timed))
 
         def put_input_back() -> None:
             if self._steps_after_reset:
@@ -196,14 +171,16 @@ class ModelStream:
                 self._load()
                 infer()  # the first answer stands
 
-        pasts, timed, whole = self._session.recovering(self._result, infer, self._load)
+        passes = session.recovering(result, infer, self._load)
         # The first input is stepped in any case, which gives each layer's measured counters.
-        if not timed.job.result.done or (plan.keeps_layers and self._inputs_sent):
-            return _Answer(pasts, timed, None, (whole, None))
+        if not passes.timed.answer.job.result.done or (plan.keeps_layers and self._inputs_sent):
+            return passes
         if self._steps_after_reset:
-            self._session.recovering(self._result, put_input_back)
-        stepped, steps = self._session.recovering(self._result, step, put_input_back)
-        return _Answer(pasts, timed, stepped, (whole, steps))
+            session.recovering(result, put_input_back)
+        by_layer = partial(specified, stepped=True)
+        stepped = SteppedPass(board, plan, sample, poison ^ 0xFFFF_FFFF, self._max_cycles, by_layer)
+        comparison = session.recovering(result, lambda: session.scoreboard.check(stepped), put_input_back)
+        return passes._replace(stepped=stepped.answer, stepped_comparison=comparison)
 
     def _reset(self) -> None:
         self._board.reset()

@@ -10,6 +10,7 @@ from harness.npu.descriptor import DESCRIPTOR_BYTES, Opcode, Span, unpack_words
 from harness.npu.result import Fault, ResultCode
 from harness.results.records import Verdict
 from harness.run.jobs import BoardJobs
+from harness.run.scoreboard import Scoreboard
 from harness.sim.known_defects import ControlDefect
 from harness.sim.validation import find_violation
 from harness.virtual.npu_backend import NPU_DEFECTS
@@ -35,7 +36,7 @@ def faults():
 
 
 def failures(board, jobs):
-    checker = BoardJobs(board)
+    checker = BoardJobs(Scoreboard(board))
     return (job.name for job in jobs if checker.check(job).case.verdict is not Verdict.PASS)
 
 
@@ -92,7 +93,7 @@ def test_weights_are_taken_from_a_part_of_the_flash_without_minus_128():
     assert (list(failures(board, jobs)), not_checked) == ([], [])
     board.memory.write(1030, b"\x7f")
     with pytest.raises(InputError, match="never writes the flash"):
-        BoardJobs(board).check(jobs[-1])
+        BoardJobs(Scoreboard(board)).check(jobs[-1])
 
 
 def test_a_flash_with_no_legal_weights_is_not_checked():

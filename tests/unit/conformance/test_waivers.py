@@ -10,7 +10,7 @@ from harness.npu.descriptor import Opcode
 from harness.results.records import BoardInfo, Verdict
 from harness.results.workload import WorkloadResult
 from harness.run.jobs import BoardJobs
-from harness.run.waivers import report_waivers
+from harness.run.scoreboard import Scoreboard
 from harness.sim.known_defects import KNOWN_DEFECTS
 from harness.virtual.npu_defects import INVENTED_DEFECTS
 from harness.workloads.conformance.edges import edge_jobs, plain_layer
@@ -25,16 +25,15 @@ CONV = build_job("conv", [plain_layer(Opcode.CONV2D)], SPEC)
 
 
 def run(board, *jobs):
-    result, checker = (
-        WorkloadResult(name="", kind="jobs", board=BoardInfo(name="", kind="virtual")),
-        BoardJobs(board),
-    )
+    scoreboard = board if isinstance(board, Scoreboard) else Scoreboard(board)
+    result = WorkloadResult(name="", kind="jobs", board=BoardInfo(name="", kind="virtual"))
+    checker = BoardJobs(scoreboard)
     result.cases.extend(checker.check(job).case for job in jobs)
-    report_waivers(board, result)
+    scoreboard.report(result)
     return result
 
 
-def rulings(result):
+def outcomes(result):
     return [(case.verdict, case.waived) for case in result.cases]
 
 
@@ -57,8 +56,8 @@ def jobs():
 
 @pytest.mark.parametrize("other", INVENTED_DEFECTS)
 def test_seven_waivers_hide_no_other_defect(other, jobs):
-    checker = BoardJobs(BareBoard([*SEVEN, other], SEVEN))
-    plain = BoardJobs(BareBoard([other]))
+    checker = BoardJobs(Scoreboard(BareBoard([*SEVEN, other], SEVEN)))
+    plain = BoardJobs(Scoreboard(BareBoard([other])))
     # Only the jobs around the first that shows it, as the others would pass anyway.
     first = next(index for index, job in enumerate(jobs) if plain.check(job).case.verdict is Verdict.FAIL)
     chosen = jobs if other == "rare-bit-flip" else [CONV, POOL, *jobs[max(0, first - 1) : first + 1]]
@@ -67,10 +66,10 @@ def test_seven_waivers_hide_no_other_defect(other, jobs):
 
 def test_one_more_wrong_bit_in_a_waived_output_fails():
     board = BareBoard(SEVEN, SEVEN)
-    run(board, POOL)
+    run(scoreboard := Scoreboard(board), POOL)
     read = board.read
     board.read = lambda address, size: bytes(b ^ (i == 32) for i, b in enumerate(read(address, size)))
-    (case,) = run(board, POOL).cases
+    (case,) = run(scoreboard, POOL).cases
     assert (case.verdict, case.waived) == (Verdict.FAIL, [])
     assert case.problems[0].startswith("1 of 75 bytes differ")
 
@@ -78,22 +77,22 @@ def test_one_more_wrong_bit_in_a_waived_output_fails():
 def test_a_line_that_expects_something_else_is_not_waived():
     ((address, data),) = POOL.expect
     wrong = replace(POOL, expect=(Block(address, bytes([data[0] ^ 1]) + data[1:]),))
-    assert rulings(run(BareBoard(SEVEN, SEVEN), POOL, wrong))[1] == (Verdict.FAIL, [])
+    assert outcomes(run(BareBoard(SEVEN, SEVEN), POOL, wrong))[1] == (Verdict.FAIL, [])
 
 
-def test_the_past_is_found_out_where_the_board_was_not_followed():
+def test_the_npu_state_is_found_out_where_the_board_was_not_followed():
     board = BareBoard(SEVEN, SEVEN)
     for job in (CONV, POOL):
         board.run_job(job.job_base, job.job_count, 0, job.memory)
     clamp = build_job("clamp", [plain_layer(Opcode.CLAMP, 40)], SPEC)
     result = run(board, clamp, POOL, POOL)
     macs = ["macs-accumulate"]
-    assert rulings(result) == [(Verdict.PASS, names) for names in (macs, macs, [*macs, "stale-pool-sums"])]
+    assert outcomes(result) == [(Verdict.PASS, names) for names in (macs, macs, [*macs, "stale-pool-sums"])]
 
 
 def test_a_waiver_that_no_longer_applies_is_reported_and_the_others_stay():
     result = run(BareBoard(["macs-accumulate"], SEVEN), CONV, POOL, POOL, CONV)
-    assert rulings(result)[2:] == [(Verdict.PASS, ["macs-accumulate"])] * 2
+    assert outcomes(result)[2:] == [(Verdict.PASS, ["macs-accumulate"])] * 2
     assert ["stale-pool-sums no longer applies" in note for note in result.notes] == [True]
 
 
@@ -101,7 +100,7 @@ def test_a_waiver_that_no_longer_applies_is_reported_and_the_others_stay():
 def test_a_fault_that_does_not_come_is_waived(defects, waived):
     job = next(job for job in fault_jobs(SPEC) if "weight(-128)" in job.name)
     result = run(BareBoard(defects, SEVEN), job)
-    assert rulings(result) == [(Verdict.PASS, waived)]
+    assert outcomes(result) == [(Verdict.PASS, waived)]
     assert bool(result.notes) != bool(waived)
 
 
@@ -120,10 +119,10 @@ def test_a_later_line_gets_the_right_output_of_a_waived_or_unsent_one(first):
     writes = replace(both, job_count=1, completed_descriptors=1, expect=both.expect[:1])
     reads = replace(writes, memory=(), job_base=both.job_base + 128, expect=both.expect[1:])
     result = run(BareBoard(SEVEN, SEVEN), POOL, writes, reads)
-    assert rulings(result)[1] != (Verdict.PASS, [])
-    assert rulings(result)[2] == (Verdict.PASS, [])
+    assert outcomes(result)[1] != (Verdict.PASS, [])
+    assert outcomes(result)[2] == (Verdict.PASS, [])
 
 
 def test_an_unknown_defect_is_refused():
     with pytest.raises(InputError, match="did you mean 'stale-pool-sums'"):
-        BoardJobs(BareBoard(known=["stale_pool_sums"]))
+        Scoreboard(BareBoard(known=["stale_pool_sums"]))

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from harness.diagnosis.job_findings import diagnose_file, diagnose_job
 from harness.jobs.build import build_job, memory_of
 from harness.jobs.raw import Block, read_jobs, write_jobs
 from harness.jobs.spec import LayerSpec, Place
@@ -15,7 +16,6 @@ from harness.run.jobs import BoardJobs
 from harness.sim.known_defects import known_defects
 from harness.sim.layer import Defect
 from harness.virtual.npu_defects import INVENTED_DEFECTS
-from harness.workloads.findings import report_job_failure, report_replay_failures
 from testkit.diagnosis import BareNpu, Slip, bare_session, board_spec, fails_on, size_of
 
 CONV = LayerSpec(Opcode.CONV2D, h=7, w=7, cin=4, cout=24, kh=3, kw=3, tile_h=2, tile_w=3)
@@ -30,9 +30,9 @@ def job_of(*layers, name="job"):
 
 def finding_for(folder, board, *jobs):
     with bare_session(folder, board) as session, session.workload("jobs", "jobs") as result:
-        checker = BoardJobs(board)
+        checker = BoardJobs(session.scoreboard)
         case = [checker.check(job).case for job in jobs][-1]
-        report_job_failure(session, result, jobs[-1], case, jobs[:-1])
+        diagnose_job(session, result, jobs[-1], case, jobs[:-1])
     (finding,) = result.findings
     return finding, "\n".join([finding.summary, *finding.details])
 
@@ -122,7 +122,7 @@ def test_dozens_of_failures_of_one_cause_cost_little(tmp_path):
     with bare_session(tmp_path, board) as session:
         for job in jobs:
             with session.workload(job.name, "conformance") as result:
-                report_job_failure(session, result, job, BoardJobs(board).check(job).case, [])
+                diagnose_job(session, result, job, BoardJobs(session.scoreboard).check(job).case, [])
     assert len({finding.reproducer for result in session.run.results for finding in result.findings}) == 1
     assert all(len(result.findings) == 1 for result in session.run.results)
     assert board.runs < 400
@@ -131,9 +131,9 @@ def test_dozens_of_failures_of_one_cause_cost_little(tmp_path):
 def replayed(folder, board, jobs):
     write_jobs(path := folder / "jobs.jsonl", jobs)
     with bare_session(folder, board) as session, session.workload("jobs", "jobs") as result:
-        checker = BoardJobs(board)
+        checker = BoardJobs(session.scoreboard)
         result.cases.extend(checker.check(job).case for job in jobs)
-        report_replay_failures(session, result, path)
+        diagnose_file(session, result, path, use_board=True)
     assert result.verdict is Verdict.FAIL
     return result.findings
 
