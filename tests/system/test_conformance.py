@@ -96,7 +96,7 @@ def with_options(session, monkeypatch, **options):
 
 @pytest.fixture
 def undiagnosed(monkeypatch):
-    monkeypatch.setattr("harness.workloads.models.run.report_model_failures", lambda *arguments: None)
+    monkeypatch.setattr("harness.workloads.models.run.ModelStream._diagnose", lambda *arguments: None)
 
 
 def test_a_reset_before_each_input_avoids_stale_sums(stale, monkeypatch, undiagnosed):

@@ -12,7 +12,7 @@ from testkit.benches import DIGITS, session_on, virtual_target
 
 @pytest.mark.parametrize("cache", ["zicbom", "thead"])
 def test_only_a_plan_that_maintains_the_cache_passes(tmp_path, monkeypatch, cache):
-    monkeypatch.setattr("harness.workloads.models.run.report_model_failures", lambda *arguments: None)
+    monkeypatch.setattr("harness.workloads.models.run.ModelStream._diagnose", lambda *arguments: None)
     target = virtual_target({"cache": cache}, {"cache": cache, "bus_errors_trap": True})
     with session_on(tmp_path, target) as session:
 
