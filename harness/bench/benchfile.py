@@ -16,7 +16,7 @@ from labgrid.factory import target_factory
 
 import harness.bench.drivers  # noqa: F401 - registers the classes that a bench file names
 from harness.boards.ports import load_spec
-from harness.boards.spec import BoardSpec
+from harness.boards.spec import BoardSpec, CpuWaitStates
 from harness.boards.virtual import VirtualSettings
 from harness.errors import InputError
 from harness.folders import SUITE
@@ -88,6 +88,8 @@ def read_bench_file(
         elif defects or npu_command:
             raise InputError(f"{where}: --defect and --npu-command are for a virtual board")
         boards[str(name)] = _spec(classes, Path(environment.config.base), where)
+        if "VirtualBoard" in classes:
+            _complete_virtual_core(boards[str(name)], classes["VirtualBoard"], where)
     if not boards:
         raise InputError(f"{path}: no target has an NpuBoard resource")
     return BenchFile(path, environment, boards)
@@ -173,6 +175,19 @@ def _complete_virtual(
     )
 
 
+def _complete_virtual_core(spec: BoardSpec, virtual: Settings, where: str) -> None:
+    if virtual.get("cpu_model") != "lp-1":
+        virtual.setdefault("cpu_wait_states", spec.cpu_wait_states.model_dump())
+    waits = validate(VirtualSettings, _own_keys(virtual, "port", "speed"), where).cpu_wait_states
+    virtual.setdefault("cpu_model", "hazard3" if waits != CpuWaitStates() else spec.cpu_model or "lp-1")
+    _check_wait_states(virtual["cpu_model"], waits, f"{where}: VirtualBoard")
+
+
+def _check_wait_states(cpu_model: str | None, waits: CpuWaitStates, where: str) -> None:
+    if cpu_model == "lp-1" and waits != CpuWaitStates():
+        raise InputError(f"{where}: lp-1 has no wait states; `cpu_wait_states` needs `cpu_model: hazard3`")
+
+
 def _spec(classes: dict[str, Settings], base: Path, where: str) -> BoardSpec:
     board = classes["NpuBoard"]
     for resource, kind in _WITHOUT_HARDWARE.items():
@@ -183,6 +198,7 @@ def _spec(classes: dict[str, Settings], base: Path, where: str) -> BoardSpec:
     spec = load_spec(_own_keys(board), base, f"{where}: NpuBoard")
     if spec.cpu_model is not None and spec.cpu_model not in CPU_MODELS:
         raise InputError(f"{where}: NpuBoard: {unknown_name('cpu_model', spec.cpu_model, CPU_MODELS)}")
+    _check_wait_states(spec.cpu_model, spec.cpu_wait_states, f"{where}: NpuBoard")
     for name in set(spec.known_defects) - set(KNOWN_DEFECTS):
         raise InputError(f"{where}: NpuBoard: known_defects: {unknown_name('defect', name, KNOWN_DEFECTS)}")
     return spec

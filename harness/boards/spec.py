@@ -15,6 +15,9 @@ Percent = Annotated[float, Field(ge=0, le=50)]
 MacroName = Annotated[str, Field(pattern=r"^[A-Z][A-Z0-9_]*$")]
 MemoryName = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")]
 CacheKind = Literal["none", "zicbom", "thead"]
+WaitStates = Annotated[int, Field(ge=0, le=1_000)]
+
+MOST_MEMORIES = 64
 
 
 class Memory(UserModel):
@@ -42,6 +45,15 @@ class MemoryLatency(UserModel):
     write_gap: int = Field(default=0, ge=0, le=10_000)
 
 
+class CpuWaitStates(UserModel):
+    """The core cycles that an access takes beyond its first."""
+
+    sram: WaitStates = 0
+    sdram: WaitStates = 0  # and any RAM that is not named sram
+    flash: WaitStates = 0
+    registers: WaitStates = 0
+
+
 class Tolerance(UserModel):
     """How far a measured figure may lie from the golden one, in percent."""
 
@@ -64,10 +76,11 @@ class BoardSpec(UserModel):
     npu_reset_register: Address | None = None  # bit 0 quiesces the NPU, bit 1 resets it
     cache: CacheKind = "none"
     idcode: Address | None = None
-    memories: dict[MemoryName, Memory]
+    memories: dict[MemoryName, Memory] = Field(max_length=MOST_MEMORIES)
     layout: Layout
     memory_latency: MemoryLatency | None = None
     cpu_model: str | None = None
+    cpu_wait_states: CpuWaitStates = CpuWaitStates()
     tolerance: Tolerance = Tolerance()
     frame_bytes: int = Field(default=1536, ge=32, le=1536, multiple_of=16)
     patience: float = Field(default=5, gt=0, le=86_400)  # seconds that a reply may be late
@@ -108,6 +121,10 @@ class BoardSpec(UserModel):
     def features(self) -> frozenset[str]:
         """What a test can ask for with the marker `needs`."""
         return frozenset({f"rv{self.xlen}", self.kind, *(["npu"] if self.has_npu else []), *self.memories})
+
+    def wait_state_key(self, memory: str) -> str:
+        """Which of `cpu_wait_states` applies to the memory of that name."""
+        return "flash" if self.memories[memory].kind == "flash" else "sram" if memory == "sram" else "sdram"
 
     def in_ram(self, span: Span) -> bool:
         return any(m.kind == "ram" and m.span.contains(span) for m in self.memories.values())

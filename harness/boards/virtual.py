@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from harness.boards.spec import CacheKind
+from harness.boards.spec import CacheKind, CpuWaitStates
 from harness.userfiles import UserModel
 
 Port = Annotated[int, Field(ge=0, le=65535)]  # 0 takes a free one
@@ -24,6 +24,9 @@ class VirtualSettings(UserModel):
     npu_hz: Hertz = 72_000_000
     timer_hz: int = Field(default=1_000_000, ge=1_000, le=100_000_000)
     cycle_counter_start: int = Field(default=0, ge=0, lt=1 << 62)
+    # A bench file's NpuBoard gives these two, unless the board is to differ from what is stated of it.
+    cpu_model: Literal["lp-1", "hazard3"] = "lp-1"
+    cpu_wait_states: CpuWaitStates = CpuWaitStates()
     cache: CacheKind = "none"
     bus_errors_trap: bool = False
     psram: bool = False

@@ -7,6 +7,7 @@ import numpy as np
 from harness.boards.virtual import VirtualSettings
 from harness.errors import InputError
 from harness.npu.result import JobResult, Latency, ResultCode
+from harness.sim.cpu.costs import cpu_timing
 from harness.sim.cpu.hart import Hart
 from harness.sim.cpu.state import READABLE, WORD
 from harness.sim.memory import BusError, Memory
@@ -14,7 +15,7 @@ from harness.virtual.bench_defects import CLOCK_DIVISOR, STUCK_ADDRESS_BIT, STUC
 from harness.virtual.nor import NorFlash
 from harness.virtual.npu_backend import NPU_DEFECTS, create_npu
 from harness.virtual.soc.chip import Chip, ChipOptions
-from harness.virtual.soc.memories import Memories
+from harness.virtual.soc.memories import WAIT_STATE_KEYS, Memories
 from harness.virtual.soc.npu import with_stalls
 
 NOISE_BYTES = 200
@@ -61,6 +62,7 @@ class Board:
                 settings.read_latency, settings.write_latency, settings.read_gap, settings.write_gap
             ),
             npu_defects=defects,
+            timing=cpu_timing(settings.cpu_model, settings.cpu_wait_states, WAIT_STATE_KEYS),
             cache=settings.cache,
             bus_errors_trap=settings.bus_errors_trap,
             cycle_counter_start=settings.cycle_counter_start,

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from harness.boards.spec import CacheKind
 from harness.npu.descriptor import Span
 from harness.sim.cpu.address_space import AddressSpace, whole_pages
+from harness.sim.cpu.costs import LP_1_TIMING, CpuTiming
 from harness.sim.cpu.hart import Hart
 from harness.sim.cpu.state import PAGE_BYTES, PROGRAM_BUFFER, READABLE, WRITABLE, Cause, Stop
 
@@ -41,7 +42,7 @@ class BareCore:
         self,
         memories: Iterable[Span],
         cache: CacheKind = "none",
-        cpu_model: str = "lp-1",
+        timing: CpuTiming = LP_1_TIMING,
         skip_thead: bool = False,
     ) -> None:
         pages = sorted({page for span in memories for page in whole_pages(span)})
@@ -51,7 +52,7 @@ class BareCore:
             offset // 4 | READABLE | WRITABLE
             for offset in range(first, first + len(pages) * PAGE_BYTES, PAGE_BYTES)
         ]
-        self._hart = Hart(self._space, (cache, "thead") if skip_thead else (cache,), cpu_model)
+        self._hart = Hart(self._space, (cache, "thead") if skip_thead else (cache,), timing)
         s = self._hart.state
         s.stop_on_trap = s.bus_errors_trap = 1
         s.mcountinhibit = 0
@@ -72,6 +73,7 @@ class BareCore:
         for number, value in ((RA, RETURN_ADDRESS), (SP, stack), *enumerate(args[:ARGUMENT_REGISTERS], A0)):
             hart.write_register(number, value)
         s.pc, s.waiting = address, 0
+        hart.empty_pipeline()
         start, retired = s.time, s.retired
         while (allowed := max_instructions - (s.retired - retired)) >= 0 and not s.waiting:
             if hart.run(s.time + min(allowed + 1, SLICE_CYCLES), SLICE_CYCLES) != Stop.TRAP:

@@ -192,8 +192,7 @@ def _run(s: State, pages: Words, words: Words, isa: Table) -> Stop:
 
 def _compile_entry() -> Callable[[Any, Words, Words, Table], int]:
     # numba's cache watches only this file, but its key includes what a closure holds.
-    compiled = ("cache", "clint", "execute", "isa", "privileged", "spins", "state", "uart")
-    sources = crc32(b"".join(Path(__file__).with_stem(name).read_bytes() for name in compiled))
+    sources = crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
 
     @jit
     def run(states: Any, pages: Words, words: Words, isa: Table) -> int:

@@ -2,12 +2,15 @@
 
 from enum import IntEnum
 
+from harness.sim.cpu.bits import bit_operation
 from harness.sim.cpu.cache import through_cache
 from harness.sim.cpu.isa import Op, decode
+from harness.sim.cpu.pipeline import time_instruction
 from harness.sim.cpu.state import (
     CACHED,
     CONTENDED,
     DECODED_SLOTS,
+    NOWHERE,
     PAGE_FLAGS,
     READABLE,
     WORD,
@@ -86,7 +89,7 @@ def execute(s: State, pages: Words, words: Words, isa: Table, cycles: int) -> Le
     against memory at each fetch, so code may change under them.
     """
     x, decoded = s.x, s.decoded
-    pc, jump_cycles = s.pc, s.jump_cycles
+    pc, jump_cycles, pipelined = s.pc, s.jump_cycles, s.pipelined
     spent = retired = contended = 0
     left = Left.NOTHING
     while True:
@@ -102,7 +105,7 @@ def execute(s: State, pages: Words, words: Words, isa: Table, cycles: int) -> Le
         if decoded[slot] & WORD != raw:
             decode(s, isa, raw, slot)
         head, fields = decoded[slot], decoded[slot + 1]
-        op, immediate = fields & 63, fields >> 32
+        op, immediate = fields & 255, fields >> 32
         a = x[fields >> 16 & 31]
         b = x[fields >> 24 & 31]
         operand = (b + immediate) & WORD
@@ -185,16 +188,23 @@ def execute(s: State, pages: Words, words: Words, isa: Table, cycles: int) -> Le
                     result = ((word >> shift & mask) ^ sign) - sign
         elif Op.DIV <= op <= Op.REMU:
             result = _divide(op, a, b)
+        elif op >= Op.SH1ADD:
+            result = bit_operation(op, a, operand)
         else:
-            s.address = a
+            s.address = (a + immediate) & WORD
             left = Left.SYSTEM_INSTRUCTION
 
+        cost = head >> 32 & 0xFFFF
+        if pipelined:
+            cost = time_instruction(s, pc, raw, fields, a, (pc + immediate) & WORD if taken else NOWHERE)
+            if left == Left.SYSTEM_INSTRUCTION:  # it acts in its last cycle, which a read of mcycle shows
+                spent, cost = spent + cost - 1, 1
         if left != Left.NOTHING:
             s.instruction, s.operation, s.value = raw, op, b
-            s.destination, s.length, s.cost = fields >> 8 & 63, head >> 48, head >> 32 & 0xFFFF
+            s.destination, s.length, s.cost = fields >> 8 & 63, head >> 48, cost
             break
         x[fields >> 8 & 63] = result & WORD
-        spent += head >> 32 & 0xFFFF
+        spent += cost
         retired += 1
         if taken:
             following = pc + immediate

@@ -6,12 +6,13 @@ import numpy as np
 
 from harness.sim.cpu.address_space import PROGRAM_BUFFER_OFFSET, AddressSpace
 from harness.sim.cpu.core import run_core
-from harness.sim.cpu.costs import CPU_MODELS
+from harness.sim.cpu.costs import LP_1, LP_1_TIMING, CpuTiming
 from harness.sim.cpu.isa import instruction_table
 from harness.sim.cpu.privileged import DCSR_STEP, enter_debug_mode
 from harness.sim.cpu.state import (
     CACHE_LINES,
     NEVER,
+    NOWHERE,
     PAGE_BYTES,
     PROGRAM_BUFFER,
     READABLE,
@@ -40,13 +41,18 @@ class Hart:
         self,
         space: AddressSpace,
         cache_kinds: tuple[str, ...] = (),
-        cpu_model: str = "lp-1",
+        timing: CpuTiming = LP_1_TIMING,
         serve_access: Callable[[], None] | None = None,
         cycle_counter_start: int = 0,
     ) -> None:
-        costs = CPU_MODELS[cpu_model]
         self.state = s = State()
-        s.jump_cycles, s.register_cycles = costs.jump_extra, costs.register_extra
+        if timing.model == "hazard3":
+            s.pipelined, s.wait_regions, s.register_waits = 1, len(timing.memories), timing.registers
+            for region, (span, waits) in enumerate(timing.memories):
+                s.wait_start[region], s.wait_end[region] = span.address, span.end
+                s.wait_cycles[region] = waits
+        else:
+            s.jump_cycles, s.register_cycles = LP_1.jump_extra, LP_1.register_extra
         s.has_peripherals = serve_access is not None
         s.sdram_lines = s.mtimecmp_low = s.mtimecmp_high = WORD
         s.timer_due = NEVER
@@ -55,7 +61,7 @@ class Hart:
         self._cycle_counter_start = cycle_counter_start
         self._pages, self._words = space.pages.data, space.words.data
         states = np.frombuffer(memoryview(s).cast("B"), dtype=_STATE_TYPE)
-        self._arguments = (states, space.pages, space.words, instruction_table(costs, cache_kinds))
+        self._arguments = (states, space.pages, space.words, instruction_table(LP_1, cache_kinds))
         self.reset(halt=False)
 
     @property
@@ -70,7 +76,7 @@ class Hart:
         """With dcsr.step set, the hart is halted again on return."""
         s = self.state
         if s.halted:
-            s.pc, s.halted, s.stepped = s.dpc, 0, 0
+            s.pc, s.halted, s.stepped, s.expected_pc = s.dpc, 0, 0, NOWHERE
             if s.dpc != self._hung_at:
                 s.hung = 0
             if s.dcsr & DCSR_STEP:
@@ -112,8 +118,15 @@ class Hart:
         s.mcountinhibit, s.mcycle = COUNTERS_STOPPED, self._cycle_counter_start
         s.tdata1[:] = s.tdata2[:] = [0, 0]
         s.line_tag[:] = s.line_dirty[:] = [0] * CACHE_LINES
+        self.empty_pipeline()
         if halt:
             interpreted(enter_debug_mode)(s, HaltCause.RESET)
+
+    def empty_pipeline(self) -> None:
+        """The next instruction is fetched over an idle bus, and no branch is predicted."""
+        s = self.state
+        s.expected_pc = NOWHERE
+        s.bus_owner = s.bus_wait = s.bus_promised = s.fetch_waiting = s.memory_stage = 0
 
     def run(self, limit: int, budget: int) -> int:
         """Run until the time `limit`, which `serve_access` may bring forward, and say why it stopped."""

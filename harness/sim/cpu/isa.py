@@ -1,4 +1,4 @@
-"""RV32IMAC, Zicsr, Zifencei and the cache instructions as a table, and the decoder that reads it."""
+"""The core's instruction set as a table, and the decoder that reads it."""
 
 from collections.abc import Collection, Iterator
 from enum import IntEnum, auto
@@ -11,6 +11,8 @@ from harness.sim.cpu.costs import CycleCosts
 from harness.sim.cpu.state import DISCARD, WORD, State, Table
 from harness.sim.jit import callee
 
+EXTENSIONS = frozenset({*"imacb", "zicsr", "zifencei", "zicbom", "zba", "zbb", "zbc", "zbs", "zilsd"})
+
 
 class Op(IntEnum):
     """An operation's second operand is rs2 plus the immediate, one of which is zero."""
@@ -22,6 +24,8 @@ class Op(IntEnum):
     LW, LH, LHU, LB, LBU, SW, SH, SB = range(28, 36)
     CSR = 36
     ATOMIC = auto()
+    LD = auto()
+    SD = auto()
     ECALL = auto()
     EBREAK = auto()
     MRET = auto()
@@ -32,6 +36,9 @@ class Op(IntEnum):
     CLEAN_ALL = auto()
     INVALIDATE_ALL = auto()
     FLUSH_ALL = auto()
+    SH1ADD, SH2ADD, SH3ADD, ANDN, ORN, XNOR, CLZ, CTZ, CPOP, MIN, MINU, MAX, MAXU = range(64, 77)
+    SEXT_B, SEXT_H, ZEXT_H, ROL, ROR, ORC_B, REV8 = range(77, 84)
+    BCLR, BEXT, BINV, BSET, CLMUL, CLMULR, CLMULH = range(84, 91)
 
 
 Register = tuple[int, int, int]  # shift, mask, and what is added
@@ -75,6 +82,30 @@ def _base() -> Iterator[Pattern]:
         yield Pattern(0xFE00_707F, 0x0200_0033 | funct << 12, Op(Op.MUL + funct), RD, RS1, RS2)
 
 
+def _bit_manipulation() -> Iterator[Pattern]:
+    for funct7, ops in {
+        0x05: {1: Op.CLMUL, 2: Op.CLMULR, 3: Op.CLMULH, 4: Op.MIN, 5: Op.MINU, 6: Op.MAX, 7: Op.MAXU},
+        0x10: {2: Op.SH1ADD, 4: Op.SH2ADD, 6: Op.SH3ADD},
+        0x20: {4: Op.XNOR, 6: Op.ORN, 7: Op.ANDN},
+        0x30: {1: Op.ROL},
+    }.items():
+        for funct, op in ops.items():
+            yield Pattern(0xFE00_707F, funct7 << 25 | funct << 12 | 0x33, op, RD, RS1, RS2)
+    for bits, op in {
+        0x2800_1000: Op.BSET,
+        0x4800_1000: Op.BCLR,
+        0x4800_5000: Op.BEXT,
+        0x6000_5000: Op.ROR,
+        0x6800_1000: Op.BINV,
+    }.items():
+        yield Pattern(0xFE00_707F, bits | 0x13, op, RD, RS1, X0, "24=4:0")
+        yield Pattern(0xFE00_707F, bits | 0x33, op, RD, RS1, RS2)
+    for number, op in {0: Op.CLZ, 1: Op.CTZ, 2: Op.CPOP, 4: Op.SEXT_B, 5: Op.SEXT_H}.items():
+        yield Pattern(0xFFF0_707F, 0x6000_1013 | number << 20, op, RD, RS1)
+    for match, op in {0x0800_4033: Op.ZEXT_H, 0x2870_5013: Op.ORC_B, 0x6980_5013: Op.REV8}.items():
+        yield Pattern(0xFFF0_707F, match, op, RD, RS1)
+
+
 def _system() -> Iterator[Pattern]:
     yield Pattern(0x707F, 0x000F, Op.ADD)  # fence
     yield Pattern(0x707F, 0x100F, Op.CLEAN_ALL)  # fence.i
@@ -89,6 +120,9 @@ def _system() -> Iterator[Pattern]:
     yield Pattern(0xF9F0_707F, 0x1000_202F, Op.ATOMIC, RD, RS1)
     for funct in (0, 1, 3, 4, 8, 12, 16, 20, 24, 28):
         yield Pattern(0xF800_707F, funct << 27 | 0x202F, Op.ATOMIC, RD, RS1, RS2)
+    # Zilsd, whose pairs begin at an even register.
+    yield Pattern(0x70FF, 0x3003, Op.LD, RD, RS1, X0, "- 31=11:0")
+    yield Pattern(0x10_707F, 0x3023, Op.SD, X0, RS1, RS2, "- 31=11:5 11=4:0")
 
 
 def _compressed() -> Iterator[Pattern]:
@@ -155,6 +189,8 @@ def _cost(op: Op, costs: CycleCosts) -> int:
         (Op.LW, Op.LBU, costs.load),
         (Op.SW, Op.SB, costs.store),
         (Op.ATOMIC, Op.ATOMIC, costs.atomic),
+        (Op.LD, Op.LD, 2 * costs.load),
+        (Op.SD, Op.SD, 2 * costs.store),
     ):
         if first <= op <= last:
             return cost
@@ -168,7 +204,7 @@ _REGISTERS, _IMMEDIATE = 5, 14
 @cache
 def instruction_table(costs: CycleCosts, cache_kinds: tuple[str, ...]) -> Table:
     """One row for each pattern. The first that fits an instruction decides, and the last fits all."""
-    patterns = (*_compressed(), *_base(), *_system(), *_cache_instructions(cache_kinds))
+    patterns = (*_compressed(), *_base(), *_system(), *_bit_manipulation(), *_cache_instructions(cache_kinds))
     rows = [
         [
             p.mask,

@@ -10,6 +10,7 @@ from harness.sim.cpu.state import (
     CACHE_LINES,
     CACHED,
     LINE_WORDS,
+    NOWHERE,
     READABLE,
     WORD,
     WRITABLE,
@@ -27,7 +28,7 @@ TSELECT, TDATA1, TDATA2, TINFO, DCSR, DPC = 0x7A0, 0x7A1, 0x7A2, 0x7A4, 0x7B0, 0
 MCYCLE, MINSTRET, CYCLE, INSTRET, HIGH_HALF = 0xB00, 0xB02, 0xC00, 0xC02, 0x80
 MVENDORID, MCONFIGPTR = 0xF11, 0xF15
 
-RV32IMAC = 0x4000_1105
+RV32IMACB = 0x4000_1107
 STATUS_MIE, STATUS_MPIE, STATUS_MPP = 0x8, 0x80, 0x1800
 INTERRUPT = 0x8000_0000
 DCSR_FIXED = 0x4000_0603  # version 4, counters stop, machine mode
@@ -62,7 +63,7 @@ def take_trap(s: State, cause: int) -> None:
     status = STATUS_MPIE if s.mstatus & STATUS_MIE else 0
     s.changed |= (s.mepc ^ s.pc) | (s.mcause ^ cause) | (s.mstatus ^ status)
     s.mepc, s.mcause, s.mstatus = s.pc, cause, status
-    s.reservation = 0
+    s.reservation, s.expected_pc = 0, NOWHERE
     s.pc = (s.mtvec & ~3) + (4 * (cause & 31) if cause & INTERRUPT and s.mtvec & 1 else 0)
     spend(s, 1 + s.jump_cycles, 0)
 
@@ -80,7 +81,7 @@ def _read_csr(s: State, number: int) -> int:
     if number == MSTATUS:
         return s.mstatus | STATUS_MPP
     if number == MISA:
-        return RV32IMAC
+        return RV32IMACB
     if number == MIE:
         return s.mie
     if number == MTVEC:
@@ -205,6 +206,32 @@ def _atomic(s: State, pages: Words, words: Words) -> int:
 
 
 @callee
+def _access_pair(s: State, pages: Words, words: Words) -> int:
+    """Zilsd's ld and sd, which reach memory only."""
+    storing = s.operation == Op.SD
+    first, register = s.address, s.instruction >> (20 if storing else 7) & 31
+    if first & 3:
+        return Cause.MISALIGNED_STORE.value if storing else Cause.MISALIGNED_LOAD.value
+    for half in range(2):
+        s.address = (first + 4 * half) & WORD
+        if not pages[s.address >> 12] & (WRITABLE if storing else READABLE):
+            return Cause.STORE_ACCESS_FAULT.value if storing else Cause.LOAD_ACCESS_FAULT.value
+    for half in range(2):
+        address = (first + 4 * half) & WORD
+        page = widen(pages[address >> 12])
+        index = word_index(page, address)
+        if page & CACHED:
+            index = through_cache(s, words, index, storing)
+        if storing:
+            words[index] = s.x[register + half] if register else 0
+        elif register:
+            s.x[register + half] = widen(words[index])
+    s.changed = 1
+    retire(s, s.x[register])
+    return NO_TRAP
+
+
+@callee
 def _maintain_cache(s: State, pages: Words, words: Words) -> None:
     op = s.operation
     clean = op != Op.INVALIDATE and op != Op.INVALIDATE_ALL
@@ -225,6 +252,8 @@ def system_instruction(s: State, pages: Words, words: Words) -> int:
         return _access_csr(s)
     if op == Op.ATOMIC:
         return _atomic(s, pages, words)
+    if op == Op.LD or op == Op.SD:
+        return _access_pair(s, pages, words)
     if op == Op.ILLEGAL:
         return Cause.ILLEGAL_INSTRUCTION.value
     if op == Op.ECALL:
@@ -238,7 +267,7 @@ def system_instruction(s: State, pages: Words, words: Words) -> int:
     if op == Op.MRET:
         status = STATUS_MPIE | (STATUS_MIE if s.mstatus & STATUS_MPIE else 0)
         s.changed |= s.mstatus ^ status
-        s.pc, s.mstatus, s.reservation = s.mepc, status, 0
+        s.pc, s.mstatus, s.reservation, s.expected_pc = s.mepc, status, 0, NOWHERE
     elif op == Op.WFI:
         s.waiting = not (s.halted or s.dcsr & DCSR_STEP)
     else:

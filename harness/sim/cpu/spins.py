@@ -8,7 +8,8 @@ Either way every counter ends as if the turns had been run.
 
 from harness.sim.cpu.execute import decoded_slot, signed, spend
 from harness.sim.cpu.isa import Op
-from harness.sim.cpu.state import NEVER, WORD, State
+from harness.sim.cpu.pipeline import pipeline_state
+from harness.sim.cpu.state import NEVER, PIPELINE_FIELDS, WORD, State
 from harness.sim.jit import callee
 
 PROBE_INTERVAL = 32_768  # cycles
@@ -23,13 +24,16 @@ def start_probe(s: State) -> None:
     for number in range(32):
         s.probe_x[number] = s.x[number]
         s.probe_margin[number] = WORD
+    pipeline = pipeline_state(s)
+    for field in range(PIPELINE_FIELDS):
+        s.probe_pipeline[field] = pipeline[field]
 
 
 @callee
 def note_step(s: State, pc: int) -> None:
     """A register's margin is how far it could move without the instruction at `pc` noticing."""
     fields = s.decoded[decoded_slot(pc) + 1]
-    op, rd, rs1, rs2 = fields & 63, fields >> 8 & 31, fields >> 16 & 31, fields >> 24 & 31
+    op, rd, rs1, rs2 = fields & 255, fields >> 8 & 31, fields >> 16 & 31, fields >> 24 & 31
     if op == Op.BEQ or op == Op.BNE:
         distance = abs(signed((s.x[rs1] - s.x[rs2]) & WORD))
         s.probe_margin[rs1] = min(s.probe_margin[rs1], distance)
@@ -42,6 +46,10 @@ def note_step(s: State, pc: int) -> None:
 @callee
 def turns_alike(s: State) -> int:
     """How many more turns are sure to go as the probed one did: NEVER for a spin."""
+    pipeline = pipeline_state(s)
+    for field in range(PIPELINE_FIELDS):
+        if s.probe_pipeline[field] != pipeline[field]:  # the next turn may take another time
+            return 0
     margin, speed = WORD, 0
     for number in range(32):
         if s.x[number] != s.probe_x[number]:

@@ -8,12 +8,16 @@ from typing import TYPE_CHECKING, Annotated, Any, cast, get_args
 import numpy as np
 from numpy.typing import NDArray
 
+from harness.boards.spec import MOST_MEMORIES
+
 WORD = 0xFFFF_FFFF
 NEVER = 1 << 62
+NOWHERE = -1  # no address
 DISCARD = 32  # where writes to x0 go
 
 DECODED_SLOTS = 1 << 14
 STEADY_SLOTS = 16
+PIPELINE_FIELDS = 16
 CACHE_LINES = 512
 LINE_WORDS = 16
 FIFO_BYTES = 64
@@ -117,6 +121,30 @@ class _Fields:
     storing: int
     reply: int
 
+    # Hazard3's pipeline, which times the instructions in place of the table of costs.
+    pipelined: int
+    wait_regions: int
+    wait_start: Annotated[list[int], MOST_MEMORIES]
+    wait_end: Annotated[list[int], MOST_MEMORIES]
+    wait_cycles: Annotated[list[int], MOST_MEMORIES]
+    register_waits: int
+    expected_pc: int  # of the next instruction in the queue
+    bus_owner: int  # of the data phase
+    bus_wait: int  # wait states left in it
+    bus_promised: int  # to an address phase that waits
+    fetch_address: int
+    fetch_waiting: int
+    fetch_after_branch: int  # the next word holds the second half of the predicted branch
+    halfwords_arriving: int
+    halfwords_buffered: int
+    halfwords_queued: int  # two bits for each of two words
+    predicted_pc: int
+    predicted_end: int
+    predicted_target: int
+    unpredicted_word: int
+    memory_stage: int
+    loading_register: int
+
     # Finding spins.
     changed: int
     idle: int
@@ -129,6 +157,7 @@ class _Fields:
     probe_polls: int
     probe_x: Annotated[list[int], 32]
     probe_margin: Annotated[list[int], 32]
+    probe_pipeline: Annotated[list[int], PIPELINE_FIELDS]
     retired: int
     sdram_accesses: int
     empty_polls: int

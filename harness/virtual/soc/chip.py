@@ -9,6 +9,7 @@ from harness.boards.spec import CacheKind
 from harness.npu.result import IDEAL_MEMORY, Latency
 from harness.sim.cpu import uart
 from harness.sim.cpu.core import steady_slot
+from harness.sim.cpu.costs import CpuTiming
 from harness.sim.cpu.hart import Hart
 from harness.sim.cpu.state import NEVER, STEADY_SLOTS, WIRE_BYTES, Reply, Stop
 from harness.sim.jit import interpreted
@@ -25,7 +26,7 @@ from harness.virtual.soc.timeline import Timeline
 from harness.virtual.soc.xpi import RXDATA, XPI_BASE, SerialFlash, Xpi
 
 SLICE_CYCLES = 1 << 18  # about a millisecond of the host's time
-POLLING_CYCLES = 64  # a loop that finds the UART empty this often does nothing else
+POLLING_INSTRUCTIONS = 40  # a loop that finds the UART empty this often does nothing else
 
 _steady_slot = interpreted(steady_slot)
 
@@ -36,6 +37,7 @@ class ChipOptions(NamedTuple):
     timer_hz: int = 1_000_000
     latency: Latency = IDEAL_MEMORY
     npu_defects: tuple[str, ...] = ()
+    timing: CpuTiming = CpuTiming()
     cache: CacheKind = "none"
     bus_errors_trap: bool = False
     cycle_counter_start: int = 0
@@ -65,6 +67,7 @@ class Chip:
         self.hart = Hart(
             memories.space,
             (options.cache,),
+            options.timing,
             serve_access=self._serve_access,
             cycle_counter_start=options.cycle_counter_start,
         )
@@ -97,7 +100,7 @@ class Chip:
     def run(self, until: float | None = None) -> Activity:
         """Run for one slice at most, to the modelled second `until` or for as long as anything happens."""
         s, timeline = self._state, self.timeline
-        start, traffic = s.time, (s.wire_out, s.tx_in)
+        start, retired, traffic = s.time, s.retired, (s.wire_out, s.tx_in)
         s.empty_polls = 0
         while True:
             self._run_due()
@@ -112,7 +115,8 @@ class Chip:
                 return Activity.IDLE
             if stop == Stop.BUDGET or s.time >= end:
                 undisturbed = quiet and traffic == (s.wire_out, s.tx_in) and s.wire_in == s.wire_out
-                if undisturbed and not s.tx_busy and s.empty_polls * POLLING_CYCLES > s.time - start:
+                polling = s.empty_polls * POLLING_INSTRUCTIONS > s.retired - retired
+                if undisturbed and polling and not s.tx_busy:
                     return Activity.POLLING
                 return Activity.BEHIND if stop == Stop.BUDGET else Activity.WORKING
             if s.time - start > SLICE_CYCLES:

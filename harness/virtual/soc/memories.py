@@ -11,6 +11,7 @@ FLASH_WINDOWS = Span(0x0000_0000, FLASH_BYTES), Span(0x5000_0000, FLASH_BYTES)
 SRAM = Span(0x3000_0000, 32 << 10)
 SDRAM = Span(0x3800_0000, 64 << 20)
 PSRAM = Span(0x4000_0000, 32 << 20)
+WAIT_STATE_KEYS = ((SDRAM, "sdram"), (SRAM, "sram"), (PSRAM, "sdram"), *((w, "flash") for w in FLASH_WINDOWS))
 
 _GARBAGE_WORDS = 65_521  # a prime, so that no two addresses a power of two apart hold the same
 

@@ -9,6 +9,8 @@ from harness.errors import InputError
 from harness.link.protocol import words
 from harness.npu.descriptor import Span
 from harness.sim.cpu.bare import BareCore, CallError
+from harness.sim.cpu.costs import board_timing
+from harness.sim.cpu.isa import EXTENSIONS
 from harness.sim.cpu.state import Cause
 from harness.workloads.kernels.check import Kernel, Observation, name_address, observe_return, observe_stop
 from harness.workloads.kernels.frame import PAGE_BYTES, Frame
@@ -19,7 +21,6 @@ SLOWEST_CYCLE, USUAL_INSTRUCTION = 100, 8
 
 _SHIM_ALLOWANCE = 256  # instructions
 _ACCESS_FAULTS = (Cause.INSTRUCTION_ACCESS_FAULT, Cause.LOAD_ACCESS_FAULT, Cause.STORE_ACCESS_FAULT)
-_SIMULATED_EXTENSIONS = {*"imac", "zicsr", "zifencei", "zicbom"}
 # In the place of the runner's stack, where no kernel has any business.
 _RUNNER_PAGE = Span(0xFFF0_0000, PAGE_BYTES)
 
@@ -49,7 +50,7 @@ class _Simulated:
     def __init__(self, kernel: Kernel, frame: Frame, spec: BoardSpec) -> None:
         self._kernel, self._frame, self._spec = kernel, frame, spec
         memories = [kernel.module.span, kernel.placement.span, _RUNNER_PAGE]
-        self._core = BareCore(memories, spec.cache, spec.cpu_model or "lp-1")
+        self._core = BareCore(memories, spec.cache, board_timing(spec))
         for address, data in kernel.module.image.segments:
             self._core.write(address, data)
         self._core.write(frame.stack.address, frame.stack_pattern * (frame.stack.size // 4) + frame.data)
@@ -92,4 +93,4 @@ class _Simulated:
 
 def _has_other_extensions(march: str) -> bool:
     letters, *named = march.removeprefix("rv32").split("_")
-    return not {*letters, *named} <= _SIMULATED_EXTENSIONS
+    return not {*letters, *named} <= EXTENSIONS

@@ -12,6 +12,7 @@ from harness.npu.descriptor import Span, align_up
 from harness.npu.registers import IDENTITY, Register, Status
 from harness.npu.result import ResultCode
 from harness.sim.cpu.bare import BareCore, CallError
+from harness.sim.cpu.costs import board_timing
 from harness.workloads.models.plan import WINDOWS, PlanModule
 
 # The wait is left out: it follows the NPU's cycles, which are checked, in steps of one poll.
@@ -35,7 +36,7 @@ class CpuWindows:
         self._stack_top = align_up(self._output + 5 * plan.package.output.size + _STACK_BYTES)
         base = spec.layout.module.base
         memories = [Span(base, self._stack_top - base), Span(spec.npu_base, 4096)]
-        self._core = BareCore(memories, spec.cache, spec.cpu_model, skip_thead=plan.skips_thead)
+        self._core = BareCore(memories, spec.cache, board_timing(spec), skip_thead=plan.skips_thead)
         for address, data in plan.image.segments:
             self._core.write(address, data)
         finished = {
