@@ -2,10 +2,10 @@
 
 import hashlib
 import shlex
-import subprocess
 from collections.abc import Callable
 from pathlib import Path
 
+from harness.children import run_command
 from harness.errors import BenchError, InputError
 
 COMMAND_SECONDS = 600
@@ -33,7 +33,13 @@ class Bitstream:
     def load(self, through_driver: Callable[[str], object]) -> None:
         self._loaded = self._digest()
         if self._command:
-            self._run_command()
+            shown = shlex.join(self._command)
+            run_command(
+                self._command,
+                lambda how: BenchError("bitstream", f"`{shown}` {how}"),
+                COMMAND_SECONDS,
+                cwd=self._folder,
+            )
         else:
             through_driver(str(self._path))
 
@@ -43,21 +49,3 @@ class Bitstream:
                 return hashlib.file_digest(file, "sha256").hexdigest()
         except OSError as error:
             raise InputError(f"bitstream {self._path}: {error.strerror}") from None
-
-    def _run_command(self) -> None:
-        try:
-            done = subprocess.run(
-                self._command,
-                cwd=self._folder,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                timeout=COMMAND_SECONDS,
-            )
-        except (OSError, subprocess.TimeoutExpired) as error:
-            raise BenchError("bitstream", str(error)) from None
-        if done.returncode:
-            said = done.stdout.decode(errors="replace").strip()[-500:]
-            raise BenchError(
-                "bitstream", f"`{shlex.join(self._command)}` ended with status {done.returncode}: {said}"
-            )

@@ -87,7 +87,7 @@ class OutsideNpu:
             fields = _Result.model_validate_json(answer).model_dump()
         except ValidationError as error:
             first = error.errors()[0]
-            self._program.reject("run", answer, ": ".join([*map(str, first["loc"]), first["msg"]]))
+            self._program.reject(answer, ": ".join([*map(str, first["loc"]), first["msg"]]))
         return JobResult(counters=Counters(**fields.pop("counters")), **fields)
 
     def _copy_back(self, memory: Memory, address: int, before: bytes) -> None:
@@ -96,9 +96,9 @@ class OutsideNpu:
         try:
             after = bytes.fromhex(answer.decode())
         except ValueError:
-            self._program.reject("dump", answer, "not hexadecimal")
+            self._program.reject(answer, "not hexadecimal")
         if len(after) != len(before):
-            self._program.reject("dump", answer, f"{len(after)} bytes and not {len(before)}")
+            self._program.reject(answer, f"{len(after)} bytes and not {len(before)}")
         if after != before:
             changed = np.flatnonzero(np.frombuffer(after, np.uint8) != np.frombuffer(before, np.uint8))
             memory.write(address + int(changed[0]), after[changed[0] : changed[-1] + 1])

@@ -132,8 +132,8 @@ def _answers(**changes) -> dict[str, str]:
 @pytest.mark.parametrize(
     ("behaviour", "message"),
     [
-        ({"on_run": "sys.exit(9)"}, "ended with status 9 at `run`"),
-        ({"on_dump": "sys.exit()"}, "ended with status 0 at `dump`"),
+        ({"on_run": "sys.exit(9)"}, "at `run`, .* ended with status 9"),
+        ({"on_dump": "sys.exit()"}, "at `dump`, .* ended with status 0"),
         ({"on_run": "print('Verilator 5')"}, "'Verilator 5': Invalid JSON"),
         ({"on_run": "print('[]')"}, "should be an object"),
         ({"on_run": "print('[' * 100000)"}, "Invalid JSON"),
@@ -145,8 +145,8 @@ def _answers(**changes) -> dict[str, str]:
         (_answers(counters={}), "counters: active_cycles: Field required"),
         ({"on_dump": "print('zz')"}, "not hexadecimal"),
         ({"on_dump": "print('00')"}, "1 bytes and not"),
-        ({"on_run": "print('x' * 3_000_000, end='')"}, "a line of over"),
-        ({"on_run": "time.sleep(60)", "patience": 0.3}, "did not answer `run`"),
+        ({"on_run": "print('x' * 3_000_000, end='')"}, "an answer of over"),
+        ({"on_run": "time.sleep(60)", "patience": 0.3}, "at `run`, .* did not answer .* flush"),
     ],
 )
 def test_death_nonsense_and_silence_are_bench_errors_from_then_on(behaviour, message):
@@ -160,11 +160,11 @@ def test_death_nonsense_and_silence_are_bench_errors_from_then_on(behaviour, mes
 def test_a_program_that_takes_no_input_is_a_bench_error():
     d = layer(Opcode.CLAMP, 100, 100, 10)
     npu = OutsideNpu("sleep 60", IDEAL_MEMORY, patience=0.2)
-    with closing(npu), pytest.raises(BenchError, match="did not take `load`"):
+    with closing(npu), pytest.raises(BenchError, match=r"at `load`, .* did not take its input"):
         npu.run(job_memory(d), BASE, 1)
 
 
 @pytest.mark.parametrize("command", ["no-such-npu --x", "'unclosed", " "])
 def test_a_command_that_cannot_start_is_a_bench_error(command):
-    with pytest.raises(BenchError, match="npu-command: cannot start"):
+    with pytest.raises(BenchError, match=r"npu-command: .* cannot be started"):
         create_npu([], IDEAL_MEMORY, command)
