@@ -18,6 +18,9 @@ INSTALL_COMMANDS = {
     "brew": "brew install riscv64-elf-gcc",
 }
 BUILD_SECONDS = 600
+# GCC 10 refuses every such name, and needs none: Zicsr and Zifencei are still part of its I, and our
+# Zicbom instructions are given by their encoding.
+_DISPENSABLE_EXTENSIONS = ("zicsr", "zifencei", "zicbom")
 
 
 class BuildError(BenchError):
@@ -42,6 +45,16 @@ class Gcc:
         return f"{self.version} {file.st_size} {file.st_mtime_ns}"
 
     def run(self, arguments: Sequence[str], folder: Path | None = None) -> str:
+        """Run it, without those dispensable extensions in `-march` that it does not know."""
+        return self._run(
+            [self._fitted(word) if word.startswith("-march=") else word for word in arguments], folder
+        )
+
+    def _fitted(self, march: str) -> str:
+        parts = march.split("_")
+        return "_".join(part for part in parts if part not in _DISPENSABLE_EXTENSIONS or _knows(self, part))
+
+    def _run(self, arguments: Sequence[str], folder: Path | None = None) -> str:
         try:
             done = subprocess.run(
                 [self.path, *arguments],
@@ -59,6 +72,15 @@ class Gcc:
         if done.returncode:
             raise BuildError(done.stderr.strip()[:4000])
         return done.stdout.strip()
+
+
+@functools.cache
+def _knows(gcc: Gcc, extension: str) -> bool:
+    try:
+        gcc._run([f"-march=rv32i_{extension}", "-mabi=ilp32", "-fsyntax-only", "-xc", os.devnull])
+    except BuildError:
+        return False
+    return True
 
 
 _gcc_at = functools.cache(Gcc)

@@ -29,8 +29,8 @@ static inline uint64_t hil_cycles(void)
 }
 
 #if defined(HIL_CACHE_ZICBOM)
-#define HIL_CLEAN_LINE "cbo.clean 0(%0)"
-#define HIL_INVALIDATE_LINE "cbo.inval 0(%0)"
+#define HIL_CLEAN_LINE ".insn i 0x0f, 2, x0, %0, 1" /* cbo.clean, which older assemblers lack */
+#define HIL_INVALIDATE_LINE ".insn i 0x0f, 2, x0, %0, 0" /* cbo.inval */
 #elif defined(HIL_CACHE_THEAD)
 #define HIL_CLEAN_LINE ".insn i 0x0b, 0, x0, %0, 0x025"
 #define HIL_INVALIDATE_LINE ".insn i 0x0b, 0, x0, %0, 0x026"

@@ -66,3 +66,23 @@ def test_a_missing_compiler_gets_the_install_command(tmp_path, monkeypatch):
     monkeypatch.delenv("HIL_CC", raising=False)
     with pytest.raises(BenchError, match=r"toolchain: .*sudo apt-get install gcc-riscv64-unknown-elf"):
         find_gcc()
+
+
+@pytest.mark.slow
+def test_a_gcc_that_knows_no_z_extension_builds_the_same_runner(tmp_path, monkeypatch):
+    spec = load_spec({"cache": "zicbom"})
+    expected = build_runner(spec)
+    gcc_10 = tmp_path / "gcc-10"  # ours, with that version's refusal and its edition of the ISA
+    gcc_10.write_text(
+        "#!/bin/sh\n"
+        "for a; do case $a in -march=*_z*) echo \"unsupported ISA subset 'z'\" >&2; exit 1; esac; done\n"
+        f'exec {find_gcc().path} -misa-spec=2.2 "$@"\n'
+    )
+    gcc_10.chmod(0o755)
+    monkeypatch.setenv("HIL_CC", str(gcc_10))
+    built = build_runner(spec)
+    assert [
+        (address, data.replace(built.id.encode(), expected.id.encode())) for address, data in built.segments
+    ] == list(expected.segments)
+    with pytest.raises(BuildError, match="unsupported ISA subset"):
+        build_runner(load_spec({"march": "rv32imac_zbb"}))
