@@ -1,7 +1,7 @@
 ## What a lab host offers: one group for each board. The exporter reads this as a template, in which a line
 ## that starts with one hash is a statement. So comments start with two.
 ##
-##   hil probe-server --probe E6614103E7176A23 --port 4441 --listen 0.0.0.0    once for each probe
+##   hil probe-server --probe PROBE-SERIAL --port 4441 --listen 0.0.0.0    once for each probe
 ##   labgrid-exporter --coordinator lab.example.com examples/exporter.yaml
 ##
 ## Then, once for each board:

@@ -18,7 +18,8 @@ targets:
         match: {'@serial': 'A50285BI'}
       # Off Linux, or by a link of udev's:
       # RawSerialPort: {port: /dev/serial/by-id/usb-FTDI_FT232R_USB_UART_A50285BI-if00-port0}
-      CmsisDapProbe: {serial: 'E6614C311B4A8B2D'}
+      # An MCU-Link under DAPLink, say. A Raspberry Pi Debug Probe has no JTAG; `hil discover` checks yours.
+      CmsisDapProbe: {serial: 'PROBE-SERIAL'}
     drivers:
       SerialDriver: {}
       # Start slowly on loose wires; the TAP takes up to 10 MHz.

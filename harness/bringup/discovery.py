@@ -1,14 +1,18 @@
 """The probes and serial ports on this machine, and a starting bench file for them. No port is opened."""
 
+import os
 import sys
 from collections.abc import Sequence
+from contextlib import closing
 from textwrap import indent
 from typing import Any, NamedTuple
 
 import yaml
 from serial.tools import list_ports
 
-from harness.debug.probes import ProbeInfo
+from harness.bench.locks import TakenError, locked
+from harness.debug.probes import ProbeInfo, has_jtag, open_link
+from harness.errors import BenchError
 
 _HEADER = """\
 # A starting bench, from `hil discover`. Delete the targets that are not your boards, then run `hil doctor`.
@@ -45,6 +49,19 @@ def _interface(port: Any) -> int | None:
     _, colon, rest = (port.location or "").partition(":")
     number = rest.rpartition(".")[2]
     return int(number) if colon and number.isdecimal() else None
+
+
+def ask_for_jtag(probe: ProbeInfo) -> tuple[bool, str]:
+    """Whether the probe may have JTAG, and what is known. One that a run is using is left alone."""
+    try:
+        with (
+            locked(f"probe {probe.serial}", os.getpid()),
+            locked("probe on USB", os.getpid()),
+            closing(open_link(probe.serial)) as link,
+        ):
+            return (True, "has JTAG") if has_jtag(link) else (False, "has NO JTAG, so it is left out")
+    except (BenchError, TakenError, OSError) as error:
+        return True, f"JTAG not checked: {str(error)!a}"
 
 
 def pair(ports: Sequence[PortInfo], probes: Sequence[ProbeInfo]) -> list[Desk]:

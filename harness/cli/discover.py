@@ -19,17 +19,22 @@ def discover(
     force: Annotated[bool, Option("--force", help="Replace that file if it exists.")] = False,
 ) -> None:
     """List CMSIS-DAP probes and serial ports, and write a bench file bound to their serial numbers."""
-    from harness.bringup.discovery import bench_text, list_serial_ports, pair
-    from harness.debug.probes import list_probes
+    from harness.bringup.discovery import ask_for_jtag, bench_text, list_serial_ports, pair
+    from harness.debug.probes import JTAG_PROBES, list_probes
 
-    probes, ports = list_probes(), list_serial_ports()
-    for probe in probes:
-        print(f"probe  {probe.vendor!a} {probe.product!a}, serial number {probe.serial!a}")
+    found, probes, ports = list_probes(), [], list_serial_ports()
+    for probe in found:
+        usable, jtag = ask_for_jtag(probe)
+        print(f"probe  {probe.vendor!a} {probe.product!a}, serial number {probe.serial!a}, {jtag}")
+        if usable:
+            probes.append(probe)
     for port in ports:
         serial = f"serial number {port.serial!a}" if port.serial else "no serial number"
         print(f"port   {port.device!a} {port.description!a}, {serial if port.usb else 'not on USB'}")
-    if not probes:
-        print("No CMSIS-DAP probe was found. It may need a udev rule; FTDI and J-Link adapters take OpenOCD.")
+    if not found:
+        print("No CMSIS-DAP probe was found. It may need a udev rule.")
+    if not probes or probes != found:
+        print(f"{JTAG_PROBES}.")
     if not (desks := pair(ports, probes)):
         print(_NOTHING)
         return

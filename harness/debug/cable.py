@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from harness.debug.probes import DRIVER_ERRORS, packet_interface, probe_error
+from harness.debug.probes import DRIVER_ERRORS, JTAG_PROBES, has_jtag, packet_interface, probe_error
 from harness.errors import BenchError
 
 Words = NDArray[np.uint64]
@@ -49,12 +49,14 @@ class Cable:
         self._trouble: str | None = None
         self.round_trips = 0
         try:
+            if not has_jtag(link):
+                raise BenchError("probe", f"the probe {link.get_unique_id()} has no JTAG. {JTAG_PROBES}")
             with self._talking():
                 link.connect(link.PORT.JTAG)
                 link.set_clock(frequency_hz)
-        except BenchError as error:
+        except BenchError:
             self.close()
-            raise BenchError("probe", f"{error.message}. It must also support JTAG, not just SWD") from error
+            raise
 
     @contextmanager
     def _talking(self) -> Iterator[None]:

@@ -21,6 +21,12 @@ _TCP_ADVICE = (
     "Check that `hil probe-server` or the virtual board runs there, and that no other run is using it"
 )
 
+JTAG_PROBES = (
+    "CMSIS-DAP probes with JTAG include an MCU-Link under DAPLink and a Raspberry Pi Pico under free-dap; "
+    "FTDI and J-Link adapters have it too, through OpenOCD"
+)
+_JTAG_CAPABILITY = 1 << 1
+
 
 class ProbeInfo(NamedTuple):
     serial: str
@@ -85,6 +91,14 @@ def open_link(probe_id: str | None) -> Any:
                 packet_interface(link).close()
             raise probe_error(link.get_unique_id(), error) from error
     return link
+
+
+def has_jtag(link: Any) -> bool:
+    """As the probe's firmware says. Asking moves none of its pins."""
+    try:
+        return bool(link.identify(link.ID.CAPABILITIES) & _JTAG_CAPABILITY)
+    except DRIVER_ERRORS as error:
+        raise probe_error(link.get_unique_id(), error) from error
 
 
 def packet_interface(link: Any) -> Any:

@@ -7,10 +7,14 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+import yaml
 from pyocd.core.session import Session
 from pyocd.probe.pydapaccess import DAPAccess, dap_access_cmsis_dap
 from pyocd.probe.pydapaccess.interface.interface import Interface
 
+from harness.bench.locks import locked
+from harness.bringup import discovery
+from harness.cli.discover import discover
 from harness.debug.cmsis_dap import ProbeInfo, list_probes, open_probe
 from harness.debug.loader import load
 from harness.errors import BenchError
@@ -111,14 +115,6 @@ def test_a_probe_in_use_gets_its_remedy(hub: list[HidProbe]) -> None:
         open_probe("A1")
 
 
-def test_a_probe_without_jtag_is_told_so(hub: list[HidProbe]) -> None:
-    hub.append(HidProbe("A1"))
-    answer = hub[0].firmware.answer
-    hub[0].firmware.answer = lambda packet: b"\x02\x00" if packet[0] == 2 else answer(packet)
-    with pytest.raises(BenchError, match=r"probe: .*not just SWD"):
-        open_probe("A1")
-
-
 def test_pyocd_project_files_are_ignored(
     hub: list[HidProbe], tmp_path: Path, monkeypatch: pytest.MonkeyPatch
 ) -> None:
@@ -134,3 +130,36 @@ def test_pyocd_project_files_are_ignored(
     hub.append(HidProbe("A1"))
     open_probe("A1").close()
     assert Path.cwd() == tmp_path
+
+
+def swd_only(serial: str) -> HidProbe:
+    probe = HidProbe(serial)
+    info = probe.firmware._info
+    probe.firmware._info = lambda item: b"\x01" if item == 0xF0 else info(item)
+    return probe
+
+
+def test_a_probe_with_no_jtag_is_named_with_some_that_have_it(hub: list[HidProbe]) -> None:
+    hub.append(swd_only("E661"))
+    with pytest.raises(BenchError, match=r"probe: the probe E661 has no JTAG.*MCU-Link"):
+        open_probe(None)
+
+
+def test_discover_asks_each_free_probe_for_jtag(hub, tmp_path, monkeypatch, capsys) -> None:
+    hub += [swd_only("SWD"), HidProbe("JTAG"), HidProbe("BUSY")]
+    ports = [discovery.PortInfo(f"/dev/ttyACM{n}", "", True, p.serial_number) for n, p in enumerate(hub)]
+    monkeypatch.setattr(discovery, "list_serial_ports", lambda: ports)
+    monkeypatch.setenv("HIL_LOCKS", str(tmp_path))
+    with locked("probe BUSY", 1):
+        discover(tmp_path / "boards.yaml")
+    said = capsys.readouterr().out
+    for phrase in ("'SWD', has NO JTAG", "'JTAG', has JTAG", "'BUSY', JTAG not checked", "MCU-Link"):
+        assert phrase in said
+    assert [probe.opened for probe in hub] == [1, 1, 0]
+    assert not any(probe.firmware._connected for probe in hub)
+    targets = yaml.safe_load((tmp_path / "boards.yaml").read_text())["targets"].values()
+    assert [target["resources"].get("CmsisDapProbe") for target in targets] == [
+        None,
+        {"serial": "JTAG"},
+        {"serial": "BUSY"},
+    ]
