@@ -91,6 +91,12 @@ class Child:
         del self._received[: found + 1]
         return answer
 
+    @property
+    def has_output(self) -> bool:
+        """Also true once its output has closed, which reading then reports."""
+        assert self.process.stdout
+        return bool(self._received) or _ready(self.process.stdout.fileno(), select.POLLIN, 0)
+
     def has_ended(self, within: float = 0) -> bool:
         with contextlib.suppress(subprocess.TimeoutExpired):
             self.process.wait(within)

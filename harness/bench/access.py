@@ -17,6 +17,7 @@ from harness.bench.benchfile import BenchFile
 from harness.bench.board import Board
 from harness.bench.debug_drivers import RiscvOpenOCDDriver
 from harness.bench.locks import lock_all
+from harness.bench.patches import quieten
 from harness.bench.places import HeldPlace
 from harness.bench.resources import CmsisDapProbe, NetworkCmsisDapProbe
 from harness.bench.strategy import NpuStrategy
@@ -45,15 +46,15 @@ def open_board(bench: BenchFile, name: str, say: Callable[[str], None] = say_on_
 
     environment, wait = bench.environment, _wait_of(bench)
     settings = environment.config.get_targets()[name]
-    local, wish = _without_place(settings, f"{bench.path}: {name}")
+    local, request = _without_place(settings, f"{bench.path}: {name}")
     with contextlib.ExitStack() as stack:
         place = None
-        if wish:
+        if request:
             address = environment.config.get_option(
                 "coordinator_address", os.environ.get("LG_COORDINATOR") or DEFAULT_COORDINATOR
             )
             place = stack.enter_context(
-                contextlib.closing(HeldPlace(str(address), *wish, wait, say_of_board))
+                contextlib.closing(HeldPlace(str(address), *request, wait, say_of_board))
             )
         target = _make_target(
             bench, name, settings | {"resources": local + (place.exported if place else [])}
@@ -65,7 +66,7 @@ def open_board(bench: BenchFile, name: str, say: Callable[[str], None] = say_on_
         stack.callback(environment.targets.pop, name, None)
         stack.callback(target.cleanup)
         strategy = target.get_driver(NpuStrategy, activate=False)
-        _quieten(getattr(strategy.console, "serial", None))
+        quieten(getattr(strategy.console, "serial", None))
         yield Board(place.name if place else name, strategy)
 
 
@@ -100,10 +101,10 @@ def _without_place(
     places = [entry for entry in entries if entry["cls"] in _PLACES]
     if len(places) > 1:
         raise InputError(f"{where}: a board is one place, so give one RemotePlace or one TaggedPlace")
-    return [entry for entry in entries if entry not in places], _wish(places[0], where) if places else None
+    return [entry for entry in entries if entry not in places], _request(places[0], where) if places else None
 
 
-def _wish(place: Settings, where: str) -> tuple[str | None, dict[str, str]]:
+def _request(place: Settings, where: str) -> tuple[str | None, dict[str, str]]:
     if place["cls"] == "RemotePlace":
         if place["name"] in (None, ""):
             raise InputError(f"{where}: RemotePlace needs the place's `name`")
@@ -127,17 +128,6 @@ def _make_target(bench: BenchFile, name: str, settings: Settings) -> Target:
             else getattr(error, "msg", error)
         )
         raise InputError(f"{bench.path}: {name}: {cause}") from None
-
-
-def _quieten(port: Any) -> None:
-    """pyserial's RFC 2217 thread ends in a traceback if ser2net hangs up. The next read reports that too."""
-    if read_loop := getattr(port, "_telnet_read_loop", None):
-
-        def quiet_loop() -> None:
-            with contextlib.suppress(OSError):
-                read_loop()
-
-        port._telnet_read_loop = quiet_loop
 
 
 def _shared_things(target: Target) -> Iterator[str]:

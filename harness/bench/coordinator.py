@@ -54,9 +54,9 @@ class Coordinator:
         await self.disconnect()
         address = proxymanager.get_grpc_address(self.address, default_port=DEFAULT_PORT)
         self._session = ClientSession(address, asyncio.get_running_loop())
-        self._session.getuser = lambda: self.owner.partition("/")[2]
+        os.environ["LG_USERNAME"] = self.owner.partition("/")[2]  # a keeper is a process of its own
         await asyncio.wait_for(self._session.start(), REQUEST_SECONDS)
-        self._session.getuser = lambda: self._login  # for the user's own aliases
+        os.environ["LG_USERNAME"] = self._login  # for the user's own aliases
         return True
 
     async def disconnect(self) -> None:

@@ -1,4 +1,4 @@
-"""`python -m harness.bench.keeper WISH` holds a labgrid place until its input closes.
+"""`python -m harness.bench.keeper REQUEST` holds a labgrid place until its input closes.
 
 That happens however the run ends, so even SIGKILL gives the place back. Each change is a line of JSON on
 stdout, in the state `waiting`, `held` or `lost`. The status is 0 unless the place may still be held.
@@ -186,10 +186,10 @@ class Keeper:
             raise LostError(f"place {name} was lost, as {cause}{now}")
 
     def _wait_out(self, trouble: str) -> None:
-        patience = min(self._wait, OUTAGE_SECONDS)
-        if time.monotonic() - self._last_good >= patience:
-            raise LostError(f"gave up after {patience:g} s: {trouble}")
-        self._tell(state="waiting", text=f"waiting up to {patience:g} s: {trouble}")
+        timeout = min(self._wait, OUTAGE_SECONDS)
+        if time.monotonic() - self._last_good >= timeout:
+            raise LostError(f"gave up after {timeout:g} s: {trouble}")
+        self._tell(state="waiting", text=f"waiting up to {timeout:g} s: {trouble}")
 
     def _tell(self, **message: Any) -> None:
         if message != self._told:
@@ -198,7 +198,7 @@ class Keeper:
                 print(json.dumps(message), file=stdout)
 
 
-async def main(wish: dict[str, Any]) -> int:
+async def main(request: dict[str, Any]) -> int:
     loop, stop = asyncio.get_running_loop(), asyncio.Event()
 
     def input_closed() -> None:
@@ -209,7 +209,7 @@ async def main(wish: dict[str, Any]) -> int:
     loop.add_reader(sys.stdin, input_closed)
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         loop.add_signal_handler(number, stop.set)
-    keeper = Keeper(**wish)
+    keeper = Keeper(**request)
     await keeper.keep(stop)
     return 0 if await keeper.release() else 1
 

@@ -1,19 +1,16 @@
 """A labgrid place as a board: a keeper process holds it, and its exporter's resources join the target."""
 
 import json
-import queue
-import subprocess
-import sys
-import threading
 from collections.abc import Callable
 from typing import Any
 
 import attr
 from labgrid.factory import target_factory
-from labgrid.resource.common import ManagedResource, Resource
+from labgrid.resource.common import Resource
 
+from harness.bench.patches import hand_over, poll_again_at_once
 from harness.bench.virtual_drivers import BoardGoneError
-from harness.errors import BenchError
+from harness.children import Child, python_module
 
 # The keeper bounds its own waits. These are for a keeper that is stuck.
 SILENCE_SECONDS, RELEASE_SECONDS = 120, 60
@@ -49,20 +46,14 @@ class HeldPlace:
     ) -> None:
         self._wait, self._say = wait, say
         self._resources: list[Resource] = []
-        self._messages: queue.SimpleQueue[Message] = queue.SimpleQueue()
         self._state: Message = {"state": "waiting"}
         self._held: Message = {}
-        wish = {"coordinator": coordinator, "name": name, "tags": tags, "wait": wait}
-        self._keeper = subprocess.Popen(
-            [sys.executable, "-P", "-m", "harness.bench.keeper", json.dumps(wish)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            # What kills this process's group must leave the keeper to release the place.
-            start_new_session=True,
+        request = {"coordinator": coordinator, "name": name, "tags": tags, "wait": wait}
+        self._keeper = Child(
+            python_module("harness.bench.keeper", json.dumps(request)),
+            lambda how: BoardGoneError("place", f"the process that holds the place {how}"),
+            ends_with_input=True,
         )
-        self._reader = threading.Thread(target=self._read, daemon=True)
-        self._reader.start()
         try:
             self.poll()
         except BaseException:
@@ -82,9 +73,7 @@ class HeldPlace:
         self._resources = resources
         for resource in resources:
             resource.parent = self
-            if isinstance(resource, ManagedResource):
-                resource.manager.resources.remove(resource)
-                resource.manager = self
+            hand_over(resource, self)
         self.poll()
 
     def get_managed_parent(self) -> "HeldPlace":
@@ -92,12 +81,14 @@ class HeldPlace:
 
     def poll(self) -> None:
         """labgrid calls this before it opens a port. It returns only while the place is ours."""
-        while self._state["state"] == "waiting" or not self._messages.empty():
+        while self._state["state"] == "waiting" or (
+            self._state["state"] == "held" and self._keeper.has_output
+        ):
             self._hear()
         if self._state["state"] == "lost":
             for resource in self._resources:
                 resource.avail = False
-                resource.target.last_update = 0  # or labgrid would not ask again for a moment
+                poll_again_at_once(resource)
             # Final, as a recovery would reset a board that may be someone else's by now.
             raise BoardGoneError("place", self._state["text"])
         latest = {(each["cls"], each["name"]): each for each in self._held["resources"]}
@@ -111,35 +102,19 @@ class HeldPlace:
                     setattr(resource, key, entry["args"][key])
 
     def close(self) -> None:
-        assert self._keeper.stdin
-        self._keeper.stdin.close()
-        try:
-            self._keeper.wait(RELEASE_SECONDS)
-        except subprocess.TimeoutExpired:
-            self._keeper.kill()
-        if self._keeper.wait() and self._held.get("owner"):
+        if self._keeper.close(RELEASE_SECONDS) and self._held.get("owner"):
             place, owner = self._held["place"], self._held["owner"]
             self._say(
                 f"place {place} could not be released; if the coordinator still shows it as acquired, "
                 f"run `labgrid-client -p {place} release-from {owner}`"
             )
 
-    def _read(self) -> None:
-        assert self._keeper.stdout
-        with self._keeper.stdout as lines:
-            for line in lines:
-                self._messages.put(json.loads(line))
-        self._messages.put({"state": "lost", "text": "the process that held the place has ended"})
-
     def _hear(self) -> None:
         try:
-            message = self._messages.get(timeout=self._wait + SILENCE_SECONDS)
-        except queue.Empty:
-            raise BenchError("place", "the process that holds the place does not answer") from None
-        if self._state["state"] == "lost":
-            return
-        self._state = message
-        if message["state"] == "held":
-            self._held = message
-        elif message["state"] == "waiting":
-            self._say(message["text"])
+            self._state = json.loads(self._keeper.read_until(b"\n", self._wait + SILENCE_SECONDS))
+        except BoardGoneError as error:
+            self._state = {"state": "lost", "text": error.message}
+        if self._state["state"] == "held":
+            self._held = self._state
+        elif self._state["state"] == "waiting":
+            self._say(self._state["text"])
