@@ -107,7 +107,8 @@ def test_each_defect_is_named_at_its_rung(tmp_path, defect, rung, phrases):
     assert_broken(examine(tmp_path, target), rung, *phrases)
 
 
-def test_report_18_a_cycle_counter_that_returns_0_is_found(tmp_path):
+def test_a_cycle_counter_that_returns_0_is_found(tmp_path):
+    """After https://github.com/pulp-platform/pulpissimo/issues/291"""
     result = examine(tmp_path, virtual_target(virtual={"defects": ["cycle-counter-stopped"]}))
     assert_broken(result, "cycle-counter", "mcycle moved by 0 ")
 

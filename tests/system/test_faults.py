@@ -61,7 +61,8 @@ def test_a_second_run_loads_nothing(rig):
     assert rig.probe.count == probe_bytes
 
 
-def test_report_03_the_previous_image_is_replaced_not_judged(rig):
+def test_the_previous_image_is_replaced_not_judged(rig):
+    """After https://github.com/zephyrproject-rtos/zephyr/pull/42482"""
     with rig.session(defines={"PREVIOUS": 1}) as session:
         run(session)
         previous = session.board.strategy.image.id
@@ -70,7 +71,8 @@ def test_report_03_the_previous_image_is_replaced_not_judged(rig):
         assert session.board.strategy.runner.hello().image_id == session.board.strategy.image.id != previous
 
 
-def test_report_02_an_old_image_never_passes_when_loading_does_not_reach_its_board(rig, tmp_path):
+def test_an_old_image_never_passes_when_loading_does_not_reach_its_board(rig, tmp_path):
+    """After https://github.com/zephyrproject-rtos/zephyr/pull/57447"""
     with rig.session(defines={"PREVIOUS": 1}) as session:
         run(session)
     with contextlib.closing(Rig(tmp_path, powered=True)) as neighbour:
@@ -82,7 +84,8 @@ def test_report_02_an_old_image_never_passes_when_loading_does_not_reach_its_boa
     assert result.cases.verdicts == {Verdict.NOT_RUN: 2}
 
 
-def test_report_04_a_port_that_is_not_there_yet_is_waited_for(rig):
+def test_a_port_that_is_not_there_yet_is_waited_for(rig):
+    """After https://github.com/zephyrproject-rtos/zephyr/pull/98937"""
     rig.line.vanish(1.5)
     time.sleep(0.2)
     with rig.session() as session:
@@ -90,21 +93,24 @@ def test_report_04_a_port_that_is_not_there_yet_is_waited_for(rig):
     assert (result.verdict, result.recoveries) == (Verdict.PASS, [])
 
 
-def test_report_06_a_failed_load_names_its_stage_and_leaves_a_log(rig):
+def test_a_failed_load_names_its_stage_and_leaves_a_log(rig):
+    """After https://github.com/zephyrproject-rtos/zephyr/pull/47820"""
     with rig.session(switches=False, patience=0.5) as session:
         result = run(session)
     assert result.verdict is Verdict.ERROR and result.bench_error.startswith("jtag-idcode: ")
     assert "trying a debug reset" in session.path_for("wire.log").read_text()
 
 
-def test_report_08_noise_at_boot_is_skipped_and_logged(rig, caplog):
+def test_noise_at_boot_is_skipped_and_logged(rig, caplog):
+    """After https://github.com/ARMmbed/mbed-os/issues/7511"""
     rig.line.at(TO_HOST, 0, lambda data: b"\xff\xffU-Boot\0" + data)
     with caplog.at_level(logging.INFO, "harness.link"), rig.session() as session:
         assert run(session).verdict is Verdict.PASS
     assert r"\xff\xffU-Boot" in caplog.text
 
 
-def test_report_09_short_frames_need_no_resend_on_a_64_byte_adapter(rig):
+def test_short_frames_need_no_resend_on_a_64_byte_adapter(rig):
+    """After https://github.com/contiki-ng/contiki-ng/issues/1365"""
     longest = []
     rig.line.filters[TO_BOARD] = lambda data: longest.append(len(data)) or data[:64]
     with rig.session(frame_bytes=32) as session:
@@ -112,7 +118,8 @@ def test_report_09_short_frames_need_no_resend_on_a_64_byte_adapter(rig):
     assert (result.verdict, result.recoveries) == (Verdict.PASS, []) and 32 < max(longest) <= 64
 
 
-def test_report_18_the_cycle_counter_crosses_32_bits_within_a_run(rig):
+def test_the_cycle_counter_crosses_32_bits_within_a_run(rig):
+    """After https://github.com/google/CFU-Playground/pull/165"""
     with rig.session() as session:
         session.board.connect()
         before, _ = session.board.strategy.runner.clocks()

@@ -202,7 +202,8 @@ def test_a_probe_lost_in_mid_load_is_named_and_the_next_load_mends_it(board: Vir
         load(port, [(SDRAM.address, data)], [SDRAM])
 
 
-def test_report_07_a_stuck_ram_bit_is_found_at_its_first_address() -> None:
+def test_a_stuck_ram_bit_is_found_at_its_first_address() -> None:
+    """After https://github.com/pyocd/pyOCD/pull/1702"""
     data = bytearray(1000)
     data[600] = data[800] = 0xFF
     with (

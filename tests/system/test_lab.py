@@ -264,7 +264,8 @@ def test_hil_releases_before_it_ends_on_a_signal(lab, tmp_path, number):
         assert "Traceback" not in run.text
 
 
-def test_report_01_a_cancelled_job_leaves_no_place_locked(lab, tmp_path):
+def test_a_cancelled_job_leaves_no_place_locked(lab, tmp_path):
+    """After https://github.com/labgrid-project/labgrid/issues/1739"""
     bench_of(tmp_path, a=remote_target("mini-1"), b=remote_target("mini-1"))
     with start_hil(tmp_path, "--random", 100_000, "--split") as run:
         run.says("for a turn")  # one of its boards has the place, and the other a reservation

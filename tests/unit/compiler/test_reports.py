@@ -22,8 +22,9 @@ def chain_of_convolutions():
     return model
 
 
-def test_report_10_rounding_is_the_reference_kernels_and_the_first_differing_layer_is_named(tmp_path):
+def test_rounding_is_the_reference_kernels_and_the_first_differing_layer_is_named(tmp_path):
     """https://github.com/tensorflow/tensorflow/issues/99072"""
+    # After https://github.com/tensorflow/tensorflow/issues/99072
     model = Model((1, 1, 256, 1), quantization=(1.0, 0))
     unit = model.constant([[[[1]]]], "int8", (1.0, 0))
     options = {"table": "Conv2D", "strideH": 1, "strideW": 1}
@@ -40,16 +41,18 @@ def test_report_10_rounding_is_the_reference_kernels_and_the_first_differing_lay
     assert first_difference(path, broken, random_inputs(package, 1)) == "conv_2d_1"
 
 
-def test_report_11_each_layer_is_captured_before_its_memory_is_reused(tmp_path):
+def test_each_layer_is_captured_before_its_memory_is_reused(tmp_path):
     """https://github.com/tensorflow/tflite-micro/issues/2615"""
+    # After https://github.com/tensorflow/tflite-micro/issues/2615
     path = chain_of_convolutions().save(tmp_path)
     assert not compile_exactly(path).keeps_every_layer
     assert compile_exactly(path, CompileOptions(arena="separate")).keeps_every_layer
 
 
 @pytest.mark.parametrize(("dtype", "outer"), [("uint8", (0.037, 121)), ("float32", None)])
-def test_report_12_uint8_and_float_are_converted_at_the_boundary(dtype, outer, tmp_path):
+def test_uint8_and_float_are_converted_at_the_boundary(dtype, outer, tmp_path):
     """https://github.com/tensorflow/tensorflow/issues/53293"""
+    # After https://github.com/tensorflow/tensorflow/issues/53293
     model = Model((1, 300), dtype=dtype, quantization=outer)
     y = model.dense(model.unary("QUANTIZE", model.input, (0.05, -3)), 40)
     model.unary("QUANTIZE" if outer else "DEQUANTIZE", y, outer, dtype)
@@ -59,8 +62,9 @@ def test_report_12_uint8_and_float_are_converted_at_the_boundary(dtype, outer, t
     assert placements == ["host", "npu", "host"]
 
 
-def test_report_13_a_batch_of_minus_one_is_one_and_its_shape_arithmetic_is_folded(tmp_path):
+def test_a_batch_of_minus_one_is_one_and_its_shape_arithmetic_is_folded(tmp_path):
     """https://github.com/tensorflow/tensorflow/issues/50286"""
+    # After https://github.com/tensorflow/tensorflow/issues/50286
     model = Model((1, 36))
     shape = model.operator("SHAPE", [model.input], [2], dtype="int32", table="Shape", outType=2)
     bounds = [model.constant([number]) for number in (0, 1, 1)]
@@ -76,8 +80,9 @@ def test_report_13_a_batch_of_minus_one_is_one_and_its_shape_arithmetic_is_folde
     assert (package.input.shape, len(package.descriptors)) == ((1, 36), 1)
 
 
-def test_report_14_mean_takes_any_rank_rescales_and_has_its_axes_checked_when_compiled(tmp_path):
+def test_mean_takes_any_rank_rescales_and_has_its_axes_checked_when_compiled(tmp_path):
     """https://github.com/tensorflow/tensorflow/issues/43332"""
+    # After https://github.com/tensorflow/tensorflow/issues/43332
     model = Model((1, 21, 10))
     mean = model.reduce("MEAN", model.input, [1], keep=False)
     assert model.quantization(mean)[0] != model.quantization(model.input)[0]
@@ -91,8 +96,9 @@ def test_report_14_mean_takes_any_rank_rescales_and_has_its_axes_checked_when_co
     "consumer",
     [lambda m, x: m.conv(x, 8, (3, 3), padding=VALID), lambda m, x: m.pool("AVERAGE", x, (2, 2), (1, 1))],
 )
-def test_report_15_padding_is_the_zero_point(consumer, tmp_path):
+def test_padding_is_the_zero_point(consumer, tmp_path):
     """https://github.com/apache/tvm/pull/4807"""
+    # After https://github.com/apache/tvm/pull/4807
     model = Model((1, 4, 4, 8), quantization=(0.05, 77))
     consumer(model, model.pad(model.input, [[0, 0], [2, 1], [1, 2], [0, 0]]))
     (inference,) = GoldenModel(compile_exactly(model.save(tmp_path))).run(np.full((1, 128), 77, np.int8))
@@ -100,8 +106,9 @@ def test_report_15_padding_is_the_zero_point(consumer, tmp_path):
     assert (pixels == pixels[0]).all()
 
 
-def test_report_16_a_bias_index_of_minus_one_means_zeros(tmp_path):
+def test_a_bias_index_of_minus_one_means_zeros(tmp_path):
     """https://github.com/VeriSilicon/tflite-vx-delegate/issues/60"""
+    # After https://github.com/VeriSilicon/tflite-vx-delegate/issues/60
     model = Model((1, 20))
     model.dense(model.input, 4, bias=False)
     model.constant([9999] * 4)  # what index -1 would find in Python
@@ -109,8 +116,9 @@ def test_report_16_a_bias_index_of_minus_one_means_zeros(tmp_path):
     assert np.frombuffer(package.params, "<i4")[::4].tolist() == [0] * 4
 
 
-def test_report_17_weights_stored_after_the_flatbuffer_are_read(tmp_path):
+def test_weights_stored_after_the_flatbuffer_are_read(tmp_path):
     """https://github.com/tensorflow/tflite-micro/issues/3196"""
+    # After https://github.com/tensorflow/tflite-micro/issues/3196
     model = Model((1, 20))
     model.dense(model.input, 8)
     buffer, start = model.root.buffers[1], 4096

@@ -40,6 +40,7 @@ def test_a_misplaced_segment_is_refused_before_the_board_is_touched(address: int
     assert (port.halted, port.cells) == (False, {})
 
 
-def test_report_07_a_segment_overwritten_by_a_later_one_is_caught() -> None:
+def test_a_segment_overwritten_by_a_later_one_is_caught() -> None:
+    """After https://github.com/pyocd/pyOCD/pull/1702"""
     with pytest.raises(BenchError, match=r"load: read back 0x58 at 0x00001002, expected 0x63 \(1 of"):
         load(Port(address_lines=~0x80), [(0x1000, b"abcd"), (0x1082, b"X")], RAM)

@@ -61,7 +61,8 @@ def hub(monkeypatch: pytest.MonkeyPatch) -> Iterator[list[HidProbe]]:
     assert all(probe.opened == probe.closed for probe in probes)
 
 
-def test_report_05_only_the_board_with_that_serial_number_is_loaded(hub: list[HidProbe]) -> None:
+def test_only_the_board_with_that_serial_number_is_loaded(hub: list[HidProbe]) -> None:
+    """After https://github.com/zephyrproject-rtos/zephyr/issues/51855"""
     hub += [HidProbe("E6614"), HidProbe("E661"), HidProbe("AE661")]
     with closing(open_probe("E661")) as port:
         load(port, [(RAM.address, bytes(range(200)))], [RAM])
@@ -83,9 +84,10 @@ def test_report_05_only_the_board_with_that_serial_number_is_loaded(hub: list[Hi
         ([], None, "found none"),
     ],
 )
-def test_report_05_a_probe_is_never_guessed(
+def test_a_probe_is_never_guessed(
     hub: list[HidProbe], serials: list[str], wanted: str | None, message: str
 ) -> None:
+    """After https://github.com/zephyrproject-rtos/zephyr/issues/51855"""
     hub += map(HidProbe, serials)
     with pytest.raises(BenchError, match=f"probe: .*{message}"):
         open_probe(wanted)
