@@ -117,7 +117,7 @@ def sound_row() -> Row:
         f"Fuzzing a sound board, {SOUND_JOBS:,} jobs",
         f"{SOUND_JOBS - passed} alarms",
         f"{len(coverage.hits):,} bins",
-        f"{result.figures['coverage_hit']:,} bins hit, {SOUND_JOBS / seconds:.0f} jobs a second",
+        f"{result.metrics['coverage_hit']:,} bins hit, {SOUND_JOBS / seconds:.0f} jobs a second",
         "no alarm",
         passed == SOUND_JOBS and result.verdict is Verdict.PASS,
     )

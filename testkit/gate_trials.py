@@ -6,7 +6,7 @@ from typing import NamedTuple
 from harness.history.comparison import Snapshot, compare
 from harness.history.gate import REMEMBERED_RUNS
 from harness.history.noise import find_steps
-from harness.history.summary import figures_of
+from harness.history.summary import metrics_of
 from testkit.history_samples import noisy_result
 
 LEVEL = 1_000_000
@@ -20,7 +20,7 @@ class Bench(NamedTuple):
 
     def run(self, rng: random.Random, level: float) -> Snapshot:
         result = noisy_result(rng, level * rng.gauss(1, self.run_noise), self.cases, self.case_noise)
-        return Snapshot({}, figures_of(result), {})
+        return Snapshot({}, metrics_of(result), {})
 
 
 def alarm_rate(bench: Bench, step: float, trials: int, within_runs: int = 1) -> float:

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 from harness.cli.app import app
 from harness.history.store import History
 from harness.npu.result import Counters
-from harness.results.records import BoardInfo, Case, Finding, LayerFigures, Verdict, WrongBytes
+from harness.results.records import BoardInfo, Case, Finding, LayerMetrics, Verdict, WrongBytes
 from harness.results.workload import WorkloadResult, overall_verdict
 
 VIRTUAL = BoardInfo(name="mini", kind="virtual", core_hz=72_000_000, npu_hz=72_000_000, npu_version="1.0")
@@ -28,7 +28,7 @@ def model_result(
         counters = Counters(active_cycles=cycles, dma_stall_cycles=1000, dma_read_bytes=512)
         phases = {"compute": cycles - 1000, "memory": 1000}
         result.layers.append(
-            LayerFigures(
+            LayerMetrics(
                 name=f"conv{index}", opcode="CONV", golden=counters, measured=counters, phases=phases
             )
         )
@@ -37,7 +37,7 @@ def model_result(
         result.cases.append(
             Case(name=f"in{index}", verdict=Verdict.PASS, counters=total, golden_counters=total, cpu=cpu)
         )
-    result.figures["arena_bytes"] = 16_000
+    result.metrics["arena_bytes"] = 16_000
     return result
 
 

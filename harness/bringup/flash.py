@@ -106,7 +106,7 @@ def _write(session: BoardSession, result: WorkloadResult, image: bytes) -> None:
     # Only now would a write that also reached another sector show.
     loader.check_mapped(0, image)
     result.cases.append(Case(name="verify", verdict=Verdict.PASS))
-    result.figures["sectors_written"] = len(changed)
+    result.metrics["sectors_written"] = len(changed)
     result.notes.append(f"wrote {len(changed)} of {len(image) // SECTOR_BYTES} sectors; {loader.description}")
 
 

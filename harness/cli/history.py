@@ -48,7 +48,7 @@ def _list(
 
 @history.command()
 def show(context: typer.Context, run: RunName = "latest", path: HistoryFile = None) -> None:
-    """Show a run's set-up, findings and figures."""
+    """Show a run's set-up, findings and metrics."""
     from harness.history.lookup import find_run
     from harness.history.terminal import show_run
 
@@ -61,20 +61,22 @@ def compare(
     context: typer.Context,
     old: RunName = "latest~1",
     new: RunName = "latest",
-    figure: Annotated[str, typer.Option(help="The counter to show for each layer.")] = "active_cycles",
+    metric: Annotated[
+        str, typer.Option("--metric", "--figure", help="The counter to show for each layer.")
+    ] = "active_cycles",
     path: HistoryFile = None,
 ) -> None:
-    """Compare two runs, figure by figure and layer by layer."""
+    """Compare two runs, metric by metric and layer by layer."""
     from harness.history.lookup import find_run
     from harness.history.records import named_counts
     from harness.history.terminal import compare_runs
     from harness.npu.result import NO_COUNTS
     from harness.userfiles import unknown_name
 
-    if figure not in named_counts(NO_COUNTS):
-        raise InputError(unknown_name("counter", figure, named_counts(NO_COUNTS)))
+    if metric not in named_counts(NO_COUNTS):
+        raise InputError(unknown_name("counter", metric, named_counts(NO_COUNTS)))
     with open_history(path or context.obj) as stored:
-        _print(compare_runs(stored, find_run(stored, old), find_run(stored, new), figure))
+        _print(compare_runs(stored, find_run(stored, old), find_run(stored, new), metric))
 
 
 @history.command()

@@ -1,4 +1,4 @@
-"""The baseline file: JSON with one line for each figure and each layer, so that its diffs read well."""
+"""The baseline file: JSON with one line for each metric and each layer, so that its diffs read well."""
 
 import hashlib
 import json
@@ -12,8 +12,8 @@ from pydantic import Field
 from harness.errors import BenchError, InputError
 from harness.folders import cache_folder
 from harness.history.comparison import Snapshot
-from harness.history.figures import GATED, LAYER_FIGURES
-from harness.history.records import Figure, Key
+from harness.history.records import Key, Measurement
+from harness.results.metrics import GATED, LAYER_METRICS
 from harness.userfiles import UserModel, read_bytes, unknown_name, validate
 
 VERSION = 1
@@ -34,7 +34,7 @@ class _Entry(UserModel):
     board_kind: str
     workload: str
     setup: dict[str, str] = Field(default_factory=dict)
-    figures: dict[str, _Sample]
+    metrics: dict[str, _Sample] = Field(alias="figures")
     layers: dict[str, dict[str, Annotated[int, Field(ge=0, lt=1 << 64)]]] = Field(default_factory=dict)
 
 
@@ -80,12 +80,12 @@ def _parse(path: Path, content: bytes) -> dict[Key, Snapshot]:
         key = Key(entry.board, entry.board_kind, entry.workload)
         if key in entries:
             raise InputError(f"{path}: two entries for {key.workload} on {key.board}")
-        if unknown := entry.figures.keys() - set(GATED):
-            raise InputError(f"{path}: {key.workload}: {unknown_name('figure', min(unknown), GATED)}")
-        figures = {
-            n: Figure(s.mean, s.mean, s.mean, None, s.error, s.cases) for n, s in entry.figures.items()
+        if unknown := entry.metrics.keys() - set(GATED):
+            raise InputError(f"{path}: {key.workload}: {unknown_name('metric', min(unknown), GATED)}")
+        metrics = {
+            n: Measurement(s.mean, s.mean, s.mean, None, s.error, s.cases) for n, s in entry.metrics.items()
         }
-        entries[key] = Snapshot(entry.setup, figures, entry.layers)
+        entries[key] = Snapshot(entry.setup, metrics, entry.layers)
     return entries
 
 
@@ -105,12 +105,12 @@ def _write(path: Path, entries: dict[Key, Snapshot]) -> None:
 
 
 def _entry(key: Key, snapshot: Snapshot) -> str:
-    figures = {name: _sample(snapshot.figures[name]) for name in GATED if name in snapshot.figures}
+    metrics = {name: _sample(snapshot.metrics[name]) for name in GATED if name in snapshot.metrics}
     layers = {
-        name: {figure: int(counts[figure]) for figure in LAYER_FIGURES if figure in counts}
+        name: {metric: int(counts[metric]) for metric in LAYER_METRICS if metric in counts}
         for name, counts in snapshot.layers.items()
     }
-    sections: dict[str, dict[str, Any]] = {"setup": snapshot.setup, "figures": figures, "layers": layers}
+    sections: dict[str, dict[str, Any]] = {"setup": snapshot.setup, "figures": metrics, "layers": layers}
     blocks = [json.dumps(key._asdict())[1:-1]]
     for title, lines in sections.items():
         rows = ",".join(f"\n    {json.dumps(name)}: {json.dumps(value)}" for name, value in lines.items())
@@ -118,7 +118,7 @@ def _entry(key: Key, snapshot: Snapshot) -> str:
     return f"{{{','.join(blocks)}\n}}"
 
 
-def _sample(figure: Figure) -> dict[str, float]:
-    mean = int(figure.mean) if figure.mean == int(figure.mean) else float(figure.mean)
-    sample = {"mean": mean, "error": figure.error, "cases": figure.cases}
+def _sample(seen: Measurement) -> dict[str, float]:
+    mean = int(seen.mean) if seen.mean == int(seen.mean) else float(seen.mean)
+    sample = {"mean": mean, "error": seen.error, "cases": seen.cases}
     return {name: value for name, value in sample.items() if value or name == "mean"}

@@ -1,29 +1,29 @@
-"""Judges the figures of one workload against earlier ones from the same board."""
+"""Judges the metrics of one workload against earlier ones from the same board."""
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from harness.history.figures import BIGGER_IS_BETTER, GATED, POLL_CYCLES, POLLED, is_noisy
 from harness.history.noise import MINIMUM_EFFECT, level_left, noise_between_runs, noise_within_runs
-from harness.history.records import Figure, Result
+from harness.history.records import Measurement, Result
+from harness.results.metrics import GATED, METRICS, metric_named
 
 COARSE_LIMIT = 0.05  # stands in for the test while nothing is known about the noise
 
 
 class Snapshot(NamedTuple):
     setup: dict[str, str]
-    figures: dict[str, Figure]
+    metrics: dict[str, Measurement]
     layers: dict[str, dict[str, int]]
 
     @classmethod
     def of(cls, result: Result) -> "Snapshot":
-        return cls(result.setup, result.figures, {layer.name: layer.counts for layer in result.layers})
+        return cls(result.setup, result.metrics, {layer.name: layer.counts for layer in result.layers})
 
 
 class Shift(NamedTuple):
-    name: str  # of a figure or of a layer
+    name: str  # of a metric or of a layer
     before: float
     after: float
 
@@ -45,73 +45,74 @@ def compare(
     past: Sequence[Snapshot] = (),
     threshold_percent: float = 0,
 ) -> Comparison:
-    """Against the last of `references`. Noisy figures use all of them since their last step.
+    """Against the last of `references`. Noisy metrics use all of them since their last step.
 
-    `past` are good runs that show how far a figure scatters. Both lists are oldest first.
+    `past` are good runs that show how far a metric scatters. Both lists are oldest first.
     """
     comparison = Comparison()
     for name in GATED:
-        if name not in now.figures and name not in references[-1].figures:
+        if name not in now.metrics and name not in references[-1].metrics:
             continue
         if obstacle := obstacle_to_comparing(name, references[-1], now, kind, board_kind):
             comparison.gaps.append(f"{name} was not compared: {obstacle}")
             continue
-        before: float | None = references[-1].figures[name].mean
-        after = now.figures[name].mean
-        if is_noisy(name, board_kind):
+        before: float | None = references[-1].metrics[name].mean
+        after = now.metrics[name].mean
+        if METRICS[name].is_noisy(board_kind):
             alike, scatter = (
-                [s.figures[name] for s in group if not obstacle_to_comparing(name, s, now, kind, board_kind)]
+                [s.metrics[name] for s in group if not obstacle_to_comparing(name, s, now, kind, board_kind)]
                 for group in (references, past)
             )
-            before, gap = _against_noise(name, alike, scatter, now.figures[name])
+            before, gap = _against_noise(name, alike, scatter, now.metrics[name])
             comparison.gaps += [gap] if gap else []
         comparison.compared += 1
         if before is not None and moved(name, before, after, threshold_percent):
-            worse = (after < before) == (name in BIGGER_IS_BETTER)
+            worse = METRICS[name].is_worse(before, after)
             (comparison.worse if worse else comparison.better).append(Shift(name, before, after))
     return comparison
 
 
 def obstacle_to_comparing(name: str, before: Snapshot, now: Snapshot, kind: str, board_kind: str) -> str:
-    """Why a difference in this figure would say nothing. Empty if it would."""
-    if name not in now.figures:
+    """Why a difference in this metric would say nothing. Empty if it would."""
+    if name not in now.metrics:
         return "it is no longer measured"
-    if name not in before.figures:
+    if name not in before.metrics:
         return "there is no earlier value"
-    old, new = before.figures[name], now.figures[name]
-    if name in ("arena_bytes", "image_bytes"):
+    metric, old, new = metric_named(name), before.metrics[name], now.metrics[name]
+    if metric.needs_same == "workload":
         return ""
     if before.setup.get("cases") != now.setup.get("cases"):
-        if kind in ("jobs", "conformance") or name == "top1_percent":
+        if kind in ("jobs", "conformance") or metric.needs_same == "cases":
             return "the cases differ"
     elif before.setup.get("outputs") == now.setup.get("outputs"):
         return ""
-    follows_inputs = old.error and new.error and name != POLLED and not is_noisy(name, board_kind)
-    return "it depends on the inputs, which differ" if name == "softmax_cycles" or follows_inputs else ""
+    scatters = old.error and new.error and not metric.poll_cycles and not metric.is_noisy(board_kind)
+    return "it depends on the inputs, which differ" if metric.needs_same == "inputs" or scatters else ""
 
 
 def layer_shifts(
-    figure: str, before: Mapping[str, Mapping[str, int]], after: Mapping[str, Mapping[str, int]]
+    metric: str, before: Mapping[str, Mapping[str, int]], after: Mapping[str, Mapping[str, int]]
 ) -> list[Shift]:
     """Every layer of either side, in order. One that a side lacks counts 0 there."""
     return [
-        Shift(name, before.get(name, {}).get(figure, 0), after.get(name, {}).get(figure, 0))
+        Shift(name, before.get(name, {}).get(metric, 0), after.get(name, {}).get(metric, 0))
         for name in dict.fromkeys([*after, *before])
     ]
 
 
 def moved(name: str, before: float, after: float, threshold_percent: float = 0) -> bool:
-    polling = max(POLL_CYCLES, before * MINIMUM_EFFECT) if name == POLLED else 0
+    poll = metric_named(name).poll_cycles
+    polling = max(poll, before * MINIMUM_EFFECT) if poll else 0
     return abs(after - before) > max(polling, abs(before) * threshold_percent / 100)
 
 
 def _against_noise(
-    name: str, references: Sequence[Figure], past: Sequence[Figure], now: Figure
+    name: str, references: Sequence[Measurement], past: Sequence[Measurement], now: Measurement
 ) -> tuple[float | None, str]:
-    """The level that the figure has left, if it has, and a warning if only a large step would show."""
+    """The level that the metric has left, if it has, and a warning if only a large step would show."""
     last = references[-1].mean
     noise = noise_between_runs(past, now)
-    means = [figure.mean for figure in references] if noise else [last]
+    means = [seen.mean for seen in references] if noise else [last]
     noise = noise or noise_within_runs(references[-1], now)
     if noise is None:
         gap = f"{name} was only held to {COARSE_LIMIT:.0%}: its noise needs 3 cases or 7 earlier runs"

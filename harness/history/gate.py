@@ -1,4 +1,4 @@
-"""Fails a workload whose figures are worse than its baseline's, or than a branch's last good run."""
+"""Fails a workload whose metrics are worse than its baseline's, or than a branch's last good run."""
 
 from __future__ import annotations
 
@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harness.errors import InputError
+from harness.history.amounts import change
 from harness.history.checkout import current_checkout
 from harness.history.comparison import Comparison, Shift, Snapshot, compare, layer_shifts
-from harness.history.figures import GATED, LAYER_FIGURES, POLLED, UNGATED_KINDS, change
-from harness.history.records import setup_changes
-from harness.history.summary import figures_of, key_of, layers_of, setup_of
+from harness.history.records import UNGATED_KINDS, setup_changes
+from harness.history.summary import key_of, layers_of, metrics_of, setup_of
+from harness.results.metrics import GATED, LAYER_METRICS, METRICS
 from harness.results.records import Finding, Verdict
 from harness.results.workload import WorkloadResult
 
@@ -59,9 +60,9 @@ def apply_gate(result: WorkloadResult, options: GateOptions, history: History) -
         result.not_checked.append(f"regressions: {left}, as the workload did not pass")
         return
     layers = {layer.name: layer.counts for layer in layers_of(result)}
-    now = Snapshot(setup_of(result), figures_of(result), layers)
-    if not now.figures.keys() & set(GATED):
-        result.not_checked.append("regressions: the workload has no figures to compare")
+    now = Snapshot(setup_of(result), metrics_of(result), layers)
+    if not now.metrics.keys() & set(GATED):
+        result.not_checked.append("regressions: the workload has no metrics to compare")
         return
     if options.against_branch:
         _against_branch(result, now, options, history)
@@ -128,7 +129,7 @@ def _judge(
     if comparison.worse:
         result.findings.append(_regression(comparison, references[-1], _with_commit(now), source))
     elif comparison.compared:
-        result.notes.append(f"no regression in {comparison.compared} figures against {source}")
+        result.notes.append(f"no regression in {comparison.compared} metrics against {source}")
     if comparison.better:
         result.notes.append(f"better than {source}: {'; '.join(map(_describe, comparison.better))}")
 
@@ -140,7 +141,7 @@ def _regression(comparison: Comparison, before: Snapshot, now: Snapshot, source:
         details.append(_describe(shift))
         causes = _layers_behind(shift.name, before, now)
         blamed = blamed or [cause.name for cause in causes]
-        if shift.name in LAYER_FIGURES:
+        if shift.name in LAYER_METRICS:
             details += [f"  layer {_describe(cause)}" for cause in causes[:_LISTED_LAYERS]]
             details += [f"  and {len(causes) - _LISTED_LAYERS} more"] * (len(causes) > _LISTED_LAYERS)
     details += [f"changed {line}" for line in setup_changes(before.setup, now.setup)]
@@ -156,11 +157,12 @@ def _regression(comparison: Comparison, before: Snapshot, now: Snapshot, source:
     return Finding(summary=summary, details=details)
 
 
-def _layers_behind(figure: str, before: Snapshot, now: Snapshot) -> list[Shift]:
+def _layers_behind(metric: str, before: Snapshot, now: Snapshot) -> list[Shift]:
     """The layers that rose, most first, less those too small to matter beside the first."""
     if not (before.layers and now.layers):
         return []
-    shifts = layer_shifts("active_cycles" if figure == POLLED else figure, before.layers, now.layers)
+    counter = "active_cycles" if METRICS[metric].poll_cycles else metric
+    shifts = layer_shifts(counter, before.layers, now.layers)
     rises = sorted((s for s in shifts if s.after > s.before), key=lambda s: s.before - s.after)
     return [s for s in rises if (s.after - s.before) * 20 >= rises[0].after - rises[0].before]
 

@@ -1,4 +1,4 @@
-"""Tells a step in a figure from its noise."""
+"""Tells a step in a metric from its noise."""
 
 import math
 from collections import Counter
@@ -7,10 +7,10 @@ from itertools import accumulate, pairwise
 from statistics import fmean, median
 from typing import NamedTuple
 
-from harness.history.records import Figure
+from harness.history.records import Measurement
 
 MINIMUM_EFFECT = 0.015
-FALSE_ALARM_RATE = 0.002  # one-sided, for each figure
+FALSE_ALARM_RATE = 0.002  # one-sided, for each metric
 POOLED_RUNS = 5
 _MINIMUM_FREEDOM = 6
 _STEP_PENALTY = 4.5  # times the variance and the log of the length
@@ -64,9 +64,9 @@ def t_tail(t: float, freedom: int) -> float:
     return (1 - (2 / math.pi * (angle + inside) if odd else inside)) / 2
 
 
-def noise_between_runs(past: Sequence[Figure], now: Figure) -> Noise | None:
+def noise_between_runs(past: Sequence[Measurement], now: Measurement) -> Noise | None:
     """From the scatter of earlier runs about their levels, which holds what differs from run to run."""
-    means = [figure.mean for figure in past]
+    means = [run.mean for run in past]
     if len(means) > 3 * POOLED_RUNS:  # a step too recent to be found must not count as noise
         del means[1 - POOLED_RUNS :]
     levels = [means[start:end] for start, end in pairwise([0, *find_steps(means), len(means)])]
@@ -75,12 +75,12 @@ def noise_between_runs(past: Sequence[Figure], now: Figure) -> Noise | None:
         return None
     squares = sum((mean - fmean(level)) ** 2 for level in levels for mean in level)
     # A run with fewer cases than usual is less certain than the scatter suggests.
-    shortfall = max(0.0, median(figure.cases for figure in past) / now.cases - 1)
-    usual = median(figure.error for figure in past)
+    shortfall = max(0.0, median(run.cases for run in past) / now.cases - 1)
+    usual = median(run.error for run in past)
     return Noise(math.sqrt(squares / freedom + shortfall * usual**2), freedom)
 
 
-def noise_within_runs(before: Figure, now: Figure) -> Noise | None:
+def noise_within_runs(before: Measurement, now: Measurement) -> Noise | None:
     """Yuen's test: Welch's, on trimmed means."""
     if min(before.cases, now.cases) < 3:
         return None

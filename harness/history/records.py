@@ -9,6 +9,7 @@ from harness.results.records import Verdict
 
 INCOMPLETE = "incomplete"
 _SEVERITY = (Verdict.NOT_RUN, Verdict.PASS, Verdict.ERROR, Verdict.FAIL)
+UNGATED_KINDS = frozenset({"fuzz", "doctor"})
 
 
 class Run(NamedTuple):
@@ -27,7 +28,7 @@ class Run(NamedTuple):
 
 
 class Key(NamedTuple):
-    """Figures are only ever compared under one key."""
+    """Metrics are only ever compared under one key."""
 
     board: str
     board_kind: str
@@ -41,11 +42,11 @@ class Key(NamedTuple):
         return f"{self.workload} on {self.place}"
 
 
-class Figure(NamedTuple):
-    """One figure over the cases of a workload."""
+class Measurement(NamedTuple):
+    """One metric over the cases of a workload."""
 
     value: float  # the median
-    mean: float  # what is compared; trimmed where the figure is noisy
+    mean: float  # what is compared; trimmed where the metric is noisy
     p99: float
     golden: float | None = None
     error: float = 0  # the standard error of the mean
@@ -70,8 +71,8 @@ class Result(NamedTuple):
     kind: str
     verdict: Verdict
     seconds: float
-    setup: dict[str, str]  # what the figures depend on: bitstream, model, toolchain and so on
-    figures: dict[str, Figure]
+    setup: dict[str, str]  # what the metrics depend on: bitstream, model, toolchain and so on
+    metrics: dict[str, Measurement]
     layers: list[Layer]
     details: dict[str, Any]  # findings, failed cases, notes and what was not checked
 

@@ -16,8 +16,8 @@ from harness.errors import InputError
 from harness.folders import state_folder
 from harness.history import database
 from harness.history.checkout import current_checkout
-from harness.history.records import INCOMPLETE, Figure, Key, Layer, Result, Run
-from harness.history.summary import figures_of, key_of, layers_of, setup_of
+from harness.history.records import INCOMPLETE, Key, Layer, Measurement, Result, Run
+from harness.history.summary import key_of, layers_of, metrics_of, setup_of
 from harness.results.records import Finding, Verdict
 from harness.results.workload import WorkloadResult
 from harness.userfiles import read_bytes
@@ -36,7 +36,7 @@ class History:
         self.path = path
         self._connection = database.connect(path, create=create)
         self._plain = self._reader(lambda data: data)
-        self._figures = self._reader(lambda data: {name: Figure(*row) for name, row in data.items()})
+        self._metrics = self._reader(lambda data: {name: Measurement(*row) for name, row in data.items()})
         self._layers = self._reader(lambda data: [Layer(*row) for row in data])
 
     def __enter__(self) -> Self:
@@ -64,7 +64,7 @@ class History:
             inserts.append(("INSERT OR IGNORE INTO blobs VALUES (?, ?)", (digest, zlib.compress(content))))
             return digest
 
-        parts = (setup_of(result), figures_of(result), layers_of(result), _details_of(result, keep))
+        parts = (setup_of(result), metrics_of(result), layers_of(result), _details_of(result, keep))
         # NumPy's scalars turn into Python's through item().
         digests = [keep(json.dumps(part, default=lambda value: value.item()).encode()) for part in parts]
         result_id = f"{time.time_ns():x}{secrets.token_hex(2)}"
@@ -150,8 +150,8 @@ class History:
     def _results(self, clause: str, *values: object) -> Iterator[Result]:
         for row in self._rows(f"SELECT results.* FROM results {clause}", *values):
             run_id, _, board, board_kind, workload, kind, verdict, seconds = row[:8]
-            setup, figures, layers, details = row[8:]
-            parts = self._plain(setup), self._figures(figures), self._layers(layers), self._plain(details)
+            setup, metrics, layers, details = row[8:]
+            parts = self._plain(setup), self._metrics(metrics), self._layers(layers), self._plain(details)
             yield Result(run_id, Key(board, board_kind, workload), kind, Verdict(verdict), seconds, *parts)
 
     def _rows(self, query: str, *values: object) -> list[Any]:

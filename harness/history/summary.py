@@ -5,10 +5,10 @@ import math
 from functools import cache
 from importlib.metadata import version
 
-from harness.history.figures import is_noisy
 from harness.history.noise import outliers, trimmed_mean
-from harness.history.records import Figure, Key, Layer, named_counts, unique_names
+from harness.history.records import Key, Layer, Measurement, named_counts, unique_names
 from harness.results.cases import Distribution
+from harness.results.metrics import metric_named
 from harness.results.workload import WorkloadResult
 
 
@@ -38,17 +38,17 @@ def setup_of(result: WorkloadResult) -> dict[str, str]:
     return {name: value for name, value in parts.items() if value}
 
 
-def figures_of(result: WorkloadResult) -> dict[str, Figure]:
+def metrics_of(result: WorkloadResult) -> dict[str, Measurement]:
     log = result.cases
-    figures = {
-        name: _figure(values, log.golden.get(name), is_noisy(name, result.board.kind))
+    metrics = {
+        name: _measurement(values, log.golden.get(name), metric_named(name).is_noisy(result.board.kind))
         for name, values in log.measured.items()
         if values.counts
     }
-    whole = dict(result.figures)
+    whole = dict(result.metrics)
     if log.labelled:
         whole["top1_percent"] = 100 * log.correct / log.labelled
-    return figures | {name: Figure(v, v, v) for name, v in whole.items() if math.isfinite(v)}
+    return metrics | {name: Measurement(v, v, v) for name, v in whole.items() if math.isfinite(v)}
 
 
 def layers_of(result: WorkloadResult) -> list[Layer]:
@@ -70,8 +70,8 @@ def _compiler_version() -> str:
     return f"npu-hil {version('npu-hil')}"
 
 
-def _figure(values: Distribution, golden: Distribution | None, noisy: bool) -> Figure:
+def _measurement(values: Distribution, golden: Distribution | None, noisy: bool) -> Measurement:
     cases = values.counts.total()
     mean, error = trimmed_mean(values.counts, outliers(cases) if noisy else 0)
     expected = golden.median if golden and golden.counts else None
-    return Figure(values.median, mean, values.p99, expected, error, cases)
+    return Measurement(values.median, mean, values.p99, expected, error, cases)

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from harness.history.amounts import change, number
 from harness.history.comparison import Snapshot, layer_shifts, obstacle_to_comparing
-from harness.history.figures import change, number
 from harness.history.records import Result, Run, by_key, remarks, setup_changes
 from harness.history.store import History
 
@@ -29,17 +29,17 @@ def show_run(history: History, run: Run) -> Iterator[str]:
         rows = [
             (
                 name,
-                number(figure.value),
-                number(figure.p99),
-                "" if figure.golden is None else number(figure.golden),
+                number(seen.value),
+                number(seen.p99),
+                "" if seen.golden is None else number(seen.golden),
             )
-            for name, figure in result.figures.items()
+            for name, seen in result.metrics.items()
         ]
         if rows:
-            yield from _table([("figure", "median", "p99", "golden"), *rows], "  ")
+            yield from _table([("metric", "median", "p99", "golden"), *rows], "  ")
 
 
-def compare_runs(history: History, old: Run, new: Run, layer_figure: str) -> Iterator[str]:
+def compare_runs(history: History, old: Run, new: Run, layer_metric: str) -> Iterator[str]:
     yield f"from {_heading(old)}"
     yield f"to   {_heading(new)}"
     before, after = by_key(history.results(old.id)), by_key(history.results(new.id))
@@ -47,30 +47,30 @@ def compare_runs(history: History, old: Run, new: Run, layer_figure: str) -> Ite
         yield ""
         if key in before and key in after:
             yield f"{key}: {before[key].verdict} -> {after[key].verdict}"
-            yield from _differences(before[key], after[key], layer_figure)
+            yield from _differences(before[key], after[key], layer_metric)
         else:
             yield f"{key}: only in run {new.id if key in after else old.id}, so not compared"
 
 
-def _differences(old: Result, new: Result, layer_figure: str) -> Iterator[str]:
+def _differences(old: Result, new: Result, layer_metric: str) -> Iterator[str]:
     yield from (f"  changed {line}" for line in setup_changes(old.setup, new.setup))
     before, after = Snapshot.of(old), Snapshot.of(new)
     rows, same = [], 0
-    for name in dict.fromkeys([*new.figures, *old.figures]):
+    for name in dict.fromkeys([*new.metrics, *old.metrics]):
         if obstacle := obstacle_to_comparing(name, before, after, new.kind, new.key.board_kind):
             rows.append((name, f"not compared: {obstacle}"))
-        elif old.figures[name].mean == new.figures[name].mean:
+        elif old.metrics[name].mean == new.metrics[name].mean:
             same += 1
         else:
-            rows.append((name, change(old.figures[name].mean, new.figures[name].mean)))
+            rows.append((name, change(old.metrics[name].mean, new.metrics[name].mean)))
     yield from _table(rows, "  ")
-    yield f"  {same} figures are the same"
+    yield f"  {same} metrics are the same"
     if old.layers and new.layers:
         layers = [
             (s.name, change(s.before, s.after) if s.before != s.after else f"{number(s.after)}, the same")
-            for s in layer_shifts(layer_figure, before.layers, after.layers)
+            for s in layer_shifts(layer_metric, before.layers, after.layers)
         ]
-        yield from _table([("layer", layer_figure), *layers], "  ")
+        yield from _table([("layer", layer_metric), *layers], "  ")
 
 
 def _heading(run: Run) -> str:

@@ -68,7 +68,7 @@ def speed(model: str, corpus: Corpus, spec: BoardSpec) -> Criterion:
         return Criterion(name, Verdict.FAIL, _first_failure(result))
     if result.verdict is not Verdict.PASS:
         return Criterion(name, Verdict.NOT_RUN, _why_not_run(result))
-    ratio = result.figures["npu_speedup"]
+    ratio = result.metrics["npu_speedup"]
     return _if_enough_inputs(
         name, corpus, f"{ratio:.2f}x portable C, where {REQUIRED_SPEEDUP:g}x is required"
     )

@@ -132,8 +132,8 @@ def _summary(session: BoardSession, judged: Sequence[Criterion], results: Sequen
 def _cycles(result: WorkloadResult) -> Record:
     """Estimates are kept apart from what the board counted."""
     return {
-        source: {name: {"median": seen.median, "p99": seen.p99} for name, seen in figures.items()}
-        for source, figures in (("measured", result.cases.measured), ("estimated", result.cases.golden))
+        source: {name: {"median": seen.median, "p99": seen.p99} for name, seen in metrics.items()}
+        for source, metrics in (("measured", result.cases.measured), ("estimated", result.cases.golden))
     }
 
 

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from harness.report.terminal import new_table
 from harness.results.cases import CaseLog
-from harness.results.records import LayerFigures
+from harness.results.records import LayerMetrics
 
 SHOWN_CASES = 20
 SHOWN_VALUES = 12
@@ -41,7 +41,7 @@ def counter_table(cases: CaseLog) -> Table:
     return _captioned(table, cases)
 
 
-def layer_table(layers: Sequence[LayerFigures]) -> Table:
+def layer_table(layers: Sequence[LayerMetrics]) -> Table:
     phases = list(dict.fromkeys(phase for layer in layers for phase in layer.phases))
     table = new_table(
         "Layer", "Cycles", "Share", *phases, title="Golden cycles, and the percentage in each phase"

@@ -60,6 +60,7 @@ def _origin(result: WorkloadResult) -> Record:
 
 def _workload(result: WorkloadResult) -> Record:
     own = {key: value for key, value in vars(result).items() if key not in ("cases", "findings", "link")}
+    own["figures"] = own.pop("metrics")
     layers = [
         vars(layer)
         | {"golden": layer.golden._asdict(), "measured": layer.measured and layer.measured._asdict()}

@@ -124,7 +124,7 @@ def _model_cells(result: WorkloadResult) -> list[str]:
 
 def _rates(results: Sequence[WorkloadResult]) -> Iterator[Text]:
     for (board, name), pooled in _rows(results).items():
-        rates = sorted((r.figures["macs_per_cycle"], r.name) for r in pooled if "macs_per_cycle" in r.figures)
+        rates = sorted((r.metrics["macs_per_cycle"], r.name) for r in pooled if "macs_per_cycle" in r.metrics)
         if rates:
             lowest = f"{rates[0][0]:.3g} to " if len(rates) > 1 else ""
             yield Text(

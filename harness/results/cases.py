@@ -16,7 +16,7 @@ _SPOOL_BYTES = 1 << 18
 
 @dataclass
 class Distribution:
-    """The values that one figure took, with how often each came."""
+    """The values that one metric took, with how often each came."""
 
     counts: Counter[int] = field(default_factory=Counter)
 
@@ -62,13 +62,13 @@ class CaseLog:
         if case.label is not None:
             self.labelled += 1
             self.correct += case.label == case.predicted
-        for figures, counters, cpu in (
+        for metrics, counters, cpu in (
             (self.measured, case.counters, case.cpu),
             (self.golden, case.golden_counters, case.golden_cpu),
         ):
             npu = {**counters._asdict(), "compute_cycles": counters.compute_cycles} if counters else {}
             for name, value in (npu | cpu).items():
-                figures[name].counts[value] += 1
+                metrics[name].counts[value] += 1
 
     def __reduce__(self) -> tuple[object, ...]:
         """So that an xdist worker can hand its results over."""

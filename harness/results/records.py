@@ -48,7 +48,7 @@ class Finding:
 
 @dataclass(kw_only=True)
 class Case:
-    """One input, raw job, kernel call or rung."""
+    """One input, raw job, kernel call or check."""
 
     name: str
     verdict: Verdict
@@ -57,8 +57,7 @@ class Case:
     digests: list[int] = field(default_factory=list)  # the CRC-32 of each layer
     counters: Counters | None = None
     golden_counters: Counters | None = None
-    # CPU figures by name: input_copy_cycles, npu_wait_cycles, softmax_cycles, cycles, instructions.
-    cpu: dict[str, int] = field(default_factory=dict)
+    cpu: dict[str, int] = field(default_factory=dict)  # the CPU's metrics, by name
     golden_cpu: dict[str, int] = field(default_factory=dict)
     label: int | None = None
     predicted: int | None = None
@@ -67,7 +66,7 @@ class Case:
 
 
 @dataclass(frozen=True, kw_only=True)
-class LayerFigures:
+class LayerMetrics:
     name: str
     opcode: str
     golden: Counters

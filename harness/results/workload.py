@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from harness.results.cases import CaseLog
-from harness.results.records import BoardInfo, Finding, LayerFigures, LinkTraffic, Verdict
+from harness.results.records import BoardInfo, Finding, LayerMetrics, LinkTraffic, Verdict
 
 
 @dataclass(kw_only=True)
@@ -14,9 +14,8 @@ class WorkloadResult:
     board: BoardInfo
     cases: CaseLog = field(default_factory=CaseLog)
     findings: list[Finding] = field(default_factory=list)
-    layers: list[LayerFigures] = field(default_factory=list)
-    # Figures of the whole workload: arena_bytes, image_bytes, macs_per_cycle, npu_speedup.
-    figures: dict[str, float] = field(default_factory=dict)
+    layers: list[LayerMetrics] = field(default_factory=list)
+    metrics: dict[str, float] = field(default_factory=dict)  # of the whole workload; see metrics.py
     model_sha256: str | None = None
     image_id: str | None = None
     toolchain: str | None = None
@@ -27,6 +26,11 @@ class WorkloadResult:
     bench_error: str | None = None
     unavailable: str | None = None  # why it was not run at all
     seconds: float = 0.0
+
+    @property
+    def figures(self) -> dict[str, float]:
+        """The released name of `metrics`."""
+        return self.metrics
 
     @property
     def verdict(self) -> Verdict:

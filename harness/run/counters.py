@@ -17,8 +17,8 @@ _EXACT = [name for name in Counters._fields if name not in ("active_cycles", "dm
 
 
 def compare_counters(measured: Counters, golden: Counters, spec: BoardSpec) -> list[str]:
-    figures = [(name, getattr(measured, name), getattr(golden, name), 0.0) for name in _EXACT]
-    figures.append(
+    compared = [(name, getattr(measured, name), getattr(golden, name), 0.0) for name in _EXACT]
+    compared.append(
         (
             "active less stall cycles",
             measured.compute_cycles,
@@ -28,8 +28,8 @@ def compare_counters(measured: Counters, golden: Counters, spec: BoardSpec) -> l
     )
     if spec.latency:
         stalls = measured.dma_stall_cycles, golden.dma_stall_cycles
-        figures.append(("dma_stall_cycles", *stalls, spec.tolerance.stall_cycles))
-    return differences(figures)
+        compared.append(("dma_stall_cycles", *stalls, spec.tolerance.stall_cycles))
+    return differences(compared)
 
 
 def compare_layer_counters(measured: Counters, golden: Counters, spec: BoardSpec) -> list[str]:
@@ -41,14 +41,14 @@ def compare_layer_counters(measured: Counters, golden: Counters, spec: BoardSpec
 
 
 def nearest_golden(measured: Counters, candidates: Sequence[Counters], spec: BoardSpec) -> Counters:
-    """Where the NPU's past leaves several golden figures possible."""
+    """Where the NPU's past leaves several golden values possible."""
     return min(candidates, key=lambda golden: len(compare_counters(measured, golden, spec)))
 
 
-def differences(figures: Iterable[tuple[str, int, int, float]]) -> list[str]:
-    """Each figure is a name, the measured and the golden value, and a tolerance in percent."""
+def differences(compared: Iterable[tuple[str, int, int, float]]) -> list[str]:
+    """Each is a name, the measured and the golden value, and a tolerance in percent."""
     found = []
-    for name, measured, golden, percent in figures:
+    for name, measured, golden, percent in compared:
         if abs(measured - golden) * 100 > golden * percent:
             share = f", {(measured - golden) / golden:+.2%}" if golden else ""
             allowed = f"; {percent:g} % is allowed" if percent else ""
@@ -99,6 +99,6 @@ def hang_limit(golden: Counters, spec: BoardSpec) -> int:
 
 
 def rough_hang_limit(descriptors: Iterable[Descriptor]) -> int:
-    """From shapes alone, where no golden figure is at hand."""
+    """From shapes alone, where no golden value is at hand."""
     steps = sum(layer.oh * layer.ow * layer.groups * (layer.full_k + 8) for layer in descriptors)
     return SLOWEST_STEP_CYCLES * steps + HANG_MARGIN_CYCLES

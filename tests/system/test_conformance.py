@@ -109,7 +109,7 @@ def test_a_soak_counts_errors(stale, monkeypatch, undiagnosed):
     result = run_kws(with_options(stale, monkeypatch, repeat=2), 2)
     errors = result.cases.verdicts[Verdict.FAIL]
     assert errors >= 3
-    assert (result.figures["inferences"], result.figures["errors_per_inference"]) == (4, errors / 4)
+    assert (result.metrics["inferences"], result.metrics["errors_per_inference"]) == (4, errors / 4)
 
 
 def test_a_clean_soak_gives_a_bound_and_the_score_of_one_pass(measured, monkeypatch):
@@ -117,7 +117,7 @@ def test_a_clean_soak_gives_a_bound_and_the_score_of_one_pass(measured, monkeypa
     inputs = select_inputs(package.input, DIGIT_INPUTS, None, 0, InputOptions(limit=5))
     result = run_model(with_options(measured, monkeypatch, repeat=4), "digits", package, inputs)
     assert (result.verdict, len(result.cases), result.cases.labelled) == (Verdict.PASS, 20, 5)
-    assert result.figures["error_rate_bound"] == pytest.approx(1 - 0.05 ** (1 / 20))
+    assert result.metrics["error_rate_bound"] == pytest.approx(1 - 0.05 ** (1 / 20))
     assert any("0 errors in 20 inferences" in note for note in result.notes)
 
 

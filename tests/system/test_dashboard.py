@@ -147,7 +147,7 @@ def test_a_click_on_the_trend_opens_that_run(page, site):
 
 def test_a_link_to_any_two_runs_opens_from_a_web_server(page, browser, site):
     show(page, KWS)
-    for picker, value in (("Run", site.runs[0]), ("Figure", "compute_cycles")):
+    for picker, value in (("Run", site.runs[0]), ("Metric", "compute_cycles")):
         page.select_option(f"select[name={picker}]", value)
         drawn(page)
     page.select_option("select[name=against]", site.runs[4])
@@ -163,7 +163,7 @@ def test_a_link_to_any_two_runs_opens_from_a_web_server(page, browser, site):
         assert traces(other, "#trend")["measured"][0] == 97_000
 
 
-def test_a_result_without_figures_says_why(page):
+def test_a_result_without_metrics_says_why(page):
     show(page, KWS | {"workload": "vww"})
     assert "probe: not found" in page.inner_text("#findings")
     assert page.locator(".chart:visible").count() == 0

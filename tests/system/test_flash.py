@@ -54,12 +54,12 @@ def test_only_what_differs_is_written_and_it_boots_and_can_be_undone(tmp_path):
         image = build_flash_image(board.spec, plan)
         assert on_flash().rstrip(b"\xff") == image.rstrip(b"\xff")
         assert copy_of(first).rstrip(b"\xff") == FACTORY
-        assert flash_board(session, plan).figures["sectors_written"] == 0
+        assert flash_board(session, plan).metrics["sectors_written"] == 0
 
         # No record on the host knows of this change.
         board.strategy.power.process.command(f"flip {len(image) - 1} 0")
         mended = flash_board(session, plan)
-        assert (mended.verdict, mended.figures["sectors_written"]) == (Verdict.PASS, 1)
+        assert (mended.verdict, mended.metrics["sectors_written"]) == (Verdict.PASS, 1)
         assert copy_of(mended) == image[:-1] + bytes([image[-1] ^ 1])
 
         assert restore_flash(session, copy_of(first)).verdict is Verdict.PASS

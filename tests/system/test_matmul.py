@@ -49,7 +49,7 @@ def test_weights_and_inputs_go_to_the_board_once(session):
     (case,) = run.result.cases
     assert case.output == run.y.ravel().tolist()
     assert run.cycles == case.golden_counters.active_cycles
-    assert run.macs_per_cycle == run.result.figures["macs_per_cycle"] == 40 * 1000 * 48 / run.cycles
+    assert run.macs_per_cycle == run.result.metrics["macs_per_cycle"] == 40 * 1000 * 48 / run.cycles
 
 
 def test_operands_are_sent_again_after_a_bench_fault(session, monkeypatch):

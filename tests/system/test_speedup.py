@@ -25,21 +25,21 @@ def one_clock(tmp_path_factory):
 
 def test_the_gate_holds_only_where_core_and_npu_share_a_clock(one_clock, tmp_path, monkeypatch):
     qualified = measure(one_clock)
-    figure = qualified.figures["npu_speedup"]
+    metric = qualified.metrics["npu_speedup"]
     assert (qualified.verdict, is_qualifying(one_clock.board.spec)) == (Verdict.PASS, True)
     assert qualified.notes[-1].endswith("at least 2x is required")
 
     monkeypatch.setattr(speedup, "REQUIRED_SPEEDUP", 1000)
-    assert f"{figure:.2f}x" in measure(one_clock).findings[0].summary
+    assert f"{metric:.2f}x" in measure(one_clock).findings[0].summary
     with session_on(tmp_path) as session:
         slow_core = measure(session)
     assert slow_core.verdict is Verdict.PASS
     assert "not the qualification figure, as the core runs at 24 MHz" in slow_core.notes[-1]
-    # The figure is one of time: at a third of the clock, only the NPU's job takes no longer.
-    assert 2 * figure < slow_core.figures["npu_speedup"] < 3 * figure
+    # The metric is one of time: at a third of the clock, only the NPU's job takes no longer.
+    assert 2 * metric < slow_core.metrics["npu_speedup"] < 3 * metric
 
 
-def test_a_wrong_baseline_fails_and_gives_no_figure(one_clock, monkeypatch):
+def test_a_wrong_baseline_fails_and_gives_no_metric(one_clock, monkeypatch):
     shipped = plan.firmware_files
 
     def without_rounding(*patterns):
@@ -50,6 +50,6 @@ def test_a_wrong_baseline_fails_and_gives_no_figure(one_clock, monkeypatch):
 
     monkeypatch.setattr(plan, "firmware_files", without_rounding)
     result = measure(one_clock)
-    assert (result.verdict, "npu_speedup" in result.figures) == (Verdict.FAIL, False)
+    assert (result.verdict, "npu_speedup" in result.metrics) == (Verdict.FAIL, False)
     assert "the portable engine" in result.findings[0].summary
     assert "layer 0" in result.findings[0].details[0]

@@ -101,7 +101,7 @@ class _Calibration:
         return core_hz
 
     def _set_clock(self, key: str, measured: Bounds, slack: float, reference: str) -> int:
-        hertz = self._result.figures[key] = measured.settle(getattr(self._spec, key), slack)
+        hertz = self._result.metrics[key] = measured.settle(getattr(self._spec, key), slack)
         self._settings[key] = Setting(str(hertz), f"measured {measured} against {reference}")
         return hertz
 
@@ -153,9 +153,9 @@ class _Calibration:
             self._check([*jobs, *checking_jobs(self._spec) * CHECKS_OF_EACH])
 
         noise = 100 * max(job.spread for job in stalls)
-        self._result.figures |= {"read_latency": latency.read, "write_latency": latency.write}
-        self._result.figures |= {"stall_noise_percent": noise, "compute_noise_percent": 100 * compute_noise}
-        self._result.figures |= {f"{name}_tolerance": percent for name, percent in tolerance}
+        self._result.metrics |= {"read_latency": latency.read, "write_latency": latency.write}
+        self._result.metrics |= {"stall_noise_percent": noise, "compute_noise_percent": 100 * compute_noise}
+        self._result.metrics |= {f"{name}_tolerance": percent for name, percent in tolerance}
         self._settings["memory_latency"] = Setting(
             f"{{read: {latency.read}, write: {latency.write}}}",
             f"NPU cycles, from {runs} runs each of {len(jobs)} jobs",

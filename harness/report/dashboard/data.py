@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from harness.history.comparison import Snapshot, layer_shifts
-from harness.history.figures import BIGGER_IS_BETTER, GATED, LAYER_FIGURES
 from harness.history.records import Layer, Result, Run, by_key, problems, remarks, setup_changes
 from harness.history.trends import Step
+from harness.results.metrics import GATED, LAYER_METRICS, metric_named
 
 RECENT_RESULTS = 10  # a step counts as news for this many results
 
@@ -23,10 +23,10 @@ def one_for_each_run(series: Sequence[Result]) -> list[Result]:
 def cell(series: Sequence[Result], steps: Sequence[Step], places: Mapping[str, int]) -> dict[str, Any]:
     """One square of the matrix: the newest result, and the newest step if it is recent."""
     latest = series[-1]
-    news = [step for step in steps if step.figure in GATED and step.at >= len(series) - RECENT_RESULTS]
-    step = min(news, key=lambda each: (-each.at, GATED.index(each.figure)), default=None)
+    news = [step for step in steps if step.metric in GATED and step.at >= len(series) - RECENT_RESULTS]
+    step = min(news, key=lambda each: (-each.at, GATED.index(each.metric)), default=None)
     headline = next(
-        (latest.figures[name] for name in ("active_cycles", "cycles") if name in latest.figures), None
+        (latest.metrics[name] for name in ("active_cycles", "cycles") if name in latest.metrics), None
     )
     return {
         **latest.key._asdict(),
@@ -53,19 +53,19 @@ def masked_failure(series: Sequence[Result], runs: Mapping[str, Run]) -> dict[st
 
 
 def trends(series: Sequence[Result], steps: Sequence[Step], places: Mapping[str, int]) -> dict[str, Any]:
-    """A column for each figure, with a value for each result."""
-    names = dict.fromkeys(name for result in series for name in result.figures)
+    """A column for each metric, with a value for each result."""
+    names = dict.fromkeys(name for result in series for name in result.metrics)
     columns = {}
     for name in sorted(names, key=lambda name: GATED.index(name) if name in GATED else len(GATED)):
-        figures = [result.figures.get(name) for result in series]
+        metrics = [result.metrics.get(name) for result in series]
         columns[name] = {
-            "measured": [figure and figure.value for figure in figures],
-            "golden": [figure and figure.golden for figure in figures],
+            "measured": [metric and metric.value for metric in metrics],
+            "golden": [metric and metric.golden for metric in metrics],
         }
     return {
         "runs": [places[result.run_id] for result in series],
         "verdicts": [result.verdict for result in series],
-        "figures": columns,
+        "metrics": columns,
         "steps": [_step(series, step) for step in steps],
     }
 
@@ -79,7 +79,7 @@ def page(results: Sequence[Result]) -> dict[str, Any]:
         "results": [
             {
                 "setup": result.setup,
-                "figures": {name: (f.value, f.p99, f.golden) for name, f in result.figures.items()},
+                "metrics": {name: (f.value, f.p99, f.golden) for name, f in result.metrics.items()},
                 "layers": places[id(result.layers)],
                 "cases": result.details.get("cases", {}),
                 "findings": result.details.get("findings", ()),
@@ -96,21 +96,21 @@ def run_row(run: Run) -> tuple[object, ...]:
 
 
 def _layer(layer: Layer) -> tuple[object, ...]:
-    golden = [layer.golden[name] for name in LAYER_FIGURES]
-    measured = layer.measured and [layer.measured[name] for name in LAYER_FIGURES]
+    golden = [layer.golden[name] for name in LAYER_METRICS]
+    measured = layer.measured and [layer.measured[name] for name in LAYER_METRICS]
     return layer.name, golden, measured, layer.phases
 
 
 def _step(series: Sequence[Result], step: Step) -> dict[str, Any]:
     return step._asdict() | {
-        "worse": (step.after < step.before) == (step.figure in BIGGER_IS_BETTER),
+        "worse": metric_named(step.metric).is_worse(step.before, step.after),
         "causes": setup_changes(series[step.since].setup, series[step.at].setup),
     }
 
 
 def _change(series: Sequence[Result], step: Step, places: Mapping[str, int]) -> dict[str, Any]:
     old, new = series[step.since], series[step.at]
-    shifts = layer_shifts(step.figure, Snapshot.of(old).layers, Snapshot.of(new).layers)
+    shifts = layer_shifts(step.metric, Snapshot.of(old).layers, Snapshot.of(new).layers)
     moved = [shift for shift in shifts if shift.before != shift.after and old.layers and new.layers]
     most = max(moved, key=lambda shift: abs(shift.after - shift.before), default=None)
     return _step(series, step) | {

@@ -16,11 +16,11 @@ from tempfile import TemporaryDirectory
 import jinja2
 
 from harness.errors import InputError
-from harness.history.figures import LAYER_FIGURES
 from harness.history.records import Result, Run
 from harness.history.store import History
 from harness.history.trends import steps_of
 from harness.report.dashboard import data
+from harness.results.metrics import LAYER_METRICS
 
 FOLDER = "hil-dashboard"
 PAGE_RESULTS = 250
@@ -87,7 +87,7 @@ def _write_data(history: History, runs: Mapping[str, Run], folder: Path) -> None
         "runs": [data.run_row(run) for run in runs.values()],
         "cells": cells,
         "pageResults": PAGE_RESULTS,
-        "layerFigures": LAYER_FIGURES,
+        "layerMetrics": LAYER_METRICS,
     }
     _write_script(folder, "overview", overview)
 

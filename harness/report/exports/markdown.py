@@ -1,10 +1,10 @@
-"""A summary for a pull request or a job's page: what is wrong first, then the figures."""
+"""A summary for a pull request or a job's page: what is wrong first, then the metrics."""
 
 import re
 from collections import Counter
 from collections.abc import Iterator
 
-from harness.history.figures import number
+from harness.history.amounts import number
 from harness.history.records import Result, Run, problems
 
 # With these, a run of hundreds of workloads fits the 65,536 characters of a comment on GitHub.
@@ -42,8 +42,8 @@ def _table(results: list[Result]) -> Iterator[str]:
     yield "| Board | Workload | Verdict | Cases | Cycles | p99 | Golden | Top-1 |"
     yield "|---|---|---|--:|--:|--:|--:|--:|"
     for result in results[:_MAX_ROWS]:
-        cycles = result.figures.get("active_cycles") or result.figures.get("cycles")
-        top1 = result.figures.get("top1_percent")
+        cycles = result.metrics.get("active_cycles") or result.metrics.get("cycles")
+        top1 = result.metrics.get("top1_percent")
         amounts = (cycles.value, cycles.p99, cycles.golden) if cycles else (None,) * 3
         cells = [
             *(_code(name).replace("|", r"\|") for name in (result.key.place, result.key.workload)),

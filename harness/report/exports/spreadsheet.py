@@ -1,11 +1,11 @@
-"""CSV with one row for each figure of each workload and layer."""
+"""CSV with one row for each metric of each workload and layer."""
 
 import csv
 import io
 from collections.abc import Iterator
 
-from harness.history.figures import unit
 from harness.history.records import Result, Run
+from harness.results.metrics import metric_named
 
 _RUN_COLUMNS = (
     "run",
@@ -18,27 +18,27 @@ _RUN_COLUMNS = (
     "workload",
     "verdict",
 )
-_FIGURE_COLUMNS = ("layer", "figure", "unit", "measured", "p99", "golden")
+_METRIC_COLUMNS = ("layer", "figure", "unit", "measured", "p99", "golden")
 
 
 def spreadsheet(run: Run, results: list[Result]) -> str:
     text = io.StringIO()
     # Quotes keep a name whole in a spreadsheet that splits at semicolons too.
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-    csv.writer(text).writerow(_RUN_COLUMNS + _FIGURE_COLUMNS)
+    csv.writer(text).writerow(_RUN_COLUMNS + _METRIC_COLUMNS)
     for result in results:
         about = (run.id, run.started, run.commit, run.branch, run.verdict, *result.key, result.verdict)
-        for row in list(_figure_rows(result)) or [("",) * len(_FIGURE_COLUMNS)]:
+        for row in list(_metric_rows(result)) or [("",) * len(_METRIC_COLUMNS)]:
             writer.writerow(map(_inert, about + row))
     return text.getvalue()
 
 
-def _figure_rows(result: Result) -> Iterator[tuple[object, ...]]:
-    for name, figure in result.figures.items():
-        yield "", name, unit(name), figure.value, figure.p99, figure.golden
+def _metric_rows(result: Result) -> Iterator[tuple[object, ...]]:
+    for name, seen in result.metrics.items():
+        yield "", name, metric_named(name).unit, seen.value, seen.p99, seen.golden
     for layer in result.layers:
         for name, golden in layer.golden.items():
-            yield layer.name, name, unit(name), (layer.measured or {}).get(name), None, golden
+            yield layer.name, name, metric_named(name).unit, (layer.measured or {}).get(name), None, golden
 
 
 def _inert(cell: object) -> object:

@@ -46,7 +46,7 @@ def fuzz(
             raise
         finally:
             hit = sum(map(bool, coverage.hits.values()))
-            result.figures |= {"coverage_bins": len(coverage.hits), "coverage_hit": hit}
+            result.metrics |= {"coverage_bins": len(coverage.hits), "coverage_hit": hit}
     return result, coverage
 
 

@@ -128,14 +128,14 @@ class _KernelCall:
         if golden.problems:
             return [*golden.problems, "found on the simulator; it did not show on the board"]
         assert seen.returned and golden.returned
-        figures = [("retired instructions", seen.returned.instructions, golden.returned.instructions, 0.0)]
+        compared = [("retired instructions", seen.returned.instructions, golden.returned.instructions, 0.0)]
         if spec.cpu_model:
-            figures.append(
+            compared.append(
                 ("cycles", seen.returned.cycles, golden.returned.cycles, spec.tolerance.cpu_cycles)
             )
         else:
             not_checked.append("cycles: the board names no cpu_model")
-        return differences(figures)
+        return differences(compared)
 
     def _conclude(self, seen: Observation) -> Observation:
         golden = _counts(self._rehearsal.seen.returned)

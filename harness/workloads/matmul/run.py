@@ -44,7 +44,7 @@ def run_matmul(
         finally:
             result.cases.append(tiles.case)
     cycles = (tiles.case.counters or NO_COUNTS).active_cycles
-    rate = result.figures.get("macs_per_cycle", 0)
+    rate = result.metrics.get("macs_per_cycle", 0)
     return MatmulRun(result, tiles.y, cycles, rate, (tiling.tile_m, tiling.tile_n), tiling.jobs)
 
 
@@ -78,7 +78,7 @@ class _Tiles:
                 earlier = [tile.job]
                 advance()
         rate = self._product.m * self._product.n * self._product.k / measured.active_cycles
-        result.figures["macs_per_cycle"] = rate
+        result.metrics["macs_per_cycle"] = rate
         self.case.counters, self.case.golden_counters = measured, golden
         self.case.output, self.case.verdict = self.y.ravel().tolist(), Verdict.PASS
         return None

@@ -12,7 +12,7 @@ from harness.npu.descriptor import Descriptor, Opcode
 from harness.npu.result import IDEAL_MEMORY, Counters
 from harness.package.edges import model_output
 from harness.package.model import Package
-from harness.results.records import Case, LayerFigures, Verdict
+from harness.results.records import Case, LayerMetrics, Verdict
 from harness.run.counters import differences
 from harness.run.scoreboard import conclude
 from harness.sim.golden import GoldenModel, Inference
@@ -38,14 +38,14 @@ def case_with_output(package: Package, sample: Sample, output: np.ndarray) -> Ca
     )
 
 
-def layer_figures(
+def layer_metrics(
     names: Sequence[str],
     descriptors: Sequence[Descriptor],
     timings: Sequence[LayerTiming],
     measured: Sequence[Counters] = (),
-) -> list[LayerFigures]:
+) -> list[LayerMetrics]:
     return [
-        LayerFigures(
+        LayerMetrics(
             name=name,
             opcode=Opcode(layer.opcode).name,
             golden=timing.counters,
@@ -99,10 +99,10 @@ class PlanGolden:
         conclude(case, [*timed.waived, *(stepped.waived if stepped else ())])
         return case
 
-    def layers(self, stepped: Stepped | None, previous: Descriptor | None) -> list[LayerFigures]:
+    def layers(self, stepped: Stepped | None, previous: Descriptor | None) -> list[LayerMetrics]:
         plan = self._plan
         measured = stepped.counters if plan.on_npu and stepped and stepped.last_job.result.done else ()
-        return layer_figures(plan.package.layer_names, plan.descriptors, self.timings(previous), measured)
+        return layer_metrics(plan.package.layer_names, plan.descriptors, self.timings(previous), measured)
 
     def _cpu_windows(self, logits: np.ndarray) -> dict[str, int]:
         return self._windows.predict(logits) if self._windows else {}

@@ -18,7 +18,7 @@ from harness.run.jobs import SimulatedJobs
 from harness.sim.golden import GoldenModel
 from harness.sim.timing import predict, total
 from harness.sim.validation import find_violation
-from harness.workloads.models.check import case_with_output, layer_figures
+from harness.workloads.models.check import case_with_output, layer_metrics
 
 SIMULATOR = BoardInfo(name="simulator", kind="simulator", npu_hz=72_000_000)
 BATCH = 32
@@ -58,7 +58,7 @@ def estimate_jobs(path: Path, latency: Latency) -> WorkloadResult:
         timings = predict(descriptors, latency)
         # Layers are shown for a file of one job.
         result.layers = (
-            [] if len(result.cases) else layer_figures([name] * len(timings), descriptors, timings)
+            [] if len(result.cases) else layer_metrics([name] * len(timings), descriptors, timings)
         )
         result.cases.append(Case(name=name, verdict=Verdict.PASS, counters=total(timings)))
     return result
@@ -82,8 +82,8 @@ def _model_result(name: str, package: Package, latency: Latency) -> WorkloadResu
         kind="model",
         board=SIMULATOR,
         model_sha256=package.model_sha256,
-        layers=layer_figures(package.layer_names, descriptors, predict(descriptors, latency)),
-        figures={"arena_bytes": package.arena_bytes},
+        layers=layer_metrics(package.layer_names, descriptors, predict(descriptors, latency)),
+        metrics={"arena_bytes": package.arena_bytes},
         notes=list(package.warnings),
     )
 

@@ -47,7 +47,7 @@ def report_error_rate(result: WorkloadResult, options: RunOptions) -> None:
     if not inferences or (options.repeat == 1 and not options.duration):
         return
     rate, bound = errors / inferences, upper_bound(errors, inferences)
-    result.figures |= {"inferences": inferences, "errors_per_inference": rate, "error_rate_bound": bound}
+    result.metrics |= {"inferences": inferences, "errors_per_inference": rate, "error_rate_bound": bound}
     waived = ", waived differences apart" if result.cases.waived else ""
     result.notes.append(
         f"{errors:,} errors in {inferences:,} inferences{waived}: {rate:.3g} per inference, "

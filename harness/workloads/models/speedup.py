@@ -23,7 +23,7 @@ def is_qualifying(spec: BoardSpec) -> bool:
 
 
 def measure_speedup(session: BoardSession, name: str, package: Package, inputs: InputSet) -> WorkloadResult:
-    """The cases are those of the NPU's path. There is a figure only if both paths passed every input."""
+    """The cases are those of the NPU's path. There is a speed-up only if both paths passed every input."""
     if not session.board.spec.has_npu:
         raise InputError(f"board {session.board.name} has no NPU, so there is no speed-up to measure")
     progress = session.run.options.progress
@@ -64,7 +64,7 @@ def _path_cycles(result: WorkloadResult) -> NDArray[np.int64]:
 
 def _judge(result: WorkloadResult, spec: BoardSpec, npu: NDArray[np.int64], cpu: NDArray[np.int64]) -> None:
     """One counter timed both paths, so their ratio is one of time, whatever the NPU's clock is."""
-    speedup = result.figures["npu_speedup"] = float(cpu.sum() / npu.sum())
+    speedup = result.metrics["npu_speedup"] = float(cpu.sum() / npu.sum())
     said = (
         f"NPU speed-up {speedup:.2f}x: {_times(npu, spec.core_hz)} against {_times(cpu, spec.core_hz)} "
         "on the CPU"

@@ -60,9 +60,9 @@ def test_bit_exactness(result, inputs, verdict):
 @pytest.mark.parametrize(
     ("speed", "core_hz", "inputs", "verdict"),
     [
-        (result_of(PASS, figures={"npu_speedup": 9}), 72_000_000, 1000, PASS),
-        (result_of(PASS, figures={"npu_speedup": 9}), 24_000_000, 1000, NOT_RUN),
-        (result_of(PASS, figures={"npu_speedup": 9}), 72_000_000, 20, NOT_RUN),
+        (result_of(PASS, metrics={"npu_speedup": 9}), 72_000_000, 1000, PASS),
+        (result_of(PASS, metrics={"npu_speedup": 9}), 24_000_000, 1000, NOT_RUN),
+        (result_of(PASS, metrics={"npu_speedup": 9}), 72_000_000, 20, NOT_RUN),
         (result_of(PASS, findings=[Finding(summary="too slow")]), 72_000_000, 1000, FAIL),
         (None, 72_000_000, 1000, NOT_RUN),
     ],

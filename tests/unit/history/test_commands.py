@@ -45,7 +45,7 @@ def test_two_runs_are_compared_layer_by_layer_but_not_across_boards(history):
         "conv2 35,000 -> 0 (-100.00 %)",
         f"kws on fpga (physical): only in run {new}, so not compared",
     } <= set(words(hil("history", "compare")))
-    assert "conv1 512, the same" in words(hil("history", "compare", "--figure", "dma_read_bytes"))
+    assert "conv1 512, the same" in words(hil("history", "compare", "--metric", "dma_read_bytes"))
 
 
 def test_a_run_is_found_by_id_commit_or_branch(history, tmp_path):

@@ -21,13 +21,13 @@ def stored(history, tmp_path):
     for predicted, cycles in ((1, 10), (1, 10), (1, 10), (0, 14)):
         cpu = {"cycles": cycles}
         labelled.cases.append(Case(name="x", verdict=Verdict.PASS, cpu=cpu, label=1, predicted=predicted))
-    labelled.figures["npu_speedup"] = 31.5
+    labelled.metrics["npu_speedup"] = 31.5
     labelled.not_checked.append("stall cycles")
     odd = failed_result(tmp_path / "job.jsonl", ODD, replace(VIRTUAL, name="@board"))
     return store(history, labelled, odd, model_result(ODD, odd.board))
 
 
-def test_github_benchmark_has_only_figures_that_should_be_small(stored):
+def test_github_benchmark_has_only_metrics_that_should_be_small(stored):
     entries = json.loads(hil("export", "--format", "github-benchmark"))
     values = {entry["name"]: (entry["value"], entry["unit"]) for entry in entries}
     assert len(values) == len(entries)

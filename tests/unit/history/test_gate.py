@@ -63,10 +63,10 @@ def classified(predictions, outputs=(0,), softmax=500, prefix="in"):
     return result
 
 
-def test_the_same_figures_pass(against):
+def test_the_same_metrics_pass(against):
     result = against(model_result(), model_result(cases=5))
     assert (result.verdict, result.not_checked) == ("pass", [])
-    assert result.notes[-1].startswith("no regression in 5 figures")
+    assert result.notes[-1].startswith("no regression in 5 metrics")
 
 
 def test_one_cycle_more_fails_and_names_the_layer_and_what_changed(against):
@@ -115,7 +115,7 @@ def test_nothing_is_compared_across_boards_kinds_or_workloads(against, now):
     assert (result.verdict, result.notes, len(result.not_checked)) == ("pass", [], 1)
 
 
-def test_a_figure_that_vanished_is_not_checked(against):
+def test_a_metric_that_vanished_is_not_checked(against):
     result = against(model_result(cycles=10), model_result())
     assert result.not_checked == ["regressions: cycles was not compared: it is no longer measured"]
 
@@ -147,7 +147,7 @@ def test_softmax_and_accuracy_are_not_checked_on_other_inputs(against):
 def test_other_jobs_are_not_compared_and_do_not_read_as_compared(against):
     before, now = model_result(), model_result(layers=SLOWER, cases=4)
     for result in (before, now):
-        result.kind, result.figures = "jobs", {}
+        result.kind, result.metrics = "jobs", {}
     assert (against(before, now).verdict, len(now.not_checked)) == ("pass", 4)
     assert not any("no regression" in note for note in now.notes)
 

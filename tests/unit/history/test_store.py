@@ -42,7 +42,7 @@ def change(path, statement):
         connection.execute(statement)
 
 
-def test_a_run_keeps_its_commit_setup_figures_and_layers(history, tmp_path):
+def test_a_run_keeps_its_commit_setup_metrics_and_layers(history, tmp_path):
     result = model_result(board=PHYSICAL, cases=0)
     for cycles in range(1, 201):
         cpu, golden = {"cycles": np.int64(cycles)}, {"cycles": 90}
@@ -75,8 +75,8 @@ def test_a_run_keeps_its_commit_setup_figures_and_layers(history, tmp_path):
         "r7",
         "cd" * 32,
     )
-    assert stored.figures["cycles"][:4] == (100, 100.5, 198, 90)
-    assert stored.figures["top1_percent"].value == 75
+    assert stored.metrics["cycles"][:4] == (100, 100.5, 198, 90)
+    assert stored.metrics["top1_percent"].value == 75
     assert [layer.measured["compute_cycles"] for layer in stored.layers] == [39_000, 24_000, 34_000]
 
 
@@ -124,7 +124,7 @@ def test_a_killed_run_loses_nothing_and_is_incomplete(history):
         ("incomplete", 20),
         ("pass", 1),
     ]
-    assert history.results(first)[0].figures["active_cycles"].value == 100_000
+    assert history.results(first)[0].metrics["active_cycles"].value == 100_000
 
 
 def test_merging_repeats_nothing_and_brings_reproducers_and_late_verdicts(history, tmp_path):
@@ -202,7 +202,7 @@ def test_the_version_1_file_still_opens(history, tmp_path):
         unfinished, failed, passed = old.runs()
         assert [unfinished.verdict, failed.verdict, passed.verdict] == ["incomplete", "fail", "pass"]
         virtual, physical = old.results(passed.id)
-        assert virtual.figures["active_cycles"] == (100_000, 100_000, 100_000, 100_000, 0, 3)
+        assert virtual.metrics["active_cycles"] == (100_000, 100_000, 100_000, 100_000, 0, 3)
         assert physical.layers[1].measured["active_cycles"] == 25_000
         [finding] = old.results(failed.id)[0].details["findings"]
         assert old.blob(finding["reproducer"]["digest"]) == REPRODUCER

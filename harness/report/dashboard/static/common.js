@@ -78,7 +78,7 @@ function percent(before, after) {
 
 function stepMark(step) {
   const text = `${step.after > step.before ? "\u25b2" : "\u25bc"} ${percent(step.before, step.after)}`;
-  return element("span", { className: step.worse ? "worse" : "better", title: step.figure }, text);
+  return element("span", { className: step.worse ? "worse" : "better", title: step.metric }, text);
 }
 
 function describeRun(run) {

@@ -20,32 +20,32 @@ async function selectResults(overview, cell, view) {
     return { ...result, layers, at: place, run: runs[place], verdict: series.verdicts[place] };
   };
   const [result, base] = await Promise.all([resultAt(at), baseAt < 0 ? null : resultAt(baseAt)]);
-  const figures = Object.keys(series.figures);
-  return { series, runs, missing, result, base, figure: figures.includes(view.figure) ? view.figure : figures[0] };
+  const metrics = Object.keys(series.metrics); // in the address one is a `figure`, as links have been shared
+  return { series, runs, missing, result, base, metric: metrics.includes(view.figure) ? view.figure : metrics[0] };
 }
 
 function showDetail(overview, cell, view, selection) {
-  const { result, base, figure } = selection;
+  const { result, base, metric } = selection;
   const go = (changes) => { location.hash = address({ ...view, ...keyOf(cell), run: result.run.id, ...changes }); };
-  const column = Math.max(0, overview.layerFigures.indexOf(figure));
+  const column = Math.max(0, overview.layerMetrics.indexOf(metric));
   const layered = result.layers.length > 0;
   byId("detail").hidden = false;
   byId("subject").replaceChildren(`${subjectOf(cell)} `, badge(result.verdict));
   byId("pickers").replaceChildren(
     runPicker("Run", selection, result, (run) => go({ run })),
     runPicker("against", selection, base, (id) => go({ base: id })));
-  byId("trend-card").hidden = byId("figures-card").hidden = !figure;
+  byId("trend-card").hidden = byId("metrics-card").hidden = !metric;
   byId("difference-card").hidden = !(layered && base?.layers.length);
   document.querySelectorAll(".layered").forEach((card) => { card.hidden = !layered; });
-  byId("layers-title").textContent = `${overview.layerFigures[column]} by layer`;
-  showFigures(result, base);
+  byId("layers-title").textContent = `${overview.layerMetrics[column]} by layer`;
+  showMetrics(result, base);
   showSetup(result, base);
   return Promise.all([
     showFindings(result),
-    figure && showTrend(selection, view, go),
+    metric && showTrend(selection, view, go),
     layered && drawLayers(result.layers, column),
     layered && drawPhases(result.layers),
-    !byId("difference-card").hidden && showDifference(result, base, column, overview.layerFigures[column]),
+    !byId("difference-card").hidden && showDifference(result, base, column, overview.layerMetrics[column]),
   ]);
 }
 
@@ -64,42 +64,42 @@ function runPicker(label, { runs, series }, chosen, onPick) {
   return picker(label, choices.reverse(), chosen?.run.id ?? "", onPick);
 }
 
-function showTrend({ series, runs, result, figure }, view, go) {
+function showTrend({ series, runs, result, metric }, view, go) {
   const branches = [...new Set(runs.map((run) => run.branch).filter(Boolean))].sort();
   const own = runs.filter((run) => run.branch === result.run.branch).length > 1 ? result.run.branch : null;
   const branch = branches.includes(view.branch) ? view.branch : view.branch === "" ? "" : own ?? "";
   byId("trend-pickers").replaceChildren(
-    picker("Figure", Object.keys(series.figures).map((name) => [name, name]), figure, (name) => go({ figure: name })),
+    picker("Metric", Object.keys(series.metrics).map((name) => [name, name]), metric, (name) => go({ figure: name })),
     picker("Branch", [["", "all"], ...branches.map((name) => [name, name])], branch, (name) => go({ branch: name })));
-  const { measured, golden } = series.figures[figure];
+  const { measured, golden } = series.metrics[metric];
   const shown = [...runs.keys()].filter((at) => measured[at] != null && (!branch || runs[at].branch === branch));
   const positions = new Map(shown.map((at, position) => [at, position]));
   const points = shown.map((at) => ({ run: runs[at], verdict: series.verdicts[at], measured: measured[at], golden: golden[at] }));
-  const steps = series.steps.filter((step) => step.figure === figure && positions.has(step.at))
+  const steps = series.steps.filter((step) => step.metric === metric && positions.has(step.at))
     .map((step) => ({ ...step, at: positions.get(step.at) }));
   return drawTrend(points, steps, positions.get(result.at) ?? -1, (run, asBase) => go(asBase ? { base: run.id } : { run: run.id }));
 }
 
-function showDifference(result, base, column, figure) {
+function showDifference(result, base, column, metric) {
   const counts = ({ layers }) => new Map(layers.map((layer) => [layer.name, (layer.measured ?? layer.golden)[column]]));
   const [before, after] = [counts(base), counts(result)];
   const shifts = [...new Set([...after.keys(), ...before.keys()])]
     .map((name) => ({ name, before: before.get(name) ?? 0, after: after.get(name) ?? 0 }));
   const moved = shifts.filter((shift) => shift.before !== shift.after).length;
   const estimated = [...result.layers, ...base.layers].some((layer) => !layer.measured);
-  byId("difference-title").textContent = `Change in ${figure} by layer, from ${base.run.revision} to ${result.run.revision}`;
+  byId("difference-title").textContent = `Change in ${metric} by layer, from ${base.run.revision} to ${result.run.revision}`;
   byId("difference-hint").textContent = `${moved} of ${shifts.length} layers differ.`
     + (estimated ? " Golden values stand in for layers that were not measured." : "");
   return drawDifference(shifts);
 }
 
-function showFigures(result, base) {
-  const rows = Object.entries(result.figures).map(([name, [value, p99, golden]]) => {
-    const before = base?.figures[name]?.[0];
+function showMetrics(result, base) {
+  const rows = Object.entries(result.metrics).map(([name, [value, p99, golden]]) => {
+    const before = base?.metrics[name]?.[0];
     const moved = before != null && before !== value;
     return [name, number(value), number(p99), number(golden), number(before), moved ? percent(before, value) : ""];
   });
-  fillTable(byId("figures"), ["figure", "median", "p99", "golden", "against", "change"], rows);
+  fillTable(byId("metrics"), ["metric", "median", "p99", "golden", "against", "change"], rows);
 }
 
 function showSetup(result, base) {

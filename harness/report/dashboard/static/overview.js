@@ -25,7 +25,7 @@ function showOverview({ runs, cells }) {
   }
   fillNews("attention", red, "Nothing: the newest result of every workload passed.");
   const changed = cells.filter((cell) => cell.change).sort((a, b) => b.change.run - a.change.run);
-  fillNews("changes", changed.map((cell) => changeItem(cell, runs)), "No figure has moved lately.");
+  fillNews("changes", changed.map((cell) => changeItem(cell, runs)), "No metric has moved lately.");
   showMatrix(cells, runs);
 }
 
@@ -35,12 +35,12 @@ function fillNews(id, items, otherwise) {
 
 function changeItem(cell, runs) {
   const { change } = cell;
-  const view = { ...keyOf(cell), figure: change.figure, run: runs[change.run].id, base: runs[change.base].id };
+  const view = { ...keyOf(cell), figure: change.metric, run: runs[change.run].id, base: runs[change.base].id };
   const parts = change.causes.map((cause) => cause.split(":")[0]);
   return element("li", {},
     stepMark(change),
     element("a", { href: address(view) }, subjectOf(cell)),
-    `${change.figure} at `, element("code", {}, runs[change.run].revision),
+    `${change.metric} at `, element("code", {}, runs[change.run].revision),
     change.layer && `, most in ${change.layer}`,
     parts.length > 0 && `; new ${parts.join(", ")}`);
 }
@@ -53,7 +53,7 @@ function showMatrix(cells, runs) {
     if (!rows.has(cell.workload)) rows.set(cell.workload, [cell.workload, ...places.map(() => "")]);
     cell.link = element("a", { href: address(keyOf(cell)), title: describeRun(runs[cell.run]) },
       badge(cell.verdict), element("span", {}, number(cell.cycles)), cell.change && stepMark(cell.change),
-      cell.change && !["active_cycles", "cycles"].includes(cell.change.figure) && element("small", {}, cell.change.figure));
+      cell.change && !["active_cycles", "cycles"].includes(cell.change.metric) && element("small", {}, cell.change.metric));
     rows.get(cell.workload)[1 + places.indexOf(placeOf(cell))] = cell.link;
   }
   fillTable(byId("matrix"), ["workload", ...places], [...rows.values()]);
