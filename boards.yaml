@@ -1,4 +1,4 @@
-# The bench, as a labgrid environment. As shipped it is one virtual retroSoC Mini.
+# The bench, as a labgrid environment. As shipped it is one virtual retroSoC Mini with slow memory.
 # `hil discover` writes a starting file for a board on your desk.
 version: 1
 imports:
@@ -9,10 +9,12 @@ targets:
       NpuBoard:
         port: retrosoc-mini
         kind: virtual
-        # With these two stated, stall cycles and CPU windows are checked too.
-        memory_latency: {read: 1, write: 1}
-        cpu_model: lp-1
-      VirtualBoard: {}
+        # With these stated, stall cycles and CPU windows are checked too.
+        memory_latency: {read: 12, write: 6, read_gap: 1, write_gap: 1}
+        cpu_model: hazard3
+        cpu_wait_states: {sram: 7, sdram: 15, registers: 8}
+      # The memory that the virtual board really has. Its core is the one stated above.
+      VirtualBoard: {read_latency: 12, write_latency: 6, read_gap: 1, write_gap: 1}
     drivers:
       VirtualPowerDriver: {}
       VirtualResetDriver: {}

@@ -25,7 +25,7 @@ from harness.sim.known_defects import KNOWN_DEFECTS
 from harness.userfiles import checked_yaml, unknown_name, validate
 
 VERSION = 1
-BUILT_IN = SUITE / "boards.yaml"
+BUILT_IN = SUITE / "built-in-board.yaml"
 # A virtual board compiles its loops on first use, and an outside NPU is as slow as RTL simulation is.
 VIRTUAL_NPU_PATIENCE, OUTSIDE_NPU_PATIENCE = 120, 900
 VIRTUAL_PATIENCE = 10

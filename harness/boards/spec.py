@@ -15,9 +15,10 @@ Percent = Annotated[float, Field(ge=0, le=50)]
 MacroName = Annotated[str, Field(pattern=r"^[A-Z][A-Z0-9_]*$")]
 MemoryName = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")]
 CacheKind = Literal["none", "zicbom", "thead"]
-WaitStates = Annotated[int, Field(ge=0, le=1_000)]
 
 MOST_MEMORIES = 64
+MOST_WAIT_STATES = 1_000
+WaitStates = Annotated[int, Field(ge=0, le=MOST_WAIT_STATES)]
 
 
 class Memory(UserModel):

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import yaml
 
+from harness.bench.benchfile import BUILT_IN
 from testkit.benches import DIGITS
-from testkit.data import ROOT
 from testkit.history_samples import commit, hil
 
 HIL = Path(sys.executable).with_name("hil")
@@ -17,7 +17,7 @@ HIL = Path(sys.executable).with_name("hil")
 
 def run_with_memory(latency, rtl_revision, *flags):
     """The bench file states the latency too, so the board agrees with its golden values."""
-    bench = yaml.safe_load((ROOT / "boards.yaml").read_text())
+    bench = yaml.safe_load(BUILT_IN.read_text())
     resources = bench["targets"]["virtual"]["resources"]
     resources["NpuBoard"] |= {"memory_latency": {"read": latency, "write": 1}, "rtl_revision": rtl_revision}
     resources["VirtualBoard"] = {"read_latency": latency}

@@ -31,11 +31,13 @@ class CpuWindows:
         assert spec.cpu_model and spec.npu_base is not None
         self._plan = plan
         self._services = plan.image.address("hil_bss_end")
-        self._regions, self._profile = self._services + 64, self._services + 128
-        self._output = self._services + 512
-        self._stack_top = align_up(self._output + 5 * plan.package.output.size + _STACK_BYTES)
-        base = spec.layout.module.base
-        memories = [Span(base, self._stack_top - base), Span(spec.npu_base, 4096)]
+        self._output = self._services + 64
+        # Each thing lies in the memory that holds it on the board, and so has the same wait states.
+        module, runner = spec.layout.module, spec.layout.runner
+        stack = Span(runner.base, min(runner.size, _STACK_BYTES))
+        self._regions, self._profile, self._stack_top = stack.address, stack.address + 64, stack.end
+        used = Span(module.base, align_up(self._output + 5 * plan.package.output.size) - module.base)
+        memories = [used, stack, Span(spec.npu_base, 4096)]
         self._core = BareCore(memories, spec.cache, board_timing(spec), skip_thead=plan.skips_thead)
         for address, data in plan.image.segments:
             self._core.write(address, data)

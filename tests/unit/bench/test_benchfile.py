@@ -3,6 +3,7 @@ import pytest
 from harness.bench.access import open_board
 from harness.bench.benchfile import BUILT_IN, read_bench_file
 from harness.errors import InputError
+from harness.folders import SUITE
 from testkit.benches import virtual_target, write_bench
 from testkit.data import ROOT
 
@@ -17,7 +18,24 @@ def edited(tmp_path, old, new):
 
 
 def test_the_checkout_has_the_shipped_bench():
-    assert (ROOT / "boards.yaml").read_text() == SHIPPED
+    assert (ROOT / "boards.yaml").read_text() == (SUITE / "boards.yaml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("stated", "own", "model", "sdram"),
+    [
+        ({}, {}, "lp-1", 0),
+        ({"cpu_model": "hazard3"}, {}, "hazard3", 0),
+        ({"cpu_model": "hazard3", "cpu_wait_states": {"sdram": 9}}, {}, "hazard3", 9),
+        ({"cpu_model": None, "cpu_wait_states": {"sdram": 9}}, {}, "hazard3", 9),
+        ({"cpu_model": "hazard3", "cpu_wait_states": {"sdram": 9}}, {"cpu_model": "lp-1"}, "lp-1", 0),
+        ({}, {"cpu_wait_states": {"sdram": 4}}, "hazard3", 4),
+    ],
+)
+def test_a_virtual_core_is_the_stated_one_unless_it_has_keys_of_its_own(tmp_path, stated, own, model, sdram):
+    bench = read_bench_file(write_bench(tmp_path, virtual=virtual_target(stated, own)))
+    settings = bench.environment.get_target("virtual").get_resource("VirtualBoard").settings()
+    assert (settings.cpu_model, settings.cpu_wait_states.sdram) == (model, sdram)
 
 
 @pytest.mark.parametrize(
@@ -33,6 +51,13 @@ def test_the_checkout_has_the_shipped_bench():
         ("VirtualBoard: {}", "VirtualBoard: {jitter: much}", "jitter"),
         ("port: retrosoc-mini", "port: retrosoc", "did you mean 'retrosoc-mini'"),
         ("cpu_model: lp-1", "cpu_model: lp1", "did you mean 'lp-1'"),
+        (
+            "cpu_model: lp-1",
+            "cpu_model: lp-1\n        cpu_wait_states: {sram: 1}",
+            "needs `cpu_model: hazard3`",
+        ),
+        ("cpu_model: lp-1", "cpu_wait_states: {sdarm: 1}", "did you mean 'sdram'"),
+        ("cpu_model: lp-1", "cpu_wait_states: {sram: -1}", "cpu_wait_states.sram"),
         ("cpu_model: lp-1", "known_defects: [stale-pool-sum]", "did you mean 'stale-pool-sums'"),
         ("cpu_model: lp-1", "cpu_model: lp-1\n        cpu_model: lp-1", "appears twice"),
         ("cpu_model: lp-1", "layout: {fast: {base: 0x20000000, size: 4096}}", "outside the board's RAM"),

@@ -24,6 +24,11 @@ def shared_rig() -> Rig:
     return Rig()
 
 
+@pytest.fixture(scope="module", params=[None, {}, {"sram": 3, "flash": 1, "registers": 8}], ids=str)
+def any_core(request: pytest.FixtureRequest, shared_rig: Rig) -> Rig:
+    return shared_rig if request.param is None else Rig(cpu_model="hazard3", cpu_wait_states=request.param)
+
+
 @pytest.fixture
 def rig(shared_rig: Rig) -> Rig:
     shared_rig.board.reset()
@@ -102,10 +107,14 @@ def test_wfi_wakes_without_a_trap_when_interrupts_are_off(rig: Rig) -> None:
         "addi a0, a0, 7; lw t1, 0(x0); bnez a0, 3b",
         "addi a0, a0, -1; srli t1, a0, 17; bnez t1, 3b; ebreak",
         "addi a0, a0, -1; bge a0, a1, 3b; ebreak",
+        "lw t1, 0(x0); divu t2, t1, t1; addi a0, a0, 1; bnez a0, 3b",
+        "c.nop; .option norvc; lw t1, 0(x0); .option rvc; c.nop; c.nop; beqz a1, 3b",
         "addi a1, a1, 1; add a0, a0, a1; j 3b",
     ],
 )
-def test_skipping_turns_of_a_loop_ends_as_running_them_would(rig: Rig, loop: str) -> None:
+def test_skipping_turns_of_a_loop_ends_as_running_them_would(any_core: Rig, loop: str) -> None:
+    rig = any_core
+
     def ending(probed: bool) -> list[int]:
         rig.board.reset()
         rig.attach()
@@ -125,7 +134,10 @@ def test_a_countdown_is_no_spin_even_in_memory(rig: Rig) -> None:
     assert rig.run(f"li a1, 0x38000000; li t0, 200000; sw t0, 0(a1); {loop}; li a0, 5") == 5
 
 
-def test_a_long_countdown_costs_few_slices(rig: Rig) -> None:
+def test_a_long_countdown_costs_few_slices(any_core: Rig) -> None:
+    rig = any_core
+    rig.board.reset()
+    rig.attach()
     rig.start("li a0, 100000000; 1: addi a0, a0, -1; bnez a0, 1b; ebreak")
     for _ in range(3):
         rig.chip.run(until=20)

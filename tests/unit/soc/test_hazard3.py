@@ -3,17 +3,19 @@
 import pytest
 
 from harness.npu.descriptor import Span
-from harness.sim.cpu.bare import BareCore
+from harness.sim.cpu.address_space import AddressSpace
 from harness.sim.cpu.costs import CpuTiming
+from harness.sim.cpu.hart import Hart
+from harness.sim.cpu.state import NEVER, READABLE, WRITABLE
 from testkit.data import measurements
 from testkit.riscv import WITH_BIT_MANIPULATION, build
 
 CODE, DATA = Span(0x3800_0000, 0x10_0000), Span(0x3000_0000, 0x1000)
 SLOT = 0x1000
+A0 = 10
 
 SEQUENCE = """
 .option norvc
-    mv s1, ra
     la t0, 8f
     csrw mtvec, t0
     sw a0, 0(a0)
@@ -31,18 +33,17 @@ SEQUENCE = """
 .option norvc
 9:  csrr a0, mcycle
     sub a0, a0, s2
-    jr s1
+    wfi
 """
 
 FUNCTION = """
 .option norvc
-    mv s1, ra
     la s3, 8f
     csrr s2, mcycle
     jalr s3
     csrr a0, mcycle
     sub a0, a0, s2
-    jr s1
+    wfi
 8:
 {source}
 """
@@ -55,11 +56,18 @@ def cycles(frame, sources, waits):
         f".option rvc\n.balign {SLOT}\n{text.replace('.L', f'.L{index}_')}"
         for index, text in enumerate(texts)
     )
-    core = BareCore([CODE, DATA], timing=CpuTiming("hazard3", registers=waits))
-    core.write(CODE.address, build(program, CODE.address, march=WITH_BIT_MANIPULATION))
+    space = AddressSpace(CODE.size + DATA.size)
+    for span in (CODE, DATA):
+        space.map(span, space.allocate(span.size), READABLE | WRITABLE)
+    hart = Hart(space, timing=CpuTiming("hazard3", ((CODE, waits), (DATA, waits))))
+    space.write(CODE.address, build(program, CODE.address, march=WITH_BIT_MANIPULATION))
     for index in range(len(sources)):
-        core.write(DATA.address, bytes(64))
-        yield core.call(CODE.address + SLOT * index, [DATA.address], DATA.end, 100_000).value
+        space.write(DATA.address, bytes(64))
+        hart.reset(halt=False)
+        hart.state.pc, hart.state.mcountinhibit = CODE.address + SLOT * index, 0
+        hart.write_register(A0, DATA.address)
+        hart.run(NEVER, 1 << 20)
+        yield hart.read_register(A0)
 
 
 @pytest.mark.parametrize("waits", [0, 1, 4])
