@@ -14,8 +14,6 @@ RAM = Span(0x8000_0000, 0x40_0000)
 RESULTS = RAM.address + 0x1_0000
 BINARY = "sh1add sh2add sh3add andn orn xnor min minu max maxu rol ror bclr bext binv bset"
 CARRYLESS = "clmul clmulh clmulr"
-    "sh1add sh2add sh3add andn orn xnor min minu max maxu rol ror clmul clmulh clmulr bclr bext binv bset"
-)
 UNARY = "clz ctz cpop sext.b sext.h zext.h orc.b rev8"
 SHIFTING = "rori bclri bexti binvi bseti"
 STATEMENTS = [
