@@ -108,7 +108,7 @@ class Board:
         power = self.strategy.power
         try:
             if isinstance(power, VirtualPowerDriver) and hasattr(power, "process"):
-                power.process.raise_if_ended(grace_seconds=0.5 if error.stage in ("uart", "probe") else 0)
+                power.process.raise_if_ended(within=0.5 if error.stage in ("uart", "probe") else 0)
             if isinstance(power, QemuPowerDriver) and power.process:
                 power.process.raise_if_ended()
         except BenchError as cause:

@@ -2,12 +2,9 @@
 
 import os
 import select
-import subprocess
-import tempfile
 import termios
 import time
 import tty
-from collections.abc import Sequence
 from typing import ClassVar
 
 import attr
@@ -19,12 +16,11 @@ from labgrid.resource.base import SerialPort
 from harness.bench.debug_drivers import TEXTS
 from harness.bench.resources import NpuBoard, base_folder
 from harness.bench.virtual_drivers import BoardGoneError
+from harness.children import Child
 from harness.toolchain.firmware import build_runner
 
 # No network, monitor or display; and one cycle an instruction, so that counts repeat.
 _ARGUMENTS = ("-nodefaults", "-display", "none", "-bios", "none", "-icount", "shift=0", "-serial", "stdio")
-# When its input closes, however this process has ended, it ends its process group.
-_GUARD = ("sh", "-c", "read _; kill -KILL 0")
 
 
 @attr.s(eq=False)
@@ -35,42 +31,9 @@ class QemuBoard(SerialPort):
     arguments: list[str] = attr.ib(factory=list, validator=TEXTS)
 
 
-class QemuProcess:
-    def __init__(self, command: Sequence[str], uart: int, folder: os.PathLike[str]) -> None:
-        self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - closed with the process
-        self._guard = subprocess.Popen(_GUARD, stdin=subprocess.PIPE, process_group=0)
-        try:
-            self._process = subprocess.Popen(
-                command,
-                stdin=uart,
-                stdout=uart,
-                stderr=self._errors,
-                cwd=folder,
-                process_group=self._guard.pid,
-            )
-        except OSError as error:
-            self._guard.communicate()
-            self._errors.close()
-            raise BoardGoneError(
-                "power", f"{command[0]}: {error.strerror}; install QEMU (Debian: qemu-system-misc)"
-            ) from None
-        self.pid = self._process.pid
-
-    @property
-    def running(self) -> bool:
-        return self._process.poll() is None
-
-    def raise_if_ended(self) -> None:
-        if not self.running:
-            self._errors.seek(0)
-            said = " ".join(self._errors.read().decode(errors="replace").split())[-500:]
-            raise BoardGoneError("power", f"QEMU ended with status {self._process.returncode}: {said}")
-
-    def close(self) -> None:
-        self._process.kill()
-        self._process.wait()
-        self._guard.communicate()
-        self._errors.close()
+def _failure(how: str) -> BoardGoneError:
+    remedy = "; install it (Debian: qemu-system-misc)" if how.startswith("cannot be started") else ""
+    return BoardGoneError("power", f"QEMU {' '.join(how.split())}{remedy}")
 
 
 @attr.s(eq=False)
@@ -78,7 +41,7 @@ class QemuPowerDriver(Driver, PowerProtocol):
     bindings: ClassVar = {"qemu": QemuBoard, "board": NpuBoard}
     qemu: QemuBoard
     board: NpuBoard
-    process: QemuProcess | None = attr.ib(default=None, init=False)
+    process: Child | None = attr.ib(default=None, init=False)
 
     def on_activate(self) -> None:
         # Both ends stay open here, so the port outlasts a power cycle, as a cable does.
@@ -107,12 +70,14 @@ class QemuPowerDriver(Driver, PowerProtocol):
             *self.qemu.arguments,
         ]
         termios.tcflush(self._host_end, termios.TCIOFLUSH)
-        self.process = QemuProcess(command, self._board_end, base_folder(self.target))
+        self.process = Child(
+            command, _failure, stdin=self._board_end, stdout=self._board_end, cwd=base_folder(self.target)
+        )
         self._await_banner(self.process, spec.patience)
 
     def off(self) -> None:
         if self.process:
-            self.process.close()
+            self.process.close(grace=0)
         self.process = None
 
     def cycle(self) -> None:
@@ -120,9 +85,9 @@ class QemuPowerDriver(Driver, PowerProtocol):
         self.on()
 
     def get(self) -> bool:
-        return bool(self.process and self.process.running)
+        return bool(self.process and not self.process.has_ended())
 
-    def _await_banner(self, process: QemuProcess, seconds: float) -> None:
+    def _await_banner(self, process: Child, seconds: float) -> None:
         deadline = time.monotonic() + seconds
         while not select.select([self._host_end], [], [], 0.05)[0]:
             process.raise_if_ended()

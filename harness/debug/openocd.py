@@ -72,10 +72,7 @@ class OpenOcdPort:
             raise
 
     def _start(self, *more_setup: str) -> None:
-        log = Path(self._folder.name, "log")
-        self._openocd = OpenOcdProcess(
-            self._executable, [*self._setup, *more_setup], log, abrupt=self._abrupt
-        )
+        self._openocd = OpenOcdProcess(self._executable, [*self._setup, *more_setup], abrupt=self._abrupt)
 
     def idcode(self) -> int:
         return self._find_tap()[1]

@@ -78,7 +78,7 @@ def test_the_timer_works_and_what_needs_an_npu_is_refused(session):
 
 
 def test_qemu_has_no_socket_and_its_core_sleeps_when_idle(session):
-    process = Path("/proc", str(session.board.strategy.power.process.pid))
+    process = Path("/proc", str(session.board.strategy.power.process.process.pid))
     assert not [file for file in open_files(process.name) if "socket" in file]
 
     def cpu_ticks():
@@ -93,7 +93,7 @@ def test_qemu_ends_with_a_parent_that_is_killed(tmp_path):
     script = (
         "import sys; from testkit.benches import session_on; from tests.qemu import qemu_target\n"
         "with session_on(sys.argv[1], qemu_target(32)) as session:\n"
-        "    session.board.connect(); print(session.board.strategy.power.process.pid, flush=True); input()"
+        "    session.board.connect(); print(session.board.strategy.power.process.process.pid, flush=True); input()"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", script, tmp_path], cwd=ROOT, **pipes) as parent:

@@ -29,8 +29,8 @@ def sockets_of(pid: int) -> int:
     return sum(file.startswith("socket:") for file in open_files(pid))
 
 
-def test_text_stays_text(tmp_path: Path) -> None:
-    with closing(OpenOcdProcess("openocd", ["noinit"], tmp_path / "log")) as openocd:
+def test_text_stays_text() -> None:
+    with closing(OpenOcdProcess("openocd", ["noinit"])) as openocd:
         for text in (AWKWARD, "", "two\nlines", "}{", "-x"):
             assert openocd.run(f"format <%s> {quote(text)}", "probe", "") == f"<{text}>"
 
@@ -52,8 +52,8 @@ def test_a_users_configuration_in_an_awkward_folder(tmp_path: Path, monkeypatch:
             port.halt()
             port.write(RAM.address, b"hello")
             assert port.read(RAM.address, 5) == rig.memory.read(RAM.address, 5) == b"hello"
-            (child,) = children_of(os.getpid()) - before
-            assert sockets_of(child) == 1  # the bitbang connection: nothing listens
+            sockets = sum(map(sockets_of, children_of(os.getpid()) - before))
+            assert sockets == 1  # the bitbang connection: nothing listens
     assert children_of(os.getpid()) == before
     assert [path.name for path in folder.iterdir()] == ["board.cfg"]
 
@@ -67,24 +67,24 @@ def test_what_is_missing_is_named(tmp_path: Path) -> None:
         open_openocd(commands=["noinit"], idcode=None, executable=str(tmp_path / "openocd"))
 
 
-def test_a_hung_openocd_is_ended(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+def test_a_hung_openocd_is_ended(monkeypatch: pytest.MonkeyPatch) -> None:
     before = children_of(os.getpid())
-    openocd = OpenOcdProcess("openocd", ["noinit"], tmp_path / "log")
+    openocd = OpenOcdProcess("openocd", ["noinit"])
     monkeypatch.setattr(openocd_process, "TIMEOUT_S", 0.05)
-    with pytest.raises(BenchError, match=r"probe: .*silent"):
+    with pytest.raises(BenchError, match=r"probe: .*did not answer"):
         openocd.run("sleep 20000", "load", "")
     assert children_of(os.getpid()) == before
 
 
-def test_openocd_does_not_outlive_a_killed_parent(tmp_path: Path) -> None:
+def test_openocd_does_not_outlive_a_killed_parent() -> None:
     script = (
-        "import sys, pathlib; from harness.debug.openocd_process import OpenOcdProcess;"
-        "child = OpenOcdProcess('openocd', ['noinit'], pathlib.Path(sys.argv[1])); print(flush=True); input()"
+        "from harness.debug.openocd_process import OpenOcdProcess;"
+        "child = OpenOcdProcess('openocd', ['noinit']); print(flush=True); input()"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-c", script, tmp_path / "log"], **pipes) as parent:
+    with subprocess.Popen([sys.executable, "-c", script], **pipes) as parent:
         parent.stdout.readline()
-        (pid,) = children_of(parent.pid)
+        (pid,) = (p for p in children_of(parent.pid) if "openocd" in Path(f"/proc/{p}/comm").read_text())
         child = os.pidfd_open(pid)
         parent.kill()
     ended = select.select([child], [], [], 20)[0]
