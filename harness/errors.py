@@ -24,3 +24,11 @@ class BenchError(Exception):
 
     def __str__(self) -> str:
         return f"{self.stage}: {self.message}"
+
+
+class UnrecoverableError(BenchError):
+    """A recovery would only repeat this failure, or hide it."""
+
+
+class BoardGoneError(UnrecoverableError):
+    """The board's process has ended, or its place in a lab is lost."""

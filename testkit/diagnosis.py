@@ -39,7 +39,7 @@ class BareNpu:
         self.npu_age = NpuAge(int(can_reset), 0)
         self.runs = 0
         wire = SimpleNamespace(traffic=LinkTraffic(), save_log=lambda path: None)
-        self.strategy = SimpleNamespace(wire=wire)
+        self.wire = wire
 
     def connect(self):
         """It is always up."""

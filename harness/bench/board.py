@@ -5,15 +5,16 @@ import itertools
 import secrets
 import time
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import NamedTuple
 
-from harness.bench.qemu import QemuPowerDriver
-from harness.bench.strategy import NpuStrategy, State
-from harness.bench.virtual_drivers import VirtualPowerDriver
-from harness.errors import BenchError, InputError
+from harness.bench.strategy import NpuStrategy, Reset, State
+from harness.errors import BenchError, InputError, UnrecoverableError
 from harness.link.reports import JobReport, TrapError
+from harness.link.runner import Runner
 from harness.link.session import Write
+from harness.link.wire import Wire
 from harness.npu.descriptor import Span
 from harness.npu.registers import IDENTITY, Control, Irq, Register, Status
 from harness.results.records import BoardInfo
@@ -60,6 +61,14 @@ class Board:
         )
 
     @property
+    def runner(self) -> Runner:
+        return self.strategy.runner
+
+    @property
+    def wire(self) -> Wire:
+        return self.strategy.wire
+
+    @property
     def npu_age(self) -> NpuAge:
         self._notice_reset()
         return NpuAge(self.strategy.resets, self._jobs)
@@ -67,7 +76,11 @@ class Board:
     @property
     def can_reset(self) -> bool:
         """Whether a wire resets the NPU too. A debug reset leaves it as it was."""
-        return bool(self.strategy.reset or self.strategy.power)
+        return bool(self._npu_resets)
+
+    @property
+    def _npu_resets(self) -> list[Reset]:
+        return [reset for reset in self.strategy.fitted_resets if reset is not Reset.DEBUG]
 
     def connect(self) -> None:
         """Bring the board up, if it is not, and see that its NPU is there and idle."""
@@ -92,50 +105,56 @@ class Board:
         if self.spec.has_npu:
             self._identify_npu()
             if not self._npu_becomes_ready() and not self.recover_npu():
-                raise BenchError("npu-identity", f"the NPU does not become READY; {self.missing_wires}")
+                raise UnrecoverableError(
+                    "npu-identity", f"the NPU does not become READY; {self.missing_wires}"
+                )
 
     def reset(self) -> None:
         """As full a reset as the bench has wires for: see `can_reset`."""
-        if self.strategy.reset:
-            self.strategy.pull_reset()
-        elif self.strategy.power:
-            self.strategy.power_cycle()
-        else:
-            self.strategy.reload()
+        self.strategy.reload(self._npu_resets[0] if self.can_reset else Reset.DEBUG)
+
+    def ladder(self, for_npu: bool = False) -> dict[str, Callable[[], None]]:
+        """The bench's means to get the runner back, or a hung NPU: by name, in the order to try them."""
+        fitted = self._npu_resets if for_npu else self.strategy.fitted_resets
+        resets = {reset.value: partial(self.strategy.reload, reset) for reset in fitted}
+        if not for_npu:
+            return {"resynchronizing": self.strategy.resynchronize, **resets}
+        stops: dict[str, Callable[[], None]] = {
+            "abort": partial(self.write_register, Register.CONTROL, Control.ABORT)
+        }
+        if (register := self.spec.npu_reset_register) is not None:
+            stops["the resource controller's reset"] = partial(self._reset_resource, register)
+        return {**stops, **resets}
 
     def explain(self, error: BenchError) -> BenchError:
-        """A simulated board that has ended knows better than its port why it fell silent."""
-        power = self.strategy.power
+        """A power driver with `raise_if_ended` may know better than a port why the board fell silent."""
         try:
-            if isinstance(power, VirtualPowerDriver) and hasattr(power, "process"):
-                power.process.raise_if_ended(within=0.5 if error.stage in ("uart", "probe") else 0)
-            if isinstance(power, QemuPowerDriver) and power.process:
-                power.process.raise_if_ended()
+            getattr(self.strategy.power, "raise_if_ended", lambda: None)()
         except BenchError as cause:
             return cause
         return error
 
     def read(self, address: int, size: int) -> bytes:
-        return self.strategy.runner.read(Span(address, size))
+        return self.runner.read(Span(address, size))
 
     def write(self, address: int, data: bytes) -> None:
-        self.strategy.runner.write(self._checked([(address, data)]))
+        self.runner.write(self._checked([(address, data)]))
 
     def fill(self, span: Span, pattern: int) -> None:
         self._check_writable(span)
-        self.strategy.runner.fill(span, pattern)
+        self.runner.fill(span, pattern)
 
     def digests(self, spans: Sequence[Span]) -> list[int]:
         """The CRC-32 of each span, computed on the board."""
-        return self.strategy.runner.digests(spans)
+        return self.runner.digests(spans)
 
     def read_register(self, register: int) -> int:
-        return self.strategy.runner.peek(self._npu_address(register))
+        return self.runner.peek(self._npu_address(register))
 
     def write_register(self, register: int, value: int) -> None:
         if register == Register.CONTROL:
             self._count_job()
-        self.strategy.runner.poke(self._npu_address(register), value)
+        self.runner.poke(self._npu_address(register), value)
 
     def new_job_id(self, count: int = 1) -> int:
         """The first of `count` tokens that no earlier job has had."""
@@ -153,7 +172,7 @@ class Board:
         self._count_job()
         polls, seconds = self.polls_for(max_cycles)
         seconds += self.spec.npu_patience
-        return self.strategy.runner.run_job(base, count, self.new_job_id(), polls, seconds, writes)
+        return self.runner.run_job(base, count, self.new_job_id(), polls, seconds, writes)
 
     def holds(self, module: Image) -> bool:
         spans = [Span(address, len(data)) for address, data in module.segments]
@@ -168,7 +187,7 @@ class Board:
             if self.strategy.debug and module.size >= JTAG_FROM_BYTES:
                 self.strategy.load_module_over_jtag(module)
             else:
-                self.strategy.runner.write(self._checked(module.segments))
+                self.runner.write(self._checked(module.segments))
                 self.strategy.loads += 1
             if not self.holds(module):
                 raise BenchError(
@@ -192,7 +211,7 @@ class Board:
         if uses_npu:
             self._count_job()
             seconds += self.spec.npu_patience
-        return self.strategy.runner.call(
+        return self.runner.call(
             self.strategy.module.id,
             arguments,
             ticks=ticks,
@@ -203,7 +222,8 @@ class Board:
 
     def recover_npu(self) -> str | None:
         """Bring back a hung NPU by the mildest means that works, and name it. None if nothing does."""
-        for means in self._attempts_to_recover_npu():
+        for means, step in self.ladder(for_npu=True).items():
+            step()
             if self._npu_becomes_ready():
                 return means
         return None
@@ -214,19 +234,9 @@ class Board:
         missing = [name for name, driver in wires.items() if not driver]
         return f"the bench has no {' and no '.join(missing)}" if missing else "not even a power cycle helped"
 
-    def _attempts_to_recover_npu(self) -> Iterator[str]:
-        self.write_register(Register.CONTROL, Control.ABORT)
-        yield "abort"
-        if (register := self.spec.npu_reset_register) is not None:
-            for quiesce_and_reset in (1, 3, 0):
-                self.strategy.runner.poke(register, quiesce_and_reset)
-            yield "the resource controller's reset"
-        if self.strategy.reset:
-            self.strategy.pull_reset()
-            yield "the reset line"
-        if self.strategy.power:
-            self.strategy.power_cycle()
-            yield "a power cycle"
+    def _reset_resource(self, register: int) -> None:
+        for quiesce_and_reset in (1, 3, 0):
+            self.runner.poke(register, quiesce_and_reset)
 
     def _npu_becomes_ready(self) -> bool:
         deadline = time.monotonic() + NPU_SETTLE_SECONDS
@@ -247,7 +257,7 @@ class Board:
             if identity == IDENTITY[Register.IP_ID] and version >> 16 == 1:
                 self._npu_version = f"{version >> 16}.{version & 0xFFFF}"
                 return
-        raise BenchError(
+        raise UnrecoverableError(
             "npu-identity",
             f"read {seen} at {self._npu_address(0):#010x}, expected IP_ID {IDENTITY[Register.IP_ID]:#010x} "
             "and version 1; check that the SoC was built with the NPU, and `npu_base`",

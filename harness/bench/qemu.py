@@ -15,8 +15,8 @@ from labgrid.resource.base import SerialPort
 
 from harness.bench.debug_drivers import TEXTS
 from harness.bench.resources import NpuBoard, base_folder
-from harness.bench.virtual_drivers import BoardGoneError
 from harness.children import Child
+from harness.errors import BoardGoneError
 from harness.toolchain.firmware import build_runner
 
 # No network, monitor or display; and one cycle an instruction, so that counts repeat.
@@ -73,7 +73,7 @@ class QemuPowerDriver(Driver, PowerProtocol):
         self.process = Child(
             command, _failure, stdin=self._board_end, stdout=self._board_end, cwd=base_folder(self.target)
         )
-        self._await_banner(self.process, spec.patience)
+        self._await_banner(spec.patience)
 
     def off(self) -> None:
         if self.process:
@@ -87,10 +87,14 @@ class QemuPowerDriver(Driver, PowerProtocol):
     def get(self) -> bool:
         return bool(self.process and not self.process.has_ended())
 
-    def _await_banner(self, process: Child, seconds: float) -> None:
+    def raise_if_ended(self) -> None:
+        if self.process:
+            self.process.raise_if_ended()
+
+    def _await_banner(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
         while not select.select([self._host_end], [], [], 0.05)[0]:
-            process.raise_if_ended()
+            self.raise_if_ended()
             if time.monotonic() > deadline:
                 raise BoardGoneError(
                     "start-up",

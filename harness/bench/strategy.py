@@ -35,6 +35,18 @@ class State(enum.Enum):
     ready = enum.auto()
 
 
+class Reset(enum.Enum):
+    """The ways to start a board anew, mildest first. A debug reset leaves the NPU as it was."""
+
+    DEBUG = "a debug reset"
+    LINE = "the reset line"
+    POWER = "a power cycle"
+
+
+class UnfitRunnerError(BenchError):
+    """A runner answers, but it is the wrong one or could not set the board up."""
+
+
 @attr.s(eq=False)
 class NpuStrategy(Strategy):
     """off; loaded: powered, with the runner started; ready: the right runner has answered."""
@@ -93,6 +105,12 @@ class NpuStrategy(Strategy):
     def bitstream_sha256(self) -> str | None:
         return self._design.sha256 if self._design else None
 
+    @property
+    def fitted_resets(self) -> list[Reset]:
+        return [
+            reset for reset, driver in zip(Reset, (self.debug, self.reset, self.power), strict=True) if driver
+        ]
+
     def transition(self, status: State | str) -> None:
         goal = State[status] if isinstance(status, str) else status
         if goal is self.status:
@@ -133,9 +151,11 @@ class NpuStrategy(Strategy):
         self._greet(self.spec.patience)
         self.status = State.ready
 
-    def reload(self) -> None:
+    def reload(self, after: Reset = Reset.DEBUG) -> None:
         """Load and start the runner again. Without JTAG this only greets the resident one."""
         self.status = State.unknown
+        if after is not Reset.DEBUG:  # which is part of every load
+            self._apply(after)
         self.line.close()
         self._start_runner()
         self._greet(self.spec.patience)
@@ -146,34 +166,15 @@ class NpuStrategy(Strategy):
         self.status = State.unknown
         if self.debug:
             self.load_over_jtag(self.image)
-        elif self.reset:
-            self.drive("reset", self.reset, "reset")
-            self.resets += 1
-        elif self.power:
-            self.drive("power", self.power, "cycle")
-            self._load_bitstream()
-            self.resets += 1
-
-    def pull_reset(self) -> None:
-        self._pulse_reset()
-        self.reload()
-
-    def power_cycle(self) -> None:
-        self._cycle_power()
-        self.reload()
+        elif self.fitted_resets:
+            self._apply(self.fitted_resets[0], keep_port=True)
 
     def boot_from_flash(self) -> Hello | None:
         """Restart the board and load nothing. Gives the runner's greeting, or None if nothing restarts it."""
-        if self.power:
-            self._cycle_power()
-        elif self.reset:
-            self._pulse_reset()
-        elif self.debug:
-            with self.debugger() as port:
-                port.reset(halt=False)
-        else:
+        if not self.fitted_resets:
             return None
         self.status = State.unknown
+        self._apply(self.fitted_resets[-1])
         self.line.open()
         try:
             self.runner.clocks()
@@ -213,14 +214,18 @@ class NpuStrategy(Strategy):
             self._start_runner()
         self._greet(self.spec.patience)
 
-    def _pulse_reset(self) -> None:
-        self.drive("reset", self.reset, "reset")
-        self.resets += 1
-
-    def _cycle_power(self) -> None:
-        self.line.close()
-        self.drive("power", self.power, "cycle")
-        self._load_bitstream()
+    def _apply(self, reset: Reset, keep_port: bool = False) -> None:
+        if reset is Reset.DEBUG:
+            with self.debugger() as port:
+                port.reset(halt=False)
+            return
+        if reset is Reset.LINE:
+            self.drive("reset", self.reset, "reset")
+        else:
+            if not keep_port:
+                self.line.close()
+            self.drive("power", self.power, "cycle")
+            self._load_bitstream()
         self.resets += 1
 
     def _start_runner(self) -> None:
@@ -246,7 +251,7 @@ class NpuStrategy(Strategy):
 
     def _check(self, hello: Hello) -> None:
         if self.debug and hello.image_id != self.image.id:
-            raise BenchError(
+            raise UnfitRunnerError(
                 "load",
                 f"image {hello.image_id} answers, not {self.image.id}: "
                 "are the probe and the UART on one board?",
@@ -256,12 +261,12 @@ class NpuStrategy(Strategy):
             not (self.debug or self.takes_any_runner)
             and hello.source_id != runner_recipe(self.spec).source_id
         ):
-            raise BenchError(
+            raise UnfitRunnerError(
                 "load",
                 "the resident runner was built from other sources or board settings; `hil flash` replaces it",
             )
         if hello.problem:
-            raise BenchError("start-up", f"{hello.problem}; reset the board")
+            raise UnfitRunnerError("start-up", f"{hello.problem}; reset the board")
 
     def _locate(self, address: int) -> str | None:
         return self.image.locate(address) or (self.module.locate(address) if self.module else None)

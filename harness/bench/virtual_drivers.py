@@ -1,6 +1,7 @@
 """The power switch, reset line and FPGA cable of a virtual board."""
 
 import json
+from pathlib import Path
 from typing import Any, ClassVar
 
 import attr
@@ -11,7 +12,7 @@ from labgrid.protocol import BootstrapProtocol, PowerProtocol, ResetProtocol
 from harness.bench.resources import VirtualBoard, base_folder
 from harness.boards.virtual import VirtualSettings
 from harness.children import Child, python_module
-from harness.errors import BenchError, ExitStatus, InputError
+from harness.errors import BenchError, BoardGoneError, ExitStatus, InputError
 
 # The first start compiles the core.
 REPLY_SECONDS = 180
@@ -40,10 +41,6 @@ class VirtualProcess(Child):
         if how.startswith(f"ended with status {ExitStatus.REFUSED}"):
             return InputError(f"virtual board: {self.log.strip().removeprefix('error: ')}")
         return BoardGoneError("power", f"the virtual board {how}")
-
-
-class BoardGoneError(BenchError):
-    """No recovery can help."""
 
 
 @attr.s(eq=False)
@@ -77,6 +74,11 @@ class VirtualPowerDriver(Driver, PowerProtocol):
 
     def get(self) -> bool:
         return self.process.command("power get") == "on"
+
+    def raise_if_ended(self) -> None:
+        if hasattr(self, "process"):
+            # One that is ending has closed its ports, but may not yet have said why.
+            self.process.raise_if_ended(within=0 if Path(self.board.port).exists() else 1)
 
 
 @attr.s(eq=False)

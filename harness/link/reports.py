@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Self
 
-from harness.errors import BenchError
+from harness.errors import UnrecoverableError
 from harness.npu.registers import Status
 from harness.npu.result import Counters, JobResult, ResultCode
 
@@ -50,7 +50,7 @@ class Trap:
         return _CAUSES.get(self.cause, f"cause {self.cause:#x}")
 
 
-class TrapError(BenchError):
+class TrapError(UnrecoverableError):
     """The command trapped. The runner is still there and takes the next one."""
 
     def __init__(self, trap: Trap, symbol: str | None) -> None:
@@ -71,7 +71,7 @@ class JobReport:
         outcome, flags, result_id, code, completed, _, *rest = JOB_REPORT.unpack_from(data)
         fault, address, descriptor, info, counters_id, _, *counters = rest
         if outcome == HalStatus.RS_ENOTSUP:
-            raise BenchError(
+            raise UnrecoverableError(
                 "npu-identity", "the NPU is absent or lacks what the job needs; try `hil doctor`"
             )
         ended = bool(flags & Status.RESULT_VALID) and result_id == job_id

@@ -1,18 +1,12 @@
 """Getting a board back after a bench fault, by ever stronger means."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TypeVar
 
 from harness.bench.board import Board
-from harness.bench.virtual_drivers import BoardGoneError
-from harness.errors import BenchError
-from harness.link.reports import TrapError
+from harness.errors import BenchError, UnrecoverableError
 
 Answer = TypeVar("Answer")
-
-# Trying again would only repeat these, or hide them.
-_FINAL_ERRORS = (TrapError, BoardGoneError)
-_FINAL_STAGES = ("toolchain", "npu-identity")
 
 
 def recovering(
@@ -30,8 +24,8 @@ def recovering(
     except BenchError as error:
         first = latest = _unless_final(board, error)
     tried = []
-    for means, step in _steps(board):
-        board.strategy.wire.note(f"{latest}; trying {means}")
+    for means, step in board.ladder().items():
+        board.wire.note(f"{latest}; trying {means}")
         tried.append(means)
         try:
             board.doubt_npu()
@@ -50,18 +44,6 @@ def recovering(
 
 def _unless_final(board: Board, error: BenchError) -> BenchError:
     error = board.explain(error)
-    if isinstance(error, _FINAL_ERRORS) or error.stage in _FINAL_STAGES:
+    if isinstance(error, UnrecoverableError):
         raise error from None
     return error
-
-
-def _steps(board: Board) -> Iterator[tuple[str, Callable[[], None]]]:
-    """Resending is the link's own first step. Each reset here also loads the runner again."""
-    strategy = board.strategy
-    yield "resynchronizing", strategy.resynchronize
-    if strategy.debug:
-        yield "a debug reset", strategy.reload
-    if strategy.reset:
-        yield "the reset line", strategy.pull_reset
-    if strategy.power:
-        yield "a power cycle", strategy.power_cycle

@@ -94,7 +94,7 @@ class BoardSession:
     @contextlib.contextmanager
     def counting_traffic(self, result: WorkloadResult) -> Iterator[LinkTraffic]:
         """Counts the wire's bytes and retries. The workload adds its payload."""
-        wire = self.board.strategy.wire.traffic
+        wire = self.board.wire.traffic
         before, result.link = replace(wire), result.link or LinkTraffic()
         try:
             yield result.link
@@ -109,7 +109,7 @@ class BoardSession:
     def _save_wire_log(self) -> str:
         path = self.path_for("wire.log")
         try:
-            self.board.strategy.wire.save_log(path)
+            self.board.wire.save_log(path)
         except OSError as error:
             return f" (the wire log could not be written: {error.strerror})"
         return f" (wire log: {path})"

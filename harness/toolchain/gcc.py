@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.errors import BenchError
+from harness.errors import UnrecoverableError
 
 NAMES = ("riscv64-unknown-elf-gcc", "riscv32-unknown-elf-gcc", "riscv-none-elf-gcc", "riscv64-elf-gcc")
 INSTALL_COMMANDS = {
@@ -23,7 +23,7 @@ BUILD_SECONDS = 600
 _DISPENSABLE_EXTENSIONS = ("zicsr", "zifencei", "zicbom")
 
 
-class BuildError(BenchError):
+class BuildError(UnrecoverableError):
     """GCC refused the sources. Where they are a user's, the caller turns this into an InputError."""
 
     def __init__(self, message: str) -> None:
@@ -66,9 +66,9 @@ class Gcc:
                 timeout=BUILD_SECONDS,
             )
         except (OSError, subprocess.TimeoutExpired) as error:
-            raise BenchError("toolchain", f"{self.path} did not run to its end: {error}") from None
+            raise UnrecoverableError("toolchain", f"{self.path} did not run to its end: {error}") from None
         if done.returncode and "No space left on device" in done.stderr:
-            raise BenchError("toolchain", f"the disk is full: {done.stderr.strip()[:500]}")
+            raise UnrecoverableError("toolchain", f"the disk is full: {done.stderr.strip()[:500]}")
         if done.returncode:
             raise BuildError(done.stderr.strip()[:4000])
         return done.stdout.strip()
@@ -95,4 +95,4 @@ def find_gcc() -> Gcc:
     commands = [command for tool, command in INSTALL_COMMANDS.items() if shutil.which(tool)]
     remedy = f"install it with `{commands[0]}`" if commands else "install a bare-metal RISC-V GCC"
     missing = f"HIL_CC names {chosen}, which was not found" if chosen else "RISC-V GCC was not found"
-    raise BenchError("toolchain", f"{missing}; {remedy}, or set HIL_CC to its path")
+    raise UnrecoverableError("toolchain", f"{missing}; {remedy}, or set HIL_CC to its path")

@@ -91,9 +91,10 @@ def test_qemu_has_no_socket_and_its_core_sleeps_when_idle(session):
 
 def test_qemu_ends_with_a_parent_that_is_killed(tmp_path):
     script = (
-        "import sys; from testkit.benches import session_on; from tests.qemu import qemu_target\n"
+        "import sys; from testkit.benches import session_on; from testkit.qemu import qemu_target\n"
         "with session_on(sys.argv[1], qemu_target(32)) as session:\n"
-        "    session.board.connect(); print(session.board.strategy.power.process.process.pid, flush=True); input()"
+        "    session.board.connect()\n"
+        "    print(session.board.strategy.power.process.process.pid, flush=True); input()"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", script, tmp_path], cwd=ROOT, **pipes) as parent:

@@ -101,12 +101,12 @@ def test_stock_serial_power_and_reset_drivers_with_a_bitstream_command(fpga, tmp
         assert resets_the_npu(board, board.reset)
 
         (tmp_path / "my soc.bit").write_bytes(b"rebuilt")
-        assert resets_the_npu(board, board.strategy.power_cycle)
+        assert resets_the_npu(board, board.ladder()["a power cycle"])
         assert board.info.bitstream_sha256 == hashlib.sha256(b"rebuilt").hexdigest()
 
         (tmp_path / "my soc.bit").write_bytes(b"")
         with pytest.raises(BenchError, match=r"bitstream: .* ended with status 2: .*missing or empty"):
-            board.strategy.power_cycle()
+            board.ladder()["a power cycle"]()
 
 
 def test_with_no_power_switch_a_debug_reset_leaves_the_npu_as_it_was(fpga, tmp_path, monkeypatch):
@@ -138,7 +138,7 @@ def test_the_whole_path_through_openocd_on_an_fpga_with_a_bootstrap_driver(tmp_p
     target = virtual_target(virtual={"needs_bitstream": True}, drivers=drivers, without=["PyOCDDriver"])
     with session_on(tmp_path, target) as session:
         assert run_digits(session).board.bitstream_sha256 == hashlib.sha256(DESIGN).hexdigest()
-        assert resets_the_npu(session.board, session.board.strategy.power_cycle)
+        assert resets_the_npu(session.board, session.board.ladder()["a power cycle"])
         package = obtain_package(public_model("kws_ref_model"))  # large enough to go over JTAG
         result = run_model(session, "kws", package, RandomInputs(package.input.size, 1, 0, ""))
         assert (result.verdict, result.recoveries) == (Verdict.PASS, []), result.bench_error

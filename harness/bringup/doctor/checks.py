@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import cached_property
 
 from harness.bench.board import Board
+from harness.bench.strategy import UnfitRunnerError
 from harness.bringup.calibration.clocks import Stretch, keeps_real_time, measure_clocks
 from harness.bringup.doctor.clocks import SLACK, judge_clocks, judge_cycle_counter
 from harness.bringup.doctor.ram import PATTERNS, WORD, check_ram
@@ -126,7 +127,7 @@ class Rungs:
             self._debugging.close()
             strategy.load_over_jtag(strategy.image)
             return f"{strategy.image.size:,} bytes of runner written over JTAG, read back and started"
-        if self._trouble and self._trouble.stage in ("load", "start-up"):
+        if isinstance(self._trouble, UnfitRunnerError):
             raise self._trouble
         if self._trouble:
             raise NotRunError(_NO_RUNNER)
