@@ -23,6 +23,8 @@ _SECOND_LOOKS = (1, 4, 16, 64)
 
 @dataclass(eq=False)
 class Cause:
+    """One fault: its first diagnosis, and the triggers by which later failures are recognized as the same."""
+
     first: Diagnosis
     triggers: list[Trigger] = field(default_factory=list)
     _looks: Counter[Hashable] = field(default_factory=Counter)

@@ -1,4 +1,4 @@
-"""One symptom of one failed job, followed as far as the allowance goes."""
+"""The diagnosis of one symptom of a failed job: reproduce it, find the layer, and shrink it."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -24,14 +24,14 @@ _DESCRIBED_LAYERS = 3
 
 
 class Failure(NamedTuple):
-    """Every job holds all the memory that it reads."""
+    """A failed job, with the jobs that ran before it. Each holds all the memory that it reads."""
 
     seen: Observation
     earlier: Sequence[RawJob]  # since the last reset
     layer_names: Sequence[str] = ()
 
     def suspects(self, symptom: str) -> list[tuple[Descriptor, int | None]]:
-        """The layers that may have shown it, each with the opcode that ran before it."""
+        """The layers that may have caused the symptom, each with the opcode that ran before it."""
         layers, damage = self.seen.layers, self.seen.damage_of(symptom)
         needs_earlier = self.earlier and not (damage and damage.layer)
         before = valid_descriptors(self.earlier[-1])[-1:] if needs_earlier else []
@@ -45,7 +45,7 @@ class Failure(NamedTuple):
 
 
 class Diagnosis:
-    """What is known so far. It stands wherever `pursue` is cut short."""
+    """What is known about one symptom. It can be reported wherever `pursue` is cut short."""
 
     def __init__(self, rig: Rig, failure: Failure, symptom: str) -> None:
         self._rig, self._spec, self.failure, self.symptom = rig, rig.board.spec, failure, symptom
@@ -98,12 +98,12 @@ class Diagnosis:
 
     @property
     def elusive(self) -> bool:
-        """It goes by count or by chance, and not by what a job holds."""
+        """Whether the failure is intermittent: it depends on a count or on chance, not on the job."""
         return not self.corrupt and (not self.reproduced or self.scenario.repeats > 1)
 
     @property
     def trigger(self) -> Trigger | None:
-        """None where the job has no valid layer."""
+        """What a job needs in order to fail this way. None if the job has no valid layer."""
         if not (suspects := self.shown.suspects(self.symptom)):
             return None
         layer = suspects[-1]
@@ -119,7 +119,7 @@ class Diagnosis:
         )
 
     def _opcode_before(self, opcode: int) -> int | None:
-        """Where the reproducer's first layer is the one that came straight before in the failed job too."""
+        """The opcode that must run first, if both the reproducer and the failed job have it there."""
         layers = self._layers()
         if not self.shrunk or len(layers) != 2 or is_counter(self.symptom) or layers[0].opcode == opcode:
             return None
@@ -216,7 +216,7 @@ class Diagnosis:
                 self._remarks.append("shrinking was cut short, so there may be a smaller reproducer")
 
     def _first_step(self) -> Step | None:
-        """The scenario built anew from its layers: where they lay, or else where there is room."""
+        """The scenario rebuilt from its layers, at their own addresses or else at free ones."""
         if not (pinned := Program.of(self.scenario)):
             return None
         loose, damage = pinned.relocated(), self.shown.damage_of(self.symptom)

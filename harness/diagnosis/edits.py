@@ -32,7 +32,7 @@ SIDES = (
 
 
 def edited(layer: LayerSpec, **changes: Any) -> LayerSpec:
-    """Tile, K slice, pads and data follow the changes. Raises UnbuildableError if no output is left."""
+    """The layer with changes, and its tile, K slice, pads and data fitted. May raise UnbuildableError."""
     new = layer.changed(**changes)
     pads = {
         pad: min(getattr(new, pad), max(getattr(new, side.kernel) - 1, 0))
@@ -69,7 +69,7 @@ def with_sums_of(old: LayerSpec, new: LayerSpec) -> LayerSpec:
 
 
 def window(layer: LayerSpec, side: Side, outputs: range, taps: range | None = None) -> LayerSpec:
-    """Only these rows or columns of the output and of the kernel, and the input that they read."""
+    """The layer cut to some rows or columns of its output and kernel, with the input that they read."""
     stride, extent = getattr(layer, side.stride) or 1, getattr(layer, side.extent)
     taps = taps or range(getattr(layer, side.kernel) or 1)
     start = outputs.start * stride + taps.start - getattr(layer, side.before)
@@ -118,7 +118,7 @@ def _fitted(data: NDArray[Any] | None, shape: tuple[int, ...]) -> NDArray[Any] |
 
 
 def _anchored(old: LayerSpec, new: LayerSpec, operand: str) -> Place:
-    """An operand that ended at a 4 KiB line, or where another began, still does."""
+    """Keep an operand's end at the 4 KiB line, or at the next operand, where it was."""
     place: Place = getattr(old, operand)
     start = place.offset if place.address is None else place.address
     end = start + old.size(operand) - place.slack

@@ -29,13 +29,15 @@ _ALSO = "also seen in "
 
 
 def investigation_of(session: BoardSession, result: WorkloadResult) -> "Investigation":
-    """From now on its findings and recoveries go to `result`."""
+    """The session's investigation. From now on its findings and recoveries go to `result`."""
     investigation = session.shared(Investigation)
     investigation.result = result
     return investigation
 
 
 class Investigation:
+    """The causes found on one board in one run, and the effort left for finding more."""
+
     result: WorkloadResult
 
     def __init__(self, session: BoardSession) -> None:
@@ -52,7 +54,7 @@ class Investigation:
         self._session.clear_hang(self.result)
 
     def report(self, failure: Failure, *, use_board: bool = True, occurrences: int = 1) -> None:
-        """Every symptom ends up in a finding, also if the bench fails on the way."""
+        """Put every symptom of a failure into a finding, even if the bench fails on the way."""
         causes: list[Cause] = []
         effort, pending = self.rig.effort, list(failure.seen.symptoms)
         try:
@@ -103,7 +105,7 @@ class Investigation:
         return self._elusive_cause(failure, symptom)
 
     def _elusive_cause(self, failure: Failure, symptom: str) -> Cause | None:
-        """The known fault that goes by count or chance, unless this failure comes back on cue."""
+        """The known intermittent cause, unless this failure repeats whenever its job is run."""
         cause = next((c for c in self.findings if c.first.elusive and c.first.symptom == symptom), None)
         again = Scenario((*failure.earlier[-2:], failure.seen.job))
         runs = (self.rig.shows(again, symptom, from_reset=False) for _ in range(2))

@@ -1,4 +1,4 @@
-"""Findings for raw jobs that others wrote: a line may lean on earlier ones, or expect the wrong thing."""
+"""Findings for raw jobs that we did not generate, which may use earlier ones' memory or be wrong."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from harness.diagnosis.diagnose import Failure
 from harness.diagnosis.investigation import investigation_of
-from harness.diagnosis.rig import History
+from harness.diagnosis.rig import RecentJobs
 from harness.diagnosis.symptoms import HANG, observe
 from harness.jobs.lift import self_contained
 from harness.jobs.raw import RawJob, read_jobs
@@ -25,16 +25,17 @@ def diagnose_job(
     earlier: Sequence[RawJob],
     use_board: bool = True,
 ) -> None:
-    """`earlier` ran before `job`, since the last reset. Clear a hang first; the board may be reset here."""
+    """Diagnose a failed job that followed `earlier` from a reset. Clear a hang first. May reset the board."""
     *before, whole = self_contained([*earlier, job])
     failure = Failure(observe(whole, case, session.board.spec), before)
     investigation_of(session, result).report(failure, use_board=use_board)
 
 
 def diagnose_file(session: BoardSession, result: WorkloadResult, path: Path, use_board: bool) -> None:
+    """Diagnose the first failed lines of a file whose cases are in `result`."""
     if not result.cases.verdicts[Verdict.FAIL]:
         return
-    history, left = History(), min(result.cases.verdicts[Verdict.FAIL], KEPT_FAILURES)
+    history, left = RecentJobs(), min(result.cases.verdicts[Verdict.FAIL], KEPT_FAILURES)
     for job, case in zip(self_contained(read_jobs(path)), result.cases, strict=False):
         seen = observe(job, case, session.board.spec)
         if seen.symptoms:
@@ -47,7 +48,7 @@ def diagnose_file(session: BoardSession, result: WorkloadResult, path: Path, use
             if not (left := left - 1):
                 break
         if HANG in seen.symptoms:
-            history = History()
+            history = RecentJobs()
         elif case.verdict is not Verdict.NOT_RUN:
             history.append(job)
     if (more := result.cases.verdicts[Verdict.FAIL] - KEPT_FAILURES) > 0:

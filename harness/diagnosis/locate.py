@@ -13,7 +13,7 @@ _MOST_ATTRIBUTED_LAYERS = 128
 def shortest_prefix(
     rig: Rig, scenario: Scenario, seen: Observation, symptom: str, allowance: Allowance
 ) -> Observation:
-    """What the shortest failing prefix of the scenario's last job did."""
+    """The observation of the fewest leading layers of the scenario's last job that still fail."""
     job, layers = seen.job, seen.layers
     good, bad = 0, len(layers)
     damage = seen.damage_of(symptom)
@@ -41,10 +41,10 @@ def excess_by_layer(rig: Rig, seen: Observation, counter: str, allowance: Allowa
         case = rig.run(prefix).case
         if allowance.spent or not case.counters or not case.golden_counters:
             return {}
-        excess = _figure(case.counters, counter) - _figure(case.golden_counters, counter)
+        excess = _count(case.counters, counter) - _count(case.golden_counters, counter)
         excesses[index], so_far = excess - so_far, excess
     return {index: excess for index, excess in excesses.items() if excess}
 
 
-def _figure(counters: Counters, name: str) -> int:
+def _count(counters: Counters, name: str) -> int:
     return int(getattr(counters, name, counters.compute_cycles))

@@ -1,4 +1,4 @@
-"""The ways to make a layer simpler. A move offers edits, the boldest first."""
+"""The ways to make a layer simpler. Each move yields edits, the largest first."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -142,7 +142,7 @@ def _quantization(layer: LayerSpec, _: Focus) -> Iterator[Edit]:
 
 
 def _equal_fields(layer: LayerSpec, _: Focus) -> Iterator[Edit]:
-    """A fault may need two fields to be equal, so that neither can shrink alone."""
+    """Shrink equal fields together, as a fault may need them to stay equal."""
     names = [
         "h",
         "w",
@@ -160,7 +160,7 @@ def _equal_fields(layer: LayerSpec, _: Focus) -> Iterator[Edit]:
 
 
 def _related_fields(layer: LayerSpec, _: Focus) -> Iterator[Edit]:
-    """Two sizes that keep their difference, or their ratio."""
+    """Shrink two sizes together, keeping their difference or their ratio."""
     for names in (("h", "w"), ("cin", "cout")):
         sizes = {name: getattr(layer, name) for name in names}
         least = min(sizes.values())
@@ -170,7 +170,7 @@ def _related_fields(layer: LayerSpec, _: Focus) -> Iterator[Edit]:
 
 
 def scattered(layer: LayerSpec, _: Focus) -> Iterator[Edit]:
-    """Several sizes at once and at random, for a fault that ties them in some other way."""
+    """Shrink several sizes at random, for a fault that relates them in some other way."""
     random = Random(0)
     names = ("h", "w", "cin", "cout", "kh", "kw", "k_slice", "tile_h", "tile_w", *PADS)
     sizes = {name: getattr(layer, name) for name in names if getattr(layer, name) > 1}
@@ -189,7 +189,7 @@ def scattered(layer: LayerSpec, _: Focus) -> Iterator[Edit]:
 
 
 def simpler_places(place: Place, size: int, step: int) -> Iterator[Place]:
-    """For an operand of `size` bytes, whose address must be a multiple of `step`."""
+    """Simpler places for an operand of `size` bytes, whose address must be a multiple of `step`."""
     start = place.offset if place.address is None else place.address
     plain = Place(gap=place.gap, slack=place.slack)
     offsets = [*smaller(start % ALIGNMENT, 0), start % ALIGNMENT]
@@ -213,7 +213,7 @@ def _placing(operand: str, place: Place) -> Edit:
 
 
 def _nearer_the_line(layer: LayerSpec, _: Focus) -> Iterator[Edit]:
-    """An operand that crosses a 4 KiB line by its length is made to cross one however short it gets."""
+    """Move an operand that crosses a 4 KiB line so close to it that a shorter one crosses too."""
     for name in layer.operands:
         place = getattr(layer, name)
         step = ALIGNMENT if name in ("weight", "param") else 1
@@ -223,7 +223,7 @@ def _nearer_the_line(layer: LayerSpec, _: Focus) -> Iterator[Edit]:
 
 
 def _without_long_gaps(layer: LayerSpec, _: Focus) -> Iterator[Edit]:
-    """They make every other trial slow."""
+    """Remove long row gaps first, as they make every other trial slow."""
     for name in layer.operands:
         if (place := getattr(layer, name)).gap > ALIGNMENT:
             yield _placing(name, place._replace(gap=0))

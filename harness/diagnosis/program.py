@@ -1,4 +1,4 @@
-"""A scenario in the form in which it is shrunk: layers, each belonging to one of its jobs."""
+"""Jobs as editable layers, which the shrinker changes and builds into raw jobs again."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,6 +16,8 @@ from harness.jobs.spec import LINE_BYTES, LayerSpec, Place
 
 @dataclass(frozen=True)
 class Program:
+    """A scenario's layers, each with the job that it belongs to."""
+
     original: Scenario
     layers: tuple[LayerSpec, ...]
     owners: tuple[int, ...]  # for each layer, the index of its job in `original`
@@ -31,7 +33,7 @@ class Program:
         return Program(scenario, tuple(layer for layers in jobs for layer in layers), owners, tables)
 
     def relocated(self) -> "Program":
-        """In the main RAM, with each operand as far from a 4 KiB line as it was."""
+        """The program in the main RAM, with each operand as far from a 4 KiB line as it was."""
 
         def loose(place: Place) -> Place:
             return place._replace(address=None, align=LINE_BYTES, offset=(place.address or 0) % LINE_BYTES)
@@ -50,7 +52,7 @@ class Program:
         return replace(self, layers=tuple(layers), owners=tuple(self.owners[index] for index in indices))
 
     def with_layers(self, changed: dict[int, LayerSpec]) -> "Program":
-        """A chained layer follows the shape of the one before it."""
+        """The program with other layers. A chained layer takes its shape from the one before it."""
         layers: list[LayerSpec] = []
         for index, old in enumerate(self.layers):
             layer = changed.get(index, old)
@@ -62,7 +64,7 @@ class Program:
         return replace(self, layers=tuple(layers))
 
     def build(self, spec: BoardSpec) -> Scenario:
-        """Raises UnbuildableError unless every job fits the free RAM and ends as its original does."""
+        """The raw jobs. Raises UnbuildableError unless each fits the free RAM and ends like its original."""
         jobs = []
         for owner, members in groupby(zip(self.owners, self.layers, strict=True), lambda pair: pair[0]):
             original = self.original.jobs[owner]
@@ -76,5 +78,5 @@ class Program:
 
 
 def _comparing_as(original: RawJob, job: RawJob) -> RawJob:
-    """A fault field that the original leaves open has no measured value to hold a board to."""
+    """The job, comparing only the fault fields that the original compares."""
     return replace(job, **{field: None for field in OPTIONAL_FIELDS if getattr(original, field) is None})  # type: ignore[arg-type]

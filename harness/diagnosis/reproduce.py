@@ -1,4 +1,4 @@
-"""What a failure needs in order to come back: nothing, an earlier job, a count of jobs, or luck."""
+"""Making a failure repeat: alone, after earlier jobs, after a count of jobs, or by chance."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -46,6 +46,8 @@ def fewest(items: Sequence[Item], enough: Callable[[list[Item]], bool], allowanc
 
 
 class Reproducer:
+    """The search for a scenario that shows a failure again."""
+
     def __init__(self, rig: Rig, seen: Observation, symptom: str, allowance: Allowance) -> None:
         self._rig, self._seen, self._symptom, self._allowance = rig, seen, symptom, allowance
         self._job = seen.job
@@ -108,7 +110,7 @@ class Reproducer:
         )
 
     def _stand_in_repeated(self, rounds: int) -> Reproduction | None:
-        """A fault that goes by count or by chance often strikes any job, and a small one is quick."""
+        """Repeat a small job instead, which is quick: an intermittent fault often strikes any job."""
         suspects = self._seen.suspects(self._symptom)
         opcode = Opcode(suspects[0].opcode) if suspects else Opcode.CLAMP
         layer = plainest(opcode).changed(cin=LANES, cout=LANES)

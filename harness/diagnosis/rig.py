@@ -20,7 +20,7 @@ HISTORY_BYTES = 1 << 25
 
 
 class Bench(Protocol):
-    """How to get past a fault of the bench or a hang. Either call may raise BenchError."""
+    """Recovery from a bench fault or a hang. Either call may raise BenchError."""
 
     def recovering(self, action: Callable[[], Answer]) -> Answer: ...
 
@@ -28,7 +28,7 @@ class Bench(Protocol):
 
 
 class Scenario(NamedTuple):
-    """Jobs in a row, `repeats` times over. It is the last job that goes wrong, in any of the rounds."""
+    """Jobs to run in a row, `repeats` times over. The last one is expected to fail in some round."""
 
     jobs: tuple[RawJob, ...]
     repeats: int = 1
@@ -38,7 +38,7 @@ def bytes_of(job: RawJob) -> int:
     return sum(len(block.data) for block in (*job.memory, *job.expect))
 
 
-class History:
+class RecentJobs:
     """The latest jobs, up to a bound on their bytes."""
 
     def __init__(self) -> None:
@@ -60,21 +60,23 @@ class History:
 
 
 class Rig:
+    """Runs trial jobs on a board, and counts the effort."""
+
     def __init__(self, scoreboard: Scoreboard, bench: Bench) -> None:
         self.board, self.bench = scoreboard.board, bench
         self.effort = 0.0
         self.payload_bytes = 0
-        self.history = History()  # since the last reset
+        self.history = RecentJobs()  # since the last reset
         self._jobs = BoardJobs(scoreboard)
         self._resets = self.board.npu_age.resets
         self._hung = self._only_reset_helps = False
 
     def run(self, job: RawJob) -> Observation:
-        """A hang is cleared only before the next step, so that it can be reported even if that fails."""
+        """Run one job. A hang is cleared before the next step, so that it is reported even if that fails."""
         self.clear_hang()
         outcome = self.bench.recovering(lambda: self._jobs.check(job))
         if self._resets != self.board.npu_age.resets:
-            self._resets, self.history = self.board.npu_age.resets, History()
+            self._resets, self.history = self.board.npu_age.resets, RecentJobs()
         if outcome.payload_bytes:
             self.history.append(job)
         self.payload_bytes += outcome.payload_bytes
@@ -84,7 +86,7 @@ class Rig:
         return seen
 
     def reset(self) -> None:
-        """Without a wire for it, the NPU stays as it is."""
+        """Reset the board, if the bench has a wire for it and the NPU has been used."""
         self.clear_hang()
         if self.board.can_reset and not self.board.npu_age.fresh:
             self.effort += RESET_EFFORT
@@ -111,7 +113,7 @@ class Rig:
         return None
 
     def altered(self, job: RawJob) -> Block | None:
-        """Straight after `job`: an operand of it that the board's memory does not hold."""
+        """An operand of the job just run that differs in the board's memory, if there is one."""
         spans = [block.span for block in (*job.memory, *job.expect)]
         alone = [block for block in job.memory if sum(map(block.span.overlaps, spans)) == 1]
         alone = [block for block in alone if not in_flash(self.board.spec, block.span)]
@@ -122,7 +124,7 @@ class Rig:
 
 
 class Allowance:
-    """So much effort on a rig from now, or so many seconds, whichever ends first."""
+    """A budget of effort and of seconds. It is spent when either runs out."""
 
     def __init__(self, rig: Rig, effort: float, seconds: float) -> None:
         self._rig = rig
@@ -133,6 +135,6 @@ class Allowance:
         return self._rig.effort >= self._last_effort or time.monotonic() >= self._deadline
 
     def share(self, part: float) -> "Allowance":
-        """That part of what is left."""
+        """An allowance for a part of what is left."""
         effort, seconds = self._last_effort - self._rig.effort, self._deadline - time.monotonic()
         return Allowance(self._rig, part * effort, part * seconds)

@@ -52,7 +52,7 @@ class Shrinker:
         self._confirms_each = self._resets_each = False
 
     def shrink(self) -> None:
-        """The outcome is `confirmed`, also if the bench fails on the way."""
+        """Search until nothing smaller fails. The result is in `confirmed`, even if the bench fails."""
         self._drop_layers()
         self._resets_each = self._symptom != HANG and not self._shows(self.confirmed.scenario)
         self._simplify()
@@ -60,7 +60,7 @@ class Shrinker:
             self._simplify()
 
     def data_needed(self) -> frozenset[str]:
-        """The operands whose very values matter. None do if most random data shows the symptom."""
+        """The operands whose values matter. None do if most random data shows the symptom."""
         index = self._victim(self.confirmed)
 
         def matters(operands: tuple[str, ...]) -> bool:
@@ -132,7 +132,7 @@ class Shrinker:
                     break
 
     def _replace_bystanders(self) -> None:
-        """A layer may be needed only to be there."""
+        """Replace a layer by the plainest one where only its presence matters."""
         others = [
             index for index in range(len(self._best.program.layers)) if index != self._victim(self._best)
         ]

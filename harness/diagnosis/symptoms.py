@@ -1,4 +1,4 @@
-"""The ways in which one job went wrong. Each is followed up apart, so that a common one hides no other."""
+"""The ways in which a job went wrong. Each is diagnosed apart, so that a common one hides no other."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -56,6 +56,8 @@ class Damage:
 
 @dataclass
 class Observation:
+    """One run of a job, with its symptoms."""
+
     job: RawJob
     case: Case
     symptoms: list[str] = field(default_factory=list)
@@ -80,7 +82,7 @@ class Observation:
 
 
 def observe(job: RawJob, case: Case, spec: BoardSpec) -> Observation:
-    """Only what `case` holds against the job counts, so a waived difference is no symptom."""
+    """The symptoms among a case's problems. A waived difference is no symptom."""
     seen = Observation(job, case)
     if case.verdict is not Verdict.FAIL:
         return seen

@@ -1,4 +1,4 @@
-"""What sets a layer apart from the plainest one. Once it is shrunk, that is what a fault needs."""
+"""Triggers: how a shrunk layer differs from the plainest one, which is what its fault needs."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ class Trigger:
     after: int | None = None  # the opcode that must come straight before
 
     def is_met_by(self, traits: Traits, previous: int | None) -> bool:
-        """The layer's own opcode is not looked at."""
+        """Whether a layer of any opcode has the trigger's traits."""
         return self.after in (None, previous) and all(
             traits.get(name, 0) >= size for name, size in self.traits.items()
         )
@@ -48,7 +48,7 @@ class Trigger:
 
 
 def traits_of(descriptor: Descriptor, spec: BoardSpec, *, shrunk: bool = False) -> dict[str, int]:
-    """Rows and columns count alike, as a fault of one is often a fault of both."""
+    """How a layer differs from the plainest. Rows and columns count alike, as faults often hit both."""
     layer = shape_of(descriptor)
     sizes = {
         "positions": layer.oh * layer.ow,
@@ -75,7 +75,7 @@ def traits_of(descriptor: Descriptor, spec: BoardSpec, *, shrunk: bool = False) 
 
 
 def essential(traits: Traits) -> Traits:
-    """Without those that others imply, and that differ from opcode to opcode."""
+    """The traits without those that others imply, or that differ from opcode to opcode."""
     implied = {"window"} if "padding" in traits else set()
     for name in traits:
         operand, _, oddity = name.partition(" ")

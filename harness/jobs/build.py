@@ -1,4 +1,4 @@
-"""Layers laid out in a board's memory as a raw job, with what the simulator says it must leave there."""
+"""Building a raw job from layers: its place in a board's memory, and its expected results."""
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
@@ -29,7 +29,7 @@ _GUARD_PATTERN = np.arange(0xC1, 0xC1 + 29, dtype=np.uint8)
 
 
 def build_job(name: str, layers: Sequence[LayerSpec], spec: BoardSpec, table: Place = ANYWHERE) -> RawJob:
-    """`table` is the place of the descriptors. Data that overflows gives a job that expects that fault."""
+    """A raw job with its descriptors at `table`. If its data overflows, it expects that fault."""
     layers = _linked(layers)
     base, descriptors = _lay_out(layers, spec, table)
     blocks = [Block(base, pack_descriptors(descriptors))]
@@ -71,12 +71,12 @@ def memory_of(blocks: Sequence[Block]) -> SparseMemory:
 
 
 def descriptors_of(job: RawJob) -> list[Descriptor]:
-    """As they lie in the job's own memory, valid or not."""
+    """The descriptors in the job's own memory, valid or not."""
     return unpack_descriptors(memory_of(job.memory).read(job.job_base, job.job_count * DESCRIPTOR_BYTES))
 
 
 def _linked(layers: Sequence[LayerSpec]) -> list[LayerSpec]:
-    """An input that is another tensor has that tensor's row gap."""
+    """The layers, with each input that is another tensor given that tensor's row gap."""
     linked: list[LayerSpec] = []
     for layer in layers:
         if layer.chained:

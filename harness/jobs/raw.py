@@ -34,7 +34,7 @@ class Block(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class RawJob:
-    """A field that is None is not compared."""
+    """One job: the memory before it, and its expected results. A field that is None is not compared."""
 
     name: str
     memory: tuple[Block, ...]

@@ -39,7 +39,7 @@ ANYWHERE = Place()
 
 @dataclass(frozen=True, eq=False)
 class LayerSpec:
-    """Fields are named as in a descriptor. Those that the opcode fixes are set for it, whatever was given.
+    """A layer's fields, named as in a descriptor, and its data. Fields that the opcode fixes are set.
 
     Data that is not given is drawn from `seed`, and scaled so that outputs spread over the activation range.
     Given data is broadcast to its shape.
@@ -157,7 +157,7 @@ class LayerSpec:
         )
 
     def descriptor(self, addresses: dict[str, int]) -> Descriptor:
-        """With each of `operands` at its address."""
+        """The layer's descriptor, given the address of each of `operands`."""
         values = {name: int(getattr(self, name)) for name in (*SCALARS, "oh", "ow")}
         values["k_slice"] = self.k_slice or min(self.full_k, MAX_K_SLICE)
         for operand in self.operands:

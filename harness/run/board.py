@@ -10,7 +10,7 @@ from harness.npu.descriptor import Span
 
 
 class JobBoard(Protocol):
-    """harness.bench.board.Board says what each member does."""
+    """The part of harness.bench.board.Board that runs raw jobs."""
 
     name: str
     spec: BoardSpec

@@ -59,7 +59,7 @@ def parse_labels(pairs: Iterable[str]) -> dict[str, str]:
 
 
 class Run:
-    """Until `finish`, the history holds it as incomplete. With `run_id` it joins a run that is under way."""
+    """A run, incomplete in the history until `finish`. With `run_id` it joins one that is under way."""
 
     def __init__(self, command: str, options: RunOptions, run_id: str | None = None) -> None:
         self.options = options
@@ -70,7 +70,7 @@ class Run:
 
     @property
     def folder(self) -> Path:
-        """For reproducers and wire logs. Whoever writes there makes it."""
+        """The folder for reproducers and wire logs. Whoever writes there makes it."""
         return self._state / "runs" / self.id
 
     def record(self, result: WorkloadResult) -> None:

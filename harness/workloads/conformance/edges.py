@@ -42,7 +42,7 @@ _SCALES = np.array(
 
 
 def plain_layer(opcode: Opcode, channels: int = 11) -> LayerSpec:
-    """Small, with a lane tail, padding and clipped tiles."""
+    """A small layer with a lane tail, padding and clipped tiles."""
     zeros: dict[str, Any] = {"input0_zero": -7, "input1_zero": 12, "output_zero": 5, "seed": int(opcode)}
     layer = LayerSpec(opcode, cin=channels, cout=channels, **zeros)
     if opcode != Opcode.FULLY_CONNECTED:

@@ -182,7 +182,7 @@ def fault_jobs(spec: BoardSpec) -> Iterator[RawJob]:
 
 
 def _bus_errors(spec: BoardSpec) -> Iterator[RawJob]:
-    """The DMA cannot reach registers. These are the NPU's own read-only ones, so a try does no harm."""
+    """Jobs whose DMA is aimed at registers, which it cannot reach. These are read-only, so it is safe."""
     assert spec.npu_base is not None
     for field in ("input0_base", "weight_base", "param_base", "output_base"):
         job = _changed(f"{field}-in-registers", [_dense(*_PLAIN)], {field: spec.npu_base}, spec)
@@ -192,7 +192,7 @@ def _bus_errors(spec: BoardSpec) -> Iterator[RawJob]:
 
 
 def _changed(name: str, layers: list[LayerSpec], change: Change, spec: BoardSpec) -> RawJob:
-    """The last descriptor is changed, and must leave its output as it was."""
+    """A job whose last descriptor is made invalid, and must leave its output as it was."""
     job = build_job(f"fault-{name}", layers, spec)
     valid = descriptors_of(job)[-1]
     values = {key: value(valid, job.job_base) if callable(value) else value for key, value in change.items()}

@@ -22,7 +22,7 @@ Read = Callable[[int, int], bytes]
 
 
 def memory_jobs(spec: BoardSpec, read: Read, not_checked: list[str]) -> Iterator[RawJob]:
-    """`read` gives the board's bytes. A memory that cannot be used is added to `not_checked`."""
+    """Jobs for each memory. `read` gives the board's bytes; an unusable memory goes to `not_checked`."""
     for name, memory in spec.memories.items():
         try:
             if memory.kind == "ram":
@@ -50,7 +50,7 @@ def _ram_jobs(name: str, spec: BoardSpec) -> Iterator[RawJob]:
 
 
 def _flash_jobs(name: str, spec: BoardSpec, read: Read) -> Iterator[RawJob]:
-    """With the bytes that the flash holds already. Address 0 would mean that there are no weights."""
+    """Jobs whose weights are what the flash holds already, though not at 0, which means no weights."""
     flash = spec.memories[name]
     start = flash.base + ALIGNMENT
     held = read(start, min(_SEARCHED_FLASH_BYTES, flash.size - ALIGNMENT))

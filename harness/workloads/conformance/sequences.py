@@ -35,7 +35,7 @@ def sequence_jobs(spec: BoardSpec) -> Iterator[RawJob]:
 
 
 def _chain(spec: BoardSpec) -> RawJob:
-    """Each layer reads what the one before has only just written."""
+    """A job in which each layer reads what the one before has just written."""
     last = [Opcode.GLOBAL_AVERAGE_POOL, Opcode.FULLY_CONNECTED]
     order = [opcode for opcode in Opcode if opcode not in last] + last
     layers = [replace(plain_layer(opcode), chained=opcode != order[0]) for opcode in order]

@@ -7,7 +7,7 @@ from harness.npu.descriptor import Opcode
 from harness.workloads.fuzz.coverage import Bin, Coverage
 from harness.workloads.fuzz.operands import draw_operands
 from harness.workloads.fuzz.places import draw_places
-from harness.workloads.fuzz.shapes import USUAL_COST, Wishes, draw_shape
+from harness.workloads.fuzz.shapes import USUAL_COST, Requests, draw_shape
 from harness.workloads.fuzz.table import Axis, Draft, layer_axes
 
 _DRAWS_FOR_A_BIN = 40
@@ -15,7 +15,7 @@ _AIMS_AT_A_BIN = 4
 
 
 def least_hit(random: Random, coverage: Coverage, bins: Sequence[Bin]) -> Iterator[Bin]:
-    """Without end: every bin that has no hit, then every bin that has at most one, and so on."""
+    """Bins without end: every one that has no hit, then every one that has at most one, and so on."""
     allowed = 0
     while True:
         for _ in range(_AIMS_AT_A_BIN):
@@ -42,16 +42,16 @@ class Drafter:
             for value in sorted(axis.values, key=str)
         }
 
-    def draw(self, opcode: Opcode, wishes: Wishes, allowance: int = USUAL_COST) -> Draft:
-        layer = draw_shape(self._random, opcode, wishes, allowance)
-        layer = draw_places(self._random, layer, wishes, self._memories)
-        return Draft(*draw_operands(self._random, layer, wishes))
+    def draw(self, opcode: Opcode, requests: Requests, allowance: int = USUAL_COST) -> Draft:
+        layer = draw_shape(self._random, opcode, requests, allowance)
+        layer = draw_places(self._random, layer, requests, self._memories)
+        return Draft(*draw_operands(self._random, layer, requests))
 
     def aim_at(self, goal: Bin) -> Draft:
         axis = self.aims[goal]
         for _ in range(_DRAWS_FOR_A_BIN):
             opcode = goal.opcode or self._random.choice(sorted(axis.opcodes))
-            draft = self.draw(opcode, axis.wish(self._random, opcode, goal.value))
+            draft = self.draw(opcode, axis.request(self._random, opcode, goal.value))
             if axis.measure(draft) == goal.value:
                 break
         return draft

@@ -5,7 +5,7 @@ from random import Random
 
 from harness.jobs.spec import LINE_BYTES, LayerSpec, Place
 from harness.npu.descriptor import ALIGNMENT, align_up
-from harness.workloads.fuzz.shapes import Wishes
+from harness.workloads.fuzz.shapes import Requests
 
 # How an operand meets a boundary of the address space.
 MEETINGS = ("starts at", "ends at", "crosses")
@@ -13,31 +13,31 @@ BOUNDARIES = (LINE_BYTES, 1 << 16, 1 << 20)
 _FAR = 1 << 23
 
 
-def draw_places(random: Random, layer: LayerSpec, wishes: Wishes, memories: Sequence[str]) -> LayerSpec:
-    """A wish is named by the operand and one of gap, offset, memory and meeting."""
+def draw_places(random: Random, layer: LayerSpec, requests: Requests, memories: Sequence[str]) -> LayerSpec:
+    """Random places. A request is named by its operand and one of gap, offset, memory and meeting."""
     places = {}
     for operand in layer.operands:
         tensor = operand not in ("weight", "param")
         place = Place(
-            gap=wishes.get(f"{operand} gap", _draw_gap(random, layer) if tensor else 0),
+            gap=requests.get(f"{operand} gap", _draw_gap(random, layer) if tensor else 0),
             slack=random.choice((0, 0, 0, 0, 1, random.randrange(200))) if tensor else 0,
         )
         size = layer.changed(**{operand: place}).size(operand) - place.slack
-        places[operand] = draw_address(random, place, size, operand, wishes, memories)
-    return layer.changed(**places, aliased=wishes.get("aliased", random.random() < 0.1))
+        places[operand] = draw_address(random, place, size, operand, requests, memories)
+    return layer.changed(**places, aliased=requests.get("aliased", random.random() < 0.1))
 
 
 def draw_address(
-    random: Random, place: Place, size: int, operand: str, wishes: Wishes, memories: Sequence[str]
+    random: Random, place: Place, size: int, operand: str, requests: Requests, memories: Sequence[str]
 ) -> Place:
     step = 1 if operand in ("input0", "input1", "output") else ALIGNMENT
     usual = random.choice((0, random.randrange(8), random.randrange(ALIGNMENT))) if step == 1 else 0
-    place = place._replace(offset=wishes.get(f"{operand} offset", usual))
-    if memory := wishes.get(f"{operand} memory"):
+    place = place._replace(offset=requests.get(f"{operand} offset", usual))
+    if memory := requests.get(f"{operand} memory"):
         return place._replace(memory=memory)
-    chance = 1 if f"{operand} offset" in wishes else random.random()
+    chance = 1 if f"{operand} offset" in requests else random.random()
     by_chance = (random.choice((*MEETINGS, "crosses", "crosses")), LINE_BYTES) if chance < 0.12 else None
-    if meeting := wishes.get(f"{operand} meeting", by_chance):
+    if meeting := requests.get(f"{operand} meeting", by_chance):
         kind, boundary = meeting
         before = {"starts at": 0, "ends at": size, "crosses": random.randint(1, max(1, size - step))}[kind]
         return place._replace(align=boundary, offset=-align_up(before, step) % boundary)

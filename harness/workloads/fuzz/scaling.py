@@ -8,7 +8,7 @@ from harness.jobs.data import products, with_data
 from harness.jobs.spec import LayerSpec
 from harness.npu.descriptor import Opcode
 from harness.npu.encoding import ADD_LEFT_SHIFT, MAX_SHIFT, MIN_SHIFT
-from harness.workloads.fuzz.shapes import Wishes
+from harness.workloads.fuzz.shapes import Requests
 
 SCALINGS = ("fitted", "ties", "any shift", "edge multipliers", "large bias", "edge sums", "saturating")
 INT32_MAX = 2**31 - 1
@@ -20,13 +20,13 @@ LARGEST_ADD_SHIFT = 3
 Int64s = NDArray[np.int64]
 
 
-def scaled(draw: Generator, layer: LayerSpec, scaling: str, wishes: Wishes) -> LayerSpec:
-    """The scaling "any shift" takes a wish named shift, and for ADD one named shift word."""
+def scaled(draw: Generator, layer: LayerSpec, scaling: str, requests: Requests) -> LayerSpec:
+    """The scaling "any shift" takes a request named shift, and for ADD one named shift word."""
     if scaling == "fitted":
         return layer
     if layer.opcode == Opcode.ADD:
-        return layer.changed(param_data=_add_words(draw, layer, scaling, wishes))
-    shift = wishes.get("shift", draw.integers(MIN_SHIFT, MAX_SHIFT + 1)) if scaling == "any shift" else 0
+        return layer.changed(param_data=_add_words(draw, layer, scaling, requests))
+    shift = requests.get("shift", draw.integers(MIN_SHIFT, MAX_SHIFT + 1)) if scaling == "any shift" else 0
     if scaling == "ties" or shift > 4:
         layer = _with_small_sums(draw, layer, 1 if shift > 20 else 15)
     layer = with_data(layer)
@@ -46,7 +46,7 @@ def _with_small_sums(draw: Generator, layer: LayerSpec, largest: int) -> LayerSp
     return layer.changed(input0_data=tensor, weight_data=weights.reshape(layer.weight_shape))
 
 
-def _bend(draw: Generator, params: Int64s, sums: Int64s, scaling: str, wished_shift: int) -> None:
+def _bend(draw: Generator, params: Int64s, sums: Int64s, scaling: str, requested_shift: int) -> None:
     bias, multiplier, shift, _ = params.T
     channels, reach = len(params), np.abs(sums).max(axis=(0, 1))
     signs = draw.choice((-1, 1), channels)
@@ -62,10 +62,10 @@ def _bend(draw: Generator, params: Int64s, sums: Int64s, scaling: str, wished_sh
         shift += draw.integers(2, 13, channels)
     elif scaling == "any shift":
         # A long right shift leaves something only of a large bias; a left shift needs a small multiplier.
-        shift[:] = wished_shift
-        room = np.maximum(np.minimum(2.0 ** (6 - wished_shift), INT32_MAX * 0.9) - reach, 0)
+        shift[:] = requested_shift
+        room = np.maximum(np.minimum(2.0 ** (6 - requested_shift), INT32_MAX * 0.9) - reach, 0)
         bias[:] = room * draw.uniform(-1, 1, channels)
-        fitting = 2.0 ** (37 - wished_shift) / (1 + reach + np.abs(bias))
+        fitting = 2.0 ** (37 - requested_shift) / (1 + reach + np.abs(bias))
         multiplier[:] = np.minimum(fitting, INT32_MAX) * draw.uniform(0.5, 1, channels)
     else:
         bits = draw.integers(7, 32, channels)
@@ -77,7 +77,7 @@ def _bend(draw: Generator, params: Int64s, sums: Int64s, scaling: str, wished_sh
         shift[:] = 6 - np.ceil(np.log2(1 + reach + np.abs(bias)))
 
 
-def _add_words(draw: Generator, layer: LayerSpec, scaling: str, wishes: Wishes) -> Int64s:
+def _add_words(draw: Generator, layer: LayerSpec, scaling: str, requests: Requests) -> Int64s:
     fitted = with_data(layer).param_data
     assert fitted is not None
     words = fitted.copy()
@@ -91,8 +91,8 @@ def _add_words(draw: Generator, layer: LayerSpec, scaling: str, wishes: Wishes) 
     elif scaling == "saturating":
         shifts[2] += draw.integers(2, 13)
     elif scaling == "any shift":
-        word = wishes.get("shift word", draw.integers(3))
-        shift = wishes.get(
+        word = requests.get("shift word", draw.integers(3))
+        shift = requests.get(
             "shift", draw.integers(MIN_SHIFT, 1 + (MAX_SHIFT if word == 2 else LARGEST_ADD_SHIFT))
         )
         # The other side makes up for it, as far as it can.

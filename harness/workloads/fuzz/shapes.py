@@ -1,4 +1,4 @@
-"""Random shapes that are legal, and cheap whatever is asked of them."""
+"""Random legal shapes, kept small enough to be quick."""
 
 from collections.abc import Mapping
 from random import Random
@@ -8,7 +8,7 @@ from harness.jobs.spec import WINDOWED_OPCODES, LayerSpec
 from harness.npu.descriptor import MAX_DIMENSION, MAX_K_SLICE, MAX_TILE_POSITIONS, Opcode
 
 # What a layer must have, by the names of LayerSpec's fields, `oh` and `ow`, or a style.
-Wishes = Mapping[str, Any]
+Requests = Mapping[str, Any]
 
 TILES = [
     (height, width)
@@ -32,47 +32,49 @@ _NO_ROOM = _Room(1, 1, 1)
 
 
 def cost(layer: LayerSpec) -> int:
-    """In bytes on the link. An output goes both ways."""
+    """A layer's bytes on the link. An output goes both ways."""
     terms = layer.oh * layer.ow * -(-layer.cout // 8) * layer.full_k
     return sum(map(layer.size, layer.operands)) + layer.size("output") + terms // _TERMS_PER_BYTE
 
 
-def draw_shape(random: Random, opcode: Opcode, wishes: Wishes, allowance: int = USUAL_COST) -> LayerSpec:
-    """The dimensions that are not wished for shrink until the layer is cheap."""
-    cheapest = _draw(random, opcode, wishes, _NO_ROOM)
+def draw_shape(random: Random, opcode: Opcode, requests: Requests, allowance: int = USUAL_COST) -> LayerSpec:
+    """A random shape. The dimensions that are not requested shrink until the layer is cheap."""
+    cheapest = _draw(random, opcode, requests, _NO_ROOM)
     allowance = max(allowance, min(cost(cheapest) * random.choice((1, 1, 2, 4)), _DEAREST_CHOICE))
-    drawn = (_draw(random, opcode, wishes, room) for room in _ROOMS)
+    drawn = (_draw(random, opcode, requests, room) for room in _ROOMS)
     layer = next((one for one in drawn if cost(one) <= allowance), cheapest)
-    tile_h, tile_w = wishes.get("tile") or random.choice(
+    tile_h, tile_w = requests.get("tile") or random.choice(
         [tile for tile in TILES if tile[0] <= layer.oh and tile[1] <= layer.ow]
     )
-    k_slice = wishes.get("k_slice") or _draw_slice(random, min(layer.full_k, MAX_K_SLICE))
+    k_slice = requests.get("k_slice") or _draw_slice(random, min(layer.full_k, MAX_K_SLICE))
     return layer.changed(tile_h=tile_h, tile_w=tile_w, k_slice=k_slice)
 
 
-def _draw(random: Random, opcode: Opcode, wishes: Wishes, room: _Room) -> LayerSpec:
-    values = {name: wishes.get(name) or random.randint(1, room.channels) for name in ("cin", "cout")}
+def _draw(random: Random, opcode: Opcode, requests: Requests, room: _Room) -> LayerSpec:
+    values = {name: requests.get(name) or random.randint(1, room.channels) for name in ("cin", "cout")}
     if opcode != Opcode.FULLY_CONNECTED:
         for names in (
             ("h", "oh", "kh", "stride_h", "pad_top", "pad_bottom"),
             ("w", "ow", "kw", "stride_w", "pad_left", "pad_right"),
         ):
-            drawn = _draw_axis(random, opcode, [wishes.get(name) for name in names], room)
+            drawn = _draw_axis(random, opcode, [requests.get(name) for name in names], room)
             values |= dict(zip((names[0], *names[2:]), drawn, strict=True))
     return LayerSpec(opcode).changed(**values)
 
 
-def _draw_axis(random: Random, opcode: Opcode, wished: list[Any], room: _Room) -> tuple[int, ...]:
+def _draw_axis(random: Random, opcode: Opcode, requested: list[Any], room: _Room) -> tuple[int, ...]:
     """The input's extent, the kernel, the stride and the two pads."""
-    extent, outputs, kernel, stride, *wished_pads = wished
+    extent, outputs, kernel, stride, *requested_pads = requested
     if opcode not in WINDOWED_OPCODES:
         return extent or outputs or random.randint(1, room.extent), 1, 1, 0, 0
-    least = 1 + max(pad or 0 for pad in wished_pads)
+    least = 1 + max(pad or 0 for pad in requested_pads)
     kernel = 3 if opcode == Opcode.DEPTHWISE3X3 else kernel or max(least, random.randint(1, room.kernel))
     stride = stride or (1 if (outputs or 0) > MAX_DIMENSION // 2 else random.choice((1, 1, 2)))
     same = (kernel - 1) // 2, kernel // 2
     pads = random.choice(((0, 0), same, *[(random.randrange(kernel), random.randrange(kernel))] * 2))
-    before, after = (pad if wish is None else wish for pad, wish in zip(pads, wished_pads, strict=True))
+    before, after = (
+        pad if request is None else request for pad, request in zip(pads, requested_pads, strict=True)
+    )
     if not extent:
         outputs = outputs or random.randint(1, room.extent)
         extent = max(1, (outputs - 1) * stride + kernel - before - after + random.randrange(stride))

@@ -104,9 +104,9 @@ class JobStream:
             return self._drafter.draw(self._random.choice(list(Opcode)), {}, 3 * USUAL_COST)
         return self._drafter.aim_at(next(self._layer_goals))
 
-    def _draw_table(self, layers: int, wishes: dict[str, Any]) -> Place:
+    def _draw_table(self, layers: int, requests: dict[str, Any]) -> Place:
         size = layers * DESCRIPTOR_BYTES
-        return draw_address(self._random, ANYWHERE, size, "table", wishes, list(self._free))
+        return draw_address(self._random, ANYWHERE, size, "table", requests, list(self._free))
 
     def _sequence_bins(self) -> list[Bin]:
         pairs = list(product(Opcode, repeat=2))
@@ -158,6 +158,6 @@ class JobStream:
 
     def _chain(self, first: Opcode, second: Opcode) -> list[Draft]:
         source = self._drafter.draw(first, {"oh": 1, "ow": 1} if second == Opcode.FULLY_CONNECTED else {})
-        wishes = dict(zip(("h", "w", "cin"), source.layer.output_shape, strict=True))
-        layer, styles = self._drafter.draw(second, wishes | {"scaling": "fitted", "input0 data": "uniform"})
+        requests = dict(zip(("h", "w", "cin"), source.layer.output_shape, strict=True))
+        layer, styles = self._drafter.draw(second, requests | {"scaling": "fitted", "input0 data": "uniform"})
         return [source, Draft(layer.changed(chained=True, input0=source.layer.output), styles)]

@@ -12,7 +12,7 @@ from harness.workloads.fuzz.operands import BYTE_EDGES, STYLES
 from harness.workloads.fuzz.places import BOUNDARIES, MEETINGS, meeting_of
 from harness.workloads.fuzz.relations import RELATIONS
 from harness.workloads.fuzz.scaling import LARGEST_ADD_SHIFT, SCALINGS
-from harness.workloads.fuzz.shapes import TILES, Wishes
+from harness.workloads.fuzz.shapes import TILES, Requests
 
 ALL = frozenset(Opcode)
 _SPATIAL = ALL - {Opcode.FULLY_CONNECTED}
@@ -36,7 +36,7 @@ class Axis(NamedTuple):
     opcodes: Collection[Opcode]
     values: Collection[Hashable]
     measure: Callable[[Draft], Hashable]
-    wish: Callable[[Random, Opcode, Any], Wishes]
+    request: Callable[[Random, Opcode, Any], Requests]
     pooled: bool = False
 
 
@@ -74,7 +74,7 @@ def _bands(axis: Axis, lowest: int, end: int) -> Axis:
         name=f"{axis.name}, from",
         values={_band(value) for value in range(lowest, end, 8)},
         measure=lambda draft: _band(axis.measure(draft)),  # type: ignore[arg-type]
-        wish=lambda random, opcode, start: axis.wish(random, opcode, _in_band(random, start)),
+        request=lambda random, opcode, start: axis.request(random, opcode, _in_band(random, start)),
     )
 
 
@@ -112,18 +112,18 @@ def _product(name: str, factors: Sequence[str], opcodes: Collection[Opcode], end
             product *= getattr(draft.layer, factor)
         return 1 << (product - 1).bit_length() >> 1
 
-    def wish(random: Random, _: Opcode, above: int) -> Wishes:
-        left, wishes = int(above * random.uniform(1, 1.2)) + 1, dict[str, Any]()
+    def request(random: Random, _: Opcode, above: int) -> Requests:
+        left, requests = int(above * random.uniform(1, 1.2)) + 1, dict[str, Any]()
         for factor in factors[:-1]:
             most = {"kh": MAX_KERNEL, "kw": MAX_KERNEL, "tile_w": 8}.get(factor, int(left**0.5) + 1)
-            wishes[factor] = random.randint(most // 2 + 1, most)
-            left = -(-left // wishes[factor])
-        if width := wishes.pop("tile_w", None):
-            wishes |= {"ow": width, "tile": (1, width)}
-        return wishes | {factors[-1]: left}
+            requests[factor] = random.randint(most // 2 + 1, most)
+            left = -(-left // requests[factor])
+        if width := requests.pop("tile_w", None):
+            requests |= {"ow": width, "tile": (1, width)}
+        return requests | {factors[-1]: left}
 
     values = {1 << bits for bits in range(8, end.bit_length() - 1)}
-    return Axis("dimensions", f"{name}, above", opcodes, values, measure, wish)
+    return Axis("dimensions", f"{name}, above", opcodes, values, measure, request)
 
 
 def _windows() -> Iterator[Axis]:
@@ -147,10 +147,10 @@ def _fields(name: str, names: Sequence[str], opcodes: Collection[Opcode], values
 
 
 def _schedules() -> Iterator[Axis]:
-    def tile(random: Random, _: Opcode, shape: tuple[int, int]) -> Wishes:
+    def tile(random: Random, _: Opcode, shape: tuple[int, int]) -> Requests:
         return {"tile": shape, "oh": shape[0] + random.randrange(4), "ow": shape[1] + random.randrange(4)}
 
-    def k_slice(random: Random, opcode: Opcode, length: int) -> Wishes:
+    def k_slice(random: Random, opcode: Opcode, length: int) -> Requests:
         reduction = length * random.choice((1, 1, 2)) + random.choice((0, 1, random.randrange(length)))
         if opcode in DENSE_OPCODES:
             return {"k_slice": length, "cin": reduction}
@@ -168,7 +168,7 @@ def _schedules() -> Iterator[Axis]:
         ({Opcode.DEPTHWISE3X3}, 9),
     ):
         lengths = {*range(1, min(longest, 17) + 1), *_around_powers(1, longest)}
-        yield _field("tiles and slices", "k_slice", opcodes, lengths)._replace(wish=k_slice)
+        yield _field("tiles and slices", "k_slice", opcodes, lengths)._replace(request=k_slice)
 
 
 def _quantization() -> Iterator[Axis]:
@@ -196,19 +196,19 @@ def _data() -> Iterator[Axis]:
             params = draft.layer.param_data
             return None if params is None else int(params.flat[2 + 2 * word])
 
-        wishes = {"scaling": "any shift", "shift word": word}
+        requests = {"scaling": "any shift", "shift word": word}
         shifts = range(MIN_SHIFT, highest + 1)
-        return Axis("data", name, opcodes, shifts, measure, lambda _, __, value: wishes | {"shift": value})
+        return Axis("data", name, opcodes, shifts, measure, lambda _, __, value: requests | {"shift": value})
 
-    def deep_sum(random: Random, opcode: Opcode, styles: tuple[str, str]) -> Wishes:
+    def deep_sum(random: Random, opcode: Opcode, styles: tuple[str, str]) -> Requests:
         zero = 127 if styles[0] == "lowest" else -128
-        wishes = {
+        requests = {
             "input0 data": styles[0],
             "weight data": styles[1],
             "input0_zero": zero,
             "scaling": "fitted",
         }
-        return wishes | {"cin": random.randint(520, 1100) if opcode in DENSE_OPCODES else 3}
+        return requests | {"cin": random.randint(520, 1100) if opcode in DENSE_OPCODES else 3}
 
     def ends(draft: Draft) -> Hashable:
         deep = draft.layer.full_k >= 520 or draft.layer.opcode not in DENSE_OPCODES
@@ -252,7 +252,7 @@ def _places_of(operand: str, memories: Sequence[str]) -> Iterator[Axis]:
 
     yield axis("memory", memories[1:], lambda draft: place(draft).memory)
 
-    def meet(_: Random, opcode: Opcode, value: tuple[str, int]) -> Wishes:
+    def meet(_: Random, opcode: Opcode, value: tuple[str, int]) -> Requests:
         # Depthwise weights fill whole multiples of 64 bytes only from 57 channels on.
         wide = (opcode, operand, value[0]) == (Opcode.DEPTHWISE3X3, "weight", "ends at")
         return {f"{operand} meeting": value, "cin": 64 if wide else None}
@@ -260,7 +260,7 @@ def _places_of(operand: str, memories: Sequence[str]) -> Iterator[Axis]:
     # ADD's 32 bytes of parameters cannot reach a line.
     reaching = WEIGHTED_OPCODES if operand == "param" else opcodes
     meetings = axis("meeting", [(kind, BOUNDARIES[0]) for kind in MEETINGS], meeting)
-    yield meetings._replace(opcodes=reaching, wish=meet)
+    yield meetings._replace(opcodes=reaching, request=meet)
     yield _pooled(axis("meeting", [("crosses", boundary) for boundary in BOUNDARIES[1:]], meeting))
     if operand in ("weight", "param"):
         return

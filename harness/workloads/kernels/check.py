@@ -53,7 +53,7 @@ def observe_return(kernel: Kernel, frame: Frame, memory: Memory, returned: Retur
 
 
 def observe_stop(kernel: Kernel, frame: Frame, memory: Memory, cause: str, stack_pointer: int) -> Observation:
-    """For a call that trapped or was stopped. An overflow is the likelier root, so it comes first."""
+    """The problems of a call that trapped or was stopped. A stack overflow, the likelier cause, is first."""
     placement = kernel.placement
     overflowed = kernel.module.span.address <= stack_pointer < placement.stack_limit
     overflow = [_overflow(placement, stack_pointer)] if overflowed else []
@@ -80,7 +80,7 @@ def _trespasses(kernel: Kernel, frame: Frame, memory: Memory, *, with_stack: boo
 
 
 def _joined(zones: Sequence[Zone]) -> list[Zone]:
-    """Neighbours as one, so that a clean call costs few digests."""
+    """The spans with neighbours merged, so that a clean call costs few digests."""
     runs = [zones[0]]
     for zone in zones[1:]:
         if runs[-1].span.end == zone.address:

@@ -118,7 +118,7 @@ class Frame:
         self.data += data
 
     def _guard(self, size: int) -> bytes:
-        """Unlike any other guard, so that copying one onto another shows; and never 0 or -1."""
+        """Guard bytes unlike any other guard's, so that copying one onto another shows, and never 0 or -1."""
         return bytes(self._random.integers(0x81, 0xAA, size, np.uint8) ^ np.uint8(self._flip))
 
     def _content(self, name: str, expected: Mapping[str, Array]) -> bytes:
@@ -131,7 +131,7 @@ class Frame:
 
 
 def _far_from(expected: Array) -> bytes:
-    """An element that stays unwritten is wrong, whatever the tolerance."""
+    """Initial values for an output, so that an unwritten element is wrong whatever the tolerance."""
     if expected.dtype.kind == "f":
         return np.where(np.isnan(expected), 1, np.nan).astype(expected.dtype).tobytes()
     return (np.frombuffer(expected.tobytes(), np.uint8) ^ np.uint8(0xA5)).tobytes()

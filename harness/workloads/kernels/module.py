@@ -25,7 +25,7 @@ _COMPILER_FLAG = re.compile(r"-(O.*|[fm].+|std=.+)")
 
 @dataclass(frozen=True)
 class Returned:
-    """What the shim noted of a call."""
+    """The registers and counts that the shim recorded when the call returned."""
 
     registers: tuple[int, ...]  # by number; only the callee-saved ones and a0, a1 are filled in
     instructions: int
@@ -99,7 +99,7 @@ def _build_flags(function: str, flags: Sequence[str]) -> list[str]:
 
 
 def _with_counters(flag: str) -> str:
-    """The shim reads CSRs, whatever the kernel is built for."""
+    """The flags with CSR instructions enabled, which the shim needs whatever the kernel is built for."""
     if not flag.startswith("-march="):
         return flag
     base, *extensions = flag.split("_")

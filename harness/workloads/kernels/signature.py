@@ -74,7 +74,7 @@ class Signature:
         return isinstance(self._values.get(name), np.float32)
 
     def expected(self, reference: Reference) -> dict[str, Array]:
-        """The reference gets copies of the inputs that it names."""
+        """The reference's outputs, from copies of the inputs that it names."""
         answer = reference(**self._wanted_by(reference))
         if not isinstance(answer, Mapping) and len(self.outputs) == 1:
             answer = dict.fromkeys(self.outputs, answer)
@@ -164,7 +164,7 @@ class Signature:
         return {name: value for name, value in offered.items() if name in parameters}
 
     def _conformed(self, name: str, given: Array) -> Array:
-        """Nothing is broadcast, wrapped or cut: that would hide a mistake in the reference."""
+        """A reference's value as an array. Broadcasting, wrapping or cutting it would hide a mistake."""
         output = self.outputs[name]
         flat = min(given.ndim, len(output.shape)) <= 1 and given.size == math.prod(output.shape)
         if given.dtype.kind not in "biuf" or not (flat or given.shape == output.shape):

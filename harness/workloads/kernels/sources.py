@@ -1,4 +1,4 @@
-"""A user's source files, made whole, so that an image's hash covers everything that they include."""
+"""A user's source files with their includes, so that an image's hash covers all of them."""
 
 import codecs
 import hashlib
@@ -41,7 +41,7 @@ def _preprocessed(path: Path, flags: Sequence[str]) -> bytes:
 
 
 def _marked(text: bytes, path: Path) -> bytes:
-    """So that the assembler's messages name the user's file."""
+    """The source with a line marker, so that the assembler's messages name the user's file."""
     return b'# 1 "%s"\n%s\n' % (re.sub(r"[^\w.-]", "_", path.name).encode(), text)
 
 

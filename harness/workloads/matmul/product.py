@@ -22,7 +22,7 @@ _BLOCK = 1024
 
 
 class Product:
-    """Scales are one number, or for weights and output one per output channel."""
+    """A product's operands. Each scale is one number, or for weights and output one per output channel."""
 
     def __init__(
         self,
@@ -59,7 +59,7 @@ class Product:
             raise InputError(f"matmul: M x N is {self.m * self.n:,}, above the limit of {MAX_OUTPUTS:,}")
 
     def _sums(self, rows: slice, columns: slice) -> NDArray[np.int64]:
-        """In float64, which is quick, and exact below 2^53."""
+        """The sums of products, in float64, which is quick, and exact below 2^53."""
         x, w = self.x[rows] - np.float64(self.input_zero), self.w[columns] - np.float64(self.weight_zero)
         with one_thread():
             bias, terms, sizes = self.bias[columns], x @ w.T, np.abs(x) @ np.abs(w).T

@@ -28,7 +28,7 @@ class Shares:
         self.length = self.taps * self.channels
 
     def inputs(self, rows: slice) -> NDArray[np.int8]:
-        """Less 128, as is their zero point."""
+        """The input rows less 128, which is also taken off their zero point."""
         return self._padded((self._product.x[rows][:, self._source] ^ 0x80).view(np.int8))
 
     def weights(self, columns: slice) -> NDArray[np.int8]:

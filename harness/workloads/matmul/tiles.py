@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from harness.boards.spec import BoardSpec
 from harness.errors import InputError
+from harness.jobs.memory import free_ram
 from harness.jobs.raw import Block, RawJob
 from harness.npu.descriptor import (
     DESCRIPTOR_BYTES,
@@ -54,7 +54,7 @@ class Tile:
 
 
 class Tiling:
-    """Tiles go down each panel of columns in turn, so one panel's weights serve all its tiles.
+    """A product's tiles. They go down each panel of columns in turn, so its weights serve them all.
 
     Channels are padded to a multiple of 8, which keeps every store aligned.
     """
@@ -171,11 +171,11 @@ class Tiling:
 
 
 def choose_tiling(product: Product, spec: BoardSpec, tile_m: int | None, tile_n: int | None) -> Tiling:
-    """A size that is not given is the quickest that fits, by the timing model."""
+    """The tiling. A size that is not given is the quickest that fits, by the timing model."""
     for name, size in (("tile_m", tile_m), ("tile_n", tile_n)):
         if size is not None and not (isinstance(size, int | np.integer) and size > 0):
             raise InputError(f"matmul: {name} must be a whole number above 0, not {size!r:.40}")
-    shares, ram = Shares(product), _free_ram(spec)
+    shares, ram = Shares(product), next(iter(free_ram(spec).values()), Span(0, 0))
     heights = sorted({min(int(size), product.m) for size in ([tile_m] if tile_m else _HEIGHTS)})
     widths = sorted({min(int(size), product.n, MAX_DIMENSION) for size in ([tile_n] if tile_n else _WIDTHS)})
     tilings = [Tiling(product, shares, ram, height, width) for height in heights for width in widths]
@@ -187,14 +187,6 @@ def choose_tiling(product: Product, spec: BoardSpec, tile_m: int | None, tile_n:
     if best.jobs > MAX_JOBS:
         raise InputError(f"matmul: these tiles make {best.jobs:,} jobs, above the limit of {MAX_JOBS:,}")
     return best
-
-
-def _free_ram(spec: BoardSpec) -> Span:
-    """The longest stretch outside the harness's own areas."""
-    spans = [memory.span for memory in (*spec.memories.values(), *dict(spec.layout).values())]
-    edges = sorted({edge for span in spans for edge in (span.address, span.end)})
-    stretches = (Span(start, end - start) for start, end in pairwise(edges))
-    return max(filter(spec.is_free_ram, stretches), key=lambda span: span.size, default=Span(0, 0))
 
 
 def _length(part: slice) -> int:

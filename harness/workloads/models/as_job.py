@@ -17,7 +17,7 @@ from harness.workloads.models.plan import PlanModule
 
 
 def model_job(name: str, package: Package, data: NDArray[np.int8], spec: BoardSpec) -> RawJob:
-    """In free RAM, with each region on a 4 KiB line as in a plan. May raise UnbuildableError."""
+    """An inference as a raw job, each region on a 4 KiB line as in a plan. May raise UnbuildableError."""
     room = Allocator(spec, GUARD_BYTES, ())
     sizes = (
         len(package.descriptors) * DESCRIPTOR_BYTES,
@@ -37,7 +37,7 @@ def model_job(name: str, package: Package, data: NDArray[np.int8], spec: BoardSp
 
 
 def first_damage(board: JobBoard, plan: PlanModule, data: NDArray[np.int8]) -> Damage | None:
-    """Straight after a plan that keeps its layers has run on `data`."""
+    """The first wrong layer in the board's memory, just after a plan that keeps its layers ran on `data`."""
     (golden,) = GoldenModel(plan.package).run(data.reshape(1, -1))
     digests = board.digests([layer.output_span for layer in plan.descriptors])
     for index, layer in enumerate(plan.descriptors):
