@@ -11,7 +11,17 @@ from testkit.data import MissingDataError
 
 TESTS = Path(__file__).parent / "tests"
 IN_CI = os.environ.get("CI", "").lower() in ("1", "true")
-TOOLS = ("git", "gcc", "openocd", "gdb-multiarch", "qemu-system-riscv32", "ser2net")
+TOOLS = (
+    "git",
+    "gcc",
+    "openocd",
+    "gdb-multiarch",
+    "qemu-system-riscv32",
+    "ser2net",
+    "verilator",
+    "g++",
+    "make",
+)
 NO_DATA = "needs other people's models or inputs: set HIL_DATA as docs/development.md describes"
 
 # A shell starts background jobs with SIGINT ignored, which the commands under test would inherit.

@@ -11,6 +11,7 @@ from platformdirs import user_cache_path
 _PACKAGE = Path(__file__).resolve().parent
 FIRMWARE = _PACKAGE / "_firmware" if (_PACKAGE / "_firmware").is_dir() else _PACKAGE.parent / "firmware"
 SUITE = _PACKAGE / "suite"
+PINS_INCLUDE = _PACKAGE / "bench" / "include"
 _SYSTEM_LOCKS = Path("/run/lock")
 
 

@@ -20,6 +20,7 @@ from harness.bench.locks import lock_all
 from harness.bench.patches import quieten
 from harness.bench.places import HeldPlace
 from harness.bench.resources import CmsisDapProbe, NetworkCmsisDapProbe
+from harness.bench.simulated import SimulatedBoard
 from harness.bench.strategy import NpuStrategy
 from harness.errors import InputError
 
@@ -140,6 +141,8 @@ def _shared_things(target: Target) -> Iterator[str]:
             yield f"serial port {os.path.abspath(part.port)}"  # noqa: PTH100
         elif isinstance(part, USBSerialPort):
             yield "USB serial port " + " ".join(f"{key}={value}" for key, value in sorted(part.match.items()))
+        elif isinstance(part, SimulatedBoard):
+            yield from (_address(part.host, port) for port in (part.uart_port, part.jtag_port) if port)
         elif isinstance(part, NetworkSerialPort | NetworkCmsisDapProbe) and part.port:
             yield _address(part.host, part.port)
         elif isinstance(part, CmsisDapProbe):

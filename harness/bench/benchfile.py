@@ -29,10 +29,11 @@ BUILT_IN = SUITE / "built-in-board.yaml"
 # A virtual board compiles its loops on first use, and an outside NPU is as slow as RTL simulation is.
 VIRTUAL_NPU_PATIENCE, OUTSIDE_NPU_PATIENCE = 120, 900
 VIRTUAL_PATIENCE = 10
+SIMULATED_PATIENCE = 60
 
 _TOP_KEYS = ("version", "imports", "targets", "options", "features", "paths", "images", "tools")
 _TARGET_KEYS = ("resources", "drivers", "options", "features")
-_WITHOUT_HARDWARE = {"VirtualBoard": "virtual", "QemuBoard": "emulated"}
+_WITHOUT_HARDWARE = {"VirtualBoard": "virtual", "QemuBoard": "emulated", "SimulatedBoard": "simulated"}
 
 Settings = dict[str, Any]
 
@@ -87,6 +88,8 @@ def read_bench_file(
             _complete_virtual(classes["NpuBoard"], classes["VirtualBoard"], defects, npu_command, where)
         elif defects or npu_command:
             raise InputError(f"{where}: --defect and --npu-command are for a virtual board")
+        if "SimulatedBoard" in classes:
+            _complete_simulated(classes, where)
         boards[str(name)] = _spec(classes, Path(environment.config.base), where)
         if "VirtualBoard" in classes:
             _complete_virtual_core(boards[str(name)], classes["VirtualBoard"], where)
@@ -186,6 +189,13 @@ def _complete_virtual_core(spec: BoardSpec, virtual: Settings, where: str) -> No
 def _check_wait_states(cpu_model: str | None, waits: CpuWaitStates, where: str) -> None:
     if cpu_model == "lp-1" and waits != CpuWaitStates():
         raise InputError(f"{where}: lp-1 has no wait states; `cpu_wait_states` needs `cpu_model: hazard3`")
+
+
+def _complete_simulated(classes: dict[str, Settings], where: str) -> None:
+    if "SimulatorPowerDriver" not in classes:
+        raise InputError(f"{where}: a SimulatedBoard needs the driver SimulatorPowerDriver, which starts it")
+    classes["NpuBoard"].setdefault("patience", SIMULATED_PATIENCE)
+    classes["NpuBoard"].setdefault("npu_patience", OUTSIDE_NPU_PATIENCE)
 
 
 def _spec(classes: dict[str, Settings], base: Path, where: str) -> BoardSpec:

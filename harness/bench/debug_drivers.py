@@ -9,6 +9,7 @@ from labgrid.driver import Driver
 from labgrid.factory import target_factory
 
 from harness.bench.resources import CmsisDapProbe, NetworkCmsisDapProbe, VirtualBoard, base_folder
+from harness.bench.simulated import SimulatedBoard
 from harness.debug.port import DebugPort
 
 _INTEGER = attr.validators.instance_of(int)
@@ -40,8 +41,8 @@ class PyOCDDriver(Driver, RiscvDebugProtocol):
 class RiscvOpenOCDDriver(Driver, RiscvDebugProtocol):
     """OpenOCD, with the adapter that `config` and `commands` name, or on a `remote_bitbang` port."""
 
-    bindings: ClassVar = {"virtual": {VirtualBoard, None}}
-    virtual: VirtualBoard | None
+    bindings: ClassVar = {"virtual": {VirtualBoard, SimulatedBoard, None}}
+    virtual: VirtualBoard | SimulatedBoard | None
     config: list[str] = attr.ib(factory=list, validator=TEXTS)
     commands: list[str] = attr.ib(factory=list, validator=TEXTS)
     adapter_serial: str | None = attr.ib(default=None, validator=OPTIONAL_TEXT)

@@ -4,6 +4,7 @@ from harness.bench.debug_drivers import PyOCDDriver, RiscvOpenOCDDriver
 from harness.bench.places import TaggedPlace
 from harness.bench.qemu import QemuBoard, QemuPowerDriver
 from harness.bench.resources import CmsisDapProbe, NetworkCmsisDapProbe, NpuBoard, VirtualBoard
+from harness.bench.simulated import SimulatedBoard, SimulatorPowerDriver
 from harness.bench.strategy import NpuStrategy
 from harness.bench.virtual_drivers import VirtualBitstreamDriver, VirtualPowerDriver, VirtualResetDriver
 
@@ -16,6 +17,8 @@ __all__ = [
     "QemuBoard",
     "QemuPowerDriver",
     "RiscvOpenOCDDriver",
+    "SimulatedBoard",
+    "SimulatorPowerDriver",
     "TaggedPlace",
     "VirtualBitstreamDriver",
     "VirtualBoard",

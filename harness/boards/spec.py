@@ -64,7 +64,7 @@ class Tolerance(UserModel):
 
 
 class BoardSpec(UserModel):
-    kind: Literal["virtual", "emulated", "physical"] = "physical"
+    kind: Literal["virtual", "emulated", "simulated", "physical"] = "physical"
     port: Path  # the folder with the start-up code, linker script and UART driver
     march: str = Field(pattern=r"^rv(32|64)[a-z0-9_]+$")
     mabi: str = Field(pattern=r"^(ilp32|lp64)[a-z]?$")

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from harness.workloads.catalog import ModelWorkload
 
 # The memories that a board lists are features too.
-FEATURES = ("npu", "rv32", "rv64", "virtual", "emulated", "physical", "sram", "sdram", "psram", "flash")
+_KINDS = ("virtual", "emulated", "simulated", "physical")
+FEATURES = ("npu", "rv32", "rv64", *_KINDS, "sram", "sdram", "psram", "flash")
 # Stands for a board's name in a test that all boards share.
 TOGETHER = ""
 

@@ -12,7 +12,7 @@ class Metric:
     unit: str
     _: KW_ONLY
     better: Direction = "lower"
-    noisy: bool = False  # on physical and emulated boards; on a virtual one every metric is exact
+    noisy: bool = False  # except on a virtual board, where every metric is exact
     gated: bool = False  # a worse value is a regression
     per_layer: bool = False  # kept for each layer too, so that a regression names its layers
     # What two runs must share to be compared: only the workload, its cases, or their input values too.
@@ -21,7 +21,7 @@ class Metric:
     poll_cycles: int = 0  # the CPU sees a job's end only at its next poll, so the value moves in such steps
 
     def is_noisy(self, board_kind: str) -> bool:
-        return self.noisy and board_kind in ("physical", "emulated")
+        return self.noisy and board_kind in ("physical", "emulated", "simulated")
 
     def is_worse(self, before: float, after: float) -> bool:
         return (after < before) == (self.better == "higher")

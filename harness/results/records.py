@@ -17,7 +17,7 @@ class Verdict(StrEnum):
 @dataclass(frozen=True, kw_only=True)
 class BoardInfo:
     name: str
-    kind: Literal["virtual", "emulated", "physical", "simulator"]
+    kind: Literal["virtual", "emulated", "simulated", "physical", "simulator"]
     core_hz: int = 0
     npu_hz: int = 0
     npu_version: str | None = None

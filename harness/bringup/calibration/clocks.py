@@ -74,7 +74,7 @@ class Stretch:
 
 
 def keeps_real_time(spec: BoardSpec) -> bool:
-    return spec.kind != "emulated"
+    return spec.kind not in ("emulated", "simulated")
 
 
 def count_for(runner: Runner, seconds: float) -> Stretch:

@@ -174,7 +174,7 @@ class Rungs:
     def _baud_clock(self) -> str:
         baud = self._strategy.line.baud
         if not keeps_real_time(self._spec) and baud == self._spec.baud:
-            raise NotRunError("not fitted: an emulated board has no clock that follows the host's")
+            raise NotRunError(f"not fitted: the {self._spec.kind} board has no clock that follows the host's")
         return judge_clocks(self._stretch, baud, self._spec)
 
     def _npu_identity(self) -> str:
