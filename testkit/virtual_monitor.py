@@ -55,7 +55,7 @@ class Monitor:
         assert process.stdin and process.stdout
         self.process, self._stdin, self._stdout = process, process.stdin, process.stdout
         self.ports = json.loads(process.stdout.readline())
-        self.serial = serial.Serial(self.ports["serial"], 921_600, timeout=20, write_timeout=20)
+        self.serial = serial.Serial(self.ports["serial"], 921_600, stopbits=2, timeout=20, write_timeout=20)
 
     def command(self, line: str) -> str:
         print(line, file=self._stdin, flush=True)

@@ -4,6 +4,16 @@
 
 #include "loops.h"
 
+/* Behind slow memory, a call for each byte takes a good part of the byte's time. */
+#if __has_include("port/uart_inline.h")
+#include "port/uart_inline.h"
+#define get_byte port_get_byte_inline
+#define put_byte port_put_byte_inline
+#else
+#define get_byte port_get_byte
+#define put_byte port_put_byte
+#endif
+
 #define CRC_BYTES 4U
 #define CRC_RESIDUE UINT32_C(0xdebb20e3)
 #define LONGEST_RUN 254U
@@ -11,24 +21,23 @@
 /* Decodes and checks as bytes arrive, so that the next frame may follow with no pause. */
 HIL_FAST uint32_t frame_receive(frame_t *frame)
 {
-    uint8_t *bytes = (uint8_t *)frame;
+    uint8_t *const first = (uint8_t *)frame, *const last = first + sizeof *frame - 1;
     for (;;) {
-        uint32_t size = 0, crc = UINT32_MAX, left = 0;
-        bool zero_due = false;
-        for (uint8_t byte; (byte = port_get_byte()) != 0;) {
-            if (left > 0) {
-                --left;
-            } else {
-                bool insert_zero = zero_due;
-                left = byte - 1U;
-                zero_due = left != LONGEST_RUN;
-                if (!insert_zero) continue;
+        uint8_t *at = first;
+        uint32_t crc = UINT32_MAX, code = LONGEST_RUN + 1, until_code = 1;
+        for (uint32_t byte; (byte = get_byte()) != 0;) {
+            if (--until_code == 0) {
+                const bool stands_for_zero = code != LONGEST_RUN + 1;
+                until_code = code = byte;
+                if (!stands_for_zero) continue;
                 byte = 0;
             }
-            if (size < sizeof *frame) bytes[size++] = byte;
-            crc = hil_crc_step(crc, byte);
+            *at = (uint8_t)byte;
+            at += at < last;
+            crc = hil_crc_step(crc, (uint8_t)byte);
         }
-        if (left == 0 && crc == CRC_RESIDUE && size >= FRAME_HEADER_BYTES + CRC_BYTES && size < sizeof *frame) {
+        const uint32_t size = (uint32_t)(at - first);
+        if (until_code == 1 && crc == CRC_RESIDUE && size >= FRAME_HEADER_BYTES + CRC_BYTES && at != last) {
             return size - FRAME_HEADER_BYTES - CRC_BYTES;
         }
     }
@@ -42,13 +51,13 @@ HIL_FAST void frame_send(frame_t *frame, uint32_t body_bytes)
     for (uint32_t i = 0; i < CRC_BYTES; ++i) bytes[size++] = (uint8_t)(crc >> 8 * i);
 
     /* The leading delimiter cuts this frame off from any noise before it. */
-    port_put_byte(0);
+    put_byte(0);
     for (uint32_t at = 0; at <= size;) {
         uint32_t run = 0;
         while (run < LONGEST_RUN && at + run < size && bytes[at + run] != 0) ++run;
-        port_put_byte((uint8_t)(run + 1));
-        for (uint32_t i = 0; i < run; ++i) port_put_byte(bytes[at + i]);
+        put_byte((uint8_t)(run + 1));
+        for (uint32_t i = 0; i < run; ++i) put_byte(bytes[at + i]);
         at += run + (run != LONGEST_RUN);
     }
-    port_put_byte(0);
+    put_byte(0);
 }

@@ -9,6 +9,8 @@ SECTIONS
     .fast_bss (NOLOAD) : { *(.fast_bss) } > FAST AT > FAST
     .data : { *(.data .data.* .sdata .sdata.*) } > RUNNER AT > RUNNER
     .bss (NOLOAD) : ALIGN(64) {
+        *(.bss.uncleared)
+        . = ALIGN(64);
         hil_bss_start = .;
         *(.bss .bss.* .sbss .sbss.* COMMON)
         . = ALIGN(64);

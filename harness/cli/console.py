@@ -17,7 +17,7 @@ PAUSE_SECONDS = 0.25
 
 def console(
     boot: Annotated[
-        bool, Option("--boot", help="Power the board, start the runner anew, and greet it.")
+        bool, Option("--boot", help="Power the board, start the runner anew, and greet it until it answers.")
     ] = False,
     seconds: Annotated[
         float | None, Option(min=0, metavar="N", help="Stop after N seconds. Default: at Ctrl-C.")
@@ -54,10 +54,15 @@ def console(
 def _watch(strategy: "NpuStrategy", seconds: float | None, greet: bool) -> bool:
     """Returns whether anything came."""
     from harness.bringup.report import UartLines
-    from harness.link.frames import Frame
-    from harness.link.protocol import REQUEST, Kind
+    from harness.link.frames import Frame, FrameDecoder
+    from harness.link.protocol import REPLY_BIT, REQUEST, Kind
+    from harness.link.session import resend_seconds
 
-    lines, started, heard = UartLines(), time.monotonic(), False
+    lines, frames, started, heard = UartLines(), FrameDecoder(), time.monotonic(), False
+    hello = Frame(0, 1, Kind.HELLO, 8, REQUEST.pack(0, 0))
+    # A slow board may pause this long within a frame.
+    long_pause, last_byte_at = resend_seconds(strategy.spec.patience), started
+    greet_at = started + PAUSE_SECONDS
 
     def show(data: bytes) -> None:
         for line in lines.feed(data):
@@ -66,12 +71,21 @@ def _watch(strategy: "NpuStrategy", seconds: float | None, greet: bool) -> bool:
     with contextlib.suppress(KeyboardInterrupt):
         while True:
             data = strategy.line.read(PAUSE_SECONDS)
-            show(data)
-            heard |= bool(data)
-            if greet and (data or time.monotonic() - started > PAUSE_SECONDS):
-                greet = False
-                strategy.line.write(b"\0" + Frame(0, 1, Kind.HELLO, 8, REQUEST.pack(0, 0)).encode())
-            if seconds is not None and not time.monotonic() - started < seconds:
+            now = time.monotonic()
+            if data:
+                heard, last_byte_at = True, now
+            if data or now - last_byte_at >= long_pause:
+                show(data)
+            for item in frames.feed(data):
+                if isinstance(item, Frame):
+                    greet &= item.kind != Kind.HELLO | REPLY_BIT
+                else:  # most likely the banner: the runner listens now
+                    greet_at = min(greet_at, now + PAUSE_SECONDS)
+            # A runner that is still starting loses a greeting.
+            if greet and now >= greet_at and not (data and frames.may_be(*hello[:2], hello.kind | REPLY_BIT)):
+                greet_at = now + long_pause
+                strategy.line.write(b"\0" + hello.encode())
+            if seconds is not None and not now - started < seconds:
                 break
     show(b"")
     return heard

@@ -37,6 +37,12 @@ class FrameDecoder:
     def mid_frame(self) -> bool:
         return bool(self._pending)
 
+    def may_be(self, token: int, sequence: int, kind: int) -> bool:
+        """Whether the unfinished frame begins as one with this header does."""
+        # COBS puts one byte in front, and changes only the zeros.
+        pairs = zip(self._pending[1:], HEADER.pack(token, sequence, kind, 0), strict=False)
+        return len(self._pending) > 1 and all(wanted in (0, byte) for byte, wanted in pairs)
+
     def feed(self, data: bytes) -> Iterator[Frame | Noise]:
         *ended, self._pending = (self._pending + data).split(b"\0")
         if len(self._pending) > MAX_ENCODED_BYTES:

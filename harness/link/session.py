@@ -1,10 +1,11 @@
 """Requests that run exactly once, over a line that loses and damages bytes.
 
-The data for a request goes first, as a burst of frames that the board stores as they arrive. The request
+The data for a request goes first, as a burst of frames that the board keeps as they arrive. The request
 names the slots of that burst, and the board runs it only when it has them all. The host sends nothing
 new until the reply, so the board's FIFO never fills while it computes.
 """
 
+import math
 import secrets
 import time
 from collections.abc import Iterable, Iterator
@@ -12,18 +13,23 @@ from dataclasses import dataclass
 from itertools import islice
 
 from harness.errors import BenchError
-from harness.link.frames import Frame, FrameDecoder, Noise
+from harness.link.frames import MAX_ENCODED_BYTES, Frame, FrameDecoder, Noise
 from harness.link.protocol import REPLY, REPLY_BIT, REPLY_UNIT, REQUEST, SLOTS, Kind, Status, words
 from harness.link.wire import Wire
 
 # With this much data a frame fits the 64-byte buffer of the smallest USB adapters.
 SMALL_FRAME_BYTES = 32
-# Rounds with no progress before frames are taken to be too long for the line, and before giving up.
+# Rounds with no progress before frames are taken to be too long for the line.
 ROUNDS_BEFORE_SMALL_FRAMES = 6
+# Rounds in a row in which the board answers to no avail, before giving up.
 MAX_ROUNDS = 40
 MAX_REPLY_BYTES = 1 << 28
 # Host scheduling and a USB adapter's latency timer, on top of the time on the wire.
 TURNAROUND_SECONDS = 0.25
+# A request is first sent again when this share of the timeout has passed in silence.
+RESEND_SHARE = 0.1
+# What a USB adapter or a network adds to an exchange, whatever its size.
+LATENCY_SECONDS = 0.02
 FRAME_OVERHEAD_BYTES = 48
 
 Write = tuple[int, bytes]
@@ -42,18 +48,37 @@ class Reply:
     offset: int = 0
 
 
+@dataclass
+class _Round:
+    """One sending of a request, and what came back."""
+
+    started: float
+    resend_at: float
+    give_up: float
+    first_byte_at: float | None = None
+    answered: bool = False  # a reply came, or at least the beginning of one
+    reply: Reply | None = None
+
+
 class _BurstsAreLostError(Exception):
     pass
 
 
+def resend_seconds(timeout: float) -> float:
+    """The silence after which a board with this timeout is asked again."""
+    return max(TURNAROUND_SECONDS, RESEND_SHARE * timeout)
+
+
 class Session:
-    def __init__(self, wire: Wire, frame_bytes: int, patience: float) -> None:
+    def __init__(self, wire: Wire, frame_bytes: int, timeout: float) -> None:
         self.wire = wire
         self.frame_bytes = frame_bytes
-        self.patience = patience
+        self.timeout = timeout
         self._decoder = FrameDecoder()
         self._token = secrets.randbits(32)
         self._sequence = 0
+        # The least seconds for a byte in which the board has taken a request. A simulated one needs many.
+        self._pace: float | None = None
 
     def request(
         self, kind: Kind, arguments: bytes = b"", writes: Iterable[Write] = (), seconds: float = 0
@@ -96,23 +121,38 @@ class Session:
     ) -> Reply:
         needs = to_send = missing = (1 << len(burst)) - 1
         body = REQUEST.pack(needs, offset) + arguments
-        rounds, backoff, give_up = 0, TURNAROUND_SECONDS, 0.0
+        began, backoff, give_up = time.monotonic(), self._resend_seconds, 0.0
+        rounds = vain_answers = 0
+        heard = False
         while True:
-            started = time.monotonic()
-            on_wire = self._send(kind, body, burst, to_send)
-            if to_send or not give_up:
-                give_up = started + on_wire + seconds + self.patience
-            reply, heard = self._await(kind, offset, min(started + on_wire + backoff, give_up), give_up)
+            started, first = time.monotonic(), not give_up
+            size = self._send(kind, body, burst, to_send)
+            on_wire = self._seconds_for(size) + self.wire.seconds_for(self.frame_bytes + FRAME_OVERHEAD_BYTES)
+            if to_send or first:
+                give_up = started + on_wire + seconds + self.timeout
+            this = _Round(started, started + on_wire + backoff, give_up)
+            self._await(this, kind, offset, eager=rounds < MAX_ROUNDS)
+            reply, give_up = this.reply, this.give_up
             if reply and reply.status == Status.NO_SESSION:
                 raise RestartedError
             if reply and reply.status != Status.MISSING:
+                if first:
+                    self._note_pace(this, size)
                 return reply
             to_send = int.from_bytes(reply.data, "little") & needs if reply else 0
-            rounds = 0 if reply and to_send != missing else rounds + 1
+            progress = reply and to_send != missing
+            rounds, vain_answers = (0, 0) if progress else (rounds + 1, vain_answers + this.answered)
             missing = to_send or missing
-            backoff = TURNAROUND_SECONDS if heard else backoff * 2
-            if rounds >= MAX_ROUNDS or (not reply and time.monotonic() >= give_up):
-                raise BenchError("link", self._silence(kind, seconds, heard))
+            heard |= this.first_byte_at is not None
+            backoff = backoff * 2 if this.first_byte_at is None else self._resend_seconds
+            if vain_answers >= MAX_ROUNDS:
+                what = "its data did not arrive" if reply else "the reply was damaged"
+                raise BenchError("link", f"sent {kind.name} {MAX_ROUNDS} times, and each time {what}")
+            if not reply and time.monotonic() >= give_up:
+                came = "only bytes that are no valid reply came" if heard else "nothing came"
+                raise BenchError(
+                    "link", f"awaited the reply to {kind.name} for {give_up - began:.1f} s; {came}"
+                )
             self.wire.traffic.retries += 1
             if rounds >= ROUNDS_BEFORE_SMALL_FRAMES and heard and self.frame_bytes > SMALL_FRAME_BYTES:
                 self.wire.note("long frames do not get through; going on with short ones")
@@ -121,8 +161,23 @@ class Session:
             if reply and burst and self.frame_bytes <= SMALL_FRAME_BYTES:
                 raise _BurstsAreLostError
 
-    def _send(self, kind: Kind, body: bytes, burst: list[bytes], slots: int) -> float:
-        """Returns the time that these bytes and the longest reply need on the wire."""
+    patience = property(fset=lambda self, seconds: setattr(self, "timeout", seconds))
+
+    @property
+    def _resend_seconds(self) -> float:
+        return resend_seconds(self.timeout)
+
+    def _seconds_for(self, size: int) -> float:
+        """How long the board may need to take `size` bytes."""
+        return max(self.wire.seconds_for(size), min(2 * (self._pace or 0) * size, self.timeout))
+
+    def _note_pace(self, this: _Round, size: int) -> None:
+        assert this.first_byte_at
+        pace = max(0, this.first_byte_at - this.started - LATENCY_SECONDS) / size
+        self._pace = pace if self._pace is None else min(self._pace, pace)
+
+    def _send(self, kind: Kind, body: bytes, burst: list[bytes], slots: int) -> int:
+        """Returns the number of bytes sent."""
         frames = [
             Frame(self._token, self._sequence, Kind.DATA, slot, chunk).encode()
             for slot, chunk in enumerate(burst)
@@ -132,35 +187,55 @@ class Session:
         # The extra delimiters keep one damaged byte from taking the request with it.
         data = b"".join([b"\0", *frames, b"\0" if frames else b"", request])
         self.wire.write(data)
-        return self.wire.seconds_for(len(data) + self.frame_bytes + FRAME_OVERHEAD_BYTES)
+        return len(data)
 
-    def _await(self, kind: Kind, offset: int, deadline: float, give_up: float) -> tuple[Reply | None, bool]:
-        """The reply, if one comes, and whether anything came at all."""
-        heard = False
-        pause = TURNAROUND_SECONDS + self.wire.seconds_for(FRAME_OVERHEAD_BYTES)
+    def _await(self, this: _Round, kind: Kind, offset: int, eager: bool) -> None:
+        """Listen until the reply comes, or it is time to ask again or to give up."""
+        size = 0
         while True:
-            left = deadline - time.monotonic()
-            data = self.wire.read(max(0, min(left, pause)))
-            heard |= bool(data)
-            reply = None
-            for item in self._decoder.feed(data):
-                if isinstance(item, Noise):
-                    self.wire.note_noise(item.data)
-                    # Most likely our reply, damaged: ask again once the line falls silent.
-                    deadline = min(
-                        deadline, time.monotonic() + self.wire.seconds_for(FRAME_OVERHEAD_BYTES) + 0.02
-                    )
-                elif (ours := self._parse(item, kind, offset)) and ours.status == Status.ACCEPTED:
-                    deadline = give_up
+            left = min(this.resend_at, this.give_up) - time.monotonic()
+            data = self.wire.read(max(0, left))
+            now = time.monotonic()
+            if data:
+                this.first_byte_at = this.first_byte_at or now
+                self._take(this, data, kind, offset, eager)
+                if this.reply:
+                    return
+                size += len(data)
+                if size <= 2 * MAX_ENCODED_BYTES and self._reply_is_arriving(kind):
+                    this.answered = True
+                    this.resend_at = now + self._resend_seconds
+                    this.give_up = max(this.give_up, now + self.timeout)
+                    continue
+                if self._decoder.mid_frame:
+                    this.resend_at = min(this.resend_at, now + self._resend_seconds)
+            if left <= 0:
+                # The rest of a reply may yet come, and the delimiter before the next one cuts it off.
+                if self._decoder.mid_frame and not self._reply_is_arriving(kind):
+                    self.wire.note_noise(self._decoder.flush().data)
+                return
+
+    def _reply_is_arriving(self, kind: Kind) -> bool:
+        return self._decoder.may_be(self._token, self._sequence, kind | REPLY_BIT)
+
+    def _take(self, this: _Round, data: bytes, kind: Kind, offset: int, eager: bool) -> None:
+        assert this.first_byte_at
+        for item in self._decoder.feed(data):
+            if isinstance(item, Noise):
+                self.wire.note_noise(item.data)
+                if eager:
+                    # Most likely a banner or our reply, damaged: ask again once the line falls silent.
+                    # Where the noise came slowly, so does what follows it.
+                    now = time.monotonic()
+                    slowness = min(now - this.first_byte_at, self._resend_seconds)
+                    quiet = LATENCY_SECONDS + self.wire.seconds_for(FRAME_OVERHEAD_BYTES) + slowness
+                    this.resend_at = min(this.resend_at, now + quiet)
+            elif reply := self._parse(item, kind, offset):
+                this.answered = True
+                if reply.status == Status.ACCEPTED:
+                    this.resend_at = math.inf
                 else:
-                    reply = ours or reply
-            if reply:
-                return reply, heard
-            if not data and self._decoder.mid_frame:
-                self.wire.note_noise(self._decoder.flush().data)
-                return None, heard
-            if left <= 0 and (not self._decoder.mid_frame or time.monotonic() >= give_up):
-                return None, heard
+                    this.reply = reply
 
     def _parse(self, frame: Frame, kind: Kind, offset: int) -> Reply | None:
         """Only this run's token and this request's number count, so an old reply never does."""
@@ -172,10 +247,6 @@ class Session:
         if frame.detail == Status.OK and start != offset:
             return None
         return Reply(frame.detail, frame.body[REPLY.size :], total, start)
-
-    def _silence(self, kind: Kind, seconds: float, heard: bool) -> str:
-        came = "only bytes that are no valid reply came" if heard else "nothing came"
-        return f"awaited the reply to {kind.name} for up to {seconds + self.patience:.1f} s; {came}"
 
 
 def _chunks(writes: list[Write], size: int) -> Iterator[bytes]:

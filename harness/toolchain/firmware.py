@@ -37,7 +37,9 @@ def firmware_files(*patterns: str) -> dict[str, bytes]:
 
 def runner_recipe(spec: BoardSpec) -> Recipe:
     files = firmware_files("runner/*", *(NPU_DRIVER if spec.has_npu else ()))
-    return _recipe(spec, files | _port_files(spec, "*.[chS]", "*.ld"), ["-Lport", "-Tport/link.ld"])
+    settings = [f"-DHIL_HOST_STOP_BITS={spec.stop_bits}", f"-DHIL_RUNNER_BYTES={spec.layout.runner.size}"]
+    flags = [*settings, "-Lport", "-Tport/link.ld"]
+    return _recipe(spec, files | _port_files(spec, "*.[chS]", "*.ld"), flags)
 
 
 def build_runner(spec: BoardSpec) -> Image:

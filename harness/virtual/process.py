@@ -60,14 +60,14 @@ class Process:
     def _step(self) -> float | None:
         pause = None
         if self._pacer:
-            self._pacer.chip.set_host_baud(self._serial.host_baud)
+            self._pacer.chip.set_host_port(self._serial.host_baud, self._serial.host_stop_bits)
             pause = self._pacer.step()
         self._serial.write(self._board.take_sent())
         return pause
 
     def _run_briefly(self) -> None:
         if self._pacer:
-            self._pacer.chip.set_host_baud(self._serial.host_baud)
+            self._pacer.chip.set_host_port(self._serial.host_baud, self._serial.host_stop_bits)
             self._pacer.run_briefly()
 
     def _watch_serial(self) -> None:
@@ -84,7 +84,7 @@ class Process:
     def _read_serial(self) -> None:
         data = self._serial.read(self._pacer.chip.wire_room if self._pacer else WIRE_BYTES)
         if data and self._pacer:
-            self._pacer.chip.set_host_baud(self._serial.host_baud)
+            self._pacer.chip.set_host_port(self._serial.host_baud, self._serial.host_stop_bits)
             self._pacer.receive(data)
 
     def _read_stdin(self) -> None:

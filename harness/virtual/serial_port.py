@@ -34,6 +34,11 @@ class SerialPort:
         return max(int(baud), 50)  # 0 means "hang up"
 
     @property
+    def host_stop_bits(self) -> int:
+        """A pseudo-terminal keeps no other part of the framing: it always has 8 bits and no parity."""
+        return 2 if termios.tcgetattr(self._host_end)[tty.CFLAG] & termios.CSTOPB else 1
+
+    @property
     def has_backlog(self) -> bool:
         return bool(self._unread)
 

@@ -26,9 +26,9 @@ class _Worker:
 
 
 class SerialProxy(_Worker):
-    """Passes bytes between the board's pty and one of its own, which `link` names."""
+    """Passes bytes between the board's pty and one of its own, which `link` names. Settings follow."""
 
-    def __init__(self, board_port, link, baud=921_600):
+    def __init__(self, board_port, link):
         self.link = link
         self.counts = {TO_BOARD: 0, TO_HOST: 0}
         self.filters = {}  # direction -> function of bytes, for a lasting fault
@@ -37,9 +37,6 @@ class SerialProxy(_Worker):
         self._stalled_until = self._gone_until = 0
         self._board = os.open(board_port, os.O_RDWR | os.O_NOCTTY | os.O_NONBLOCK)
         tty.setraw(self._board)
-        settings = termios.tcgetattr(self._board)
-        settings[4] = settings[5] = getattr(termios, f"B{baud}")
-        termios.tcsetattr(self._board, termios.TCSANOW, settings)
         self._plug_in()
         self._start()
 
@@ -67,7 +64,7 @@ class SerialProxy(_Worker):
 
     def _plug_in(self):
         self._master, self._slave = os.openpty()
-        tty.setraw(self._slave)
+        termios.tcsetattr(self._slave, termios.TCSANOW, termios.tcgetattr(self._board))
         os.set_blocking(self._master, False)
         self.link.symlink_to(os.ttyname(self._slave))
 
@@ -88,6 +85,8 @@ class SerialProxy(_Worker):
             readable, _, _ = select.select(
                 [self._master, self._board], [], [], TICK_SECONDS if waiting else 0.02
             )
+            if self._master in readable:
+                termios.tcsetattr(self._board, termios.TCSANOW, termios.tcgetattr(self._slave))
             for source in readable:
                 with contextlib.suppress(BlockingIOError):
                     self._take(TO_BOARD if source == self._master else TO_HOST, os.read(source, 1 << 16))

@@ -212,7 +212,10 @@ def test_the_verilator_example_works_with_the_virtual_board_in_its_place(tmp_pat
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             return connection
 
-        jtag, uart = Relay(bitbang, b"Q"), Relay(lambda: serial.Serial(board.endpoints["serial"], baud))
+        jtag, uart = (
+            Relay(bitbang, b"Q"),
+            Relay(lambda: serial.Serial(board.endpoints["serial"], baud, stopbits=2)),
+        )
         target["drivers"]["RiscvOpenOCDDriver"]["bitbang_port"] = jtag.port
         target["resources"]["NetworkSerialPort"]["port"] = uart.port
         target["resources"]["NpuBoard"] |= {"patience": 20, "npu_patience": 60}

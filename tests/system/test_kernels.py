@@ -133,7 +133,7 @@ def test_a_kernel_that_takes_the_board_down_fails_and_the_board_is_brought_back(
 ):
     copy(session, mistakes, "right")
     monkeypatch.setattr(session.board.strategy, "spec", session.board.spec.model_copy(update={"patience": 1}))
-    session.board.strategy.runner.session.patience = 1
+    session.board.strategy.runner.session.timeout = 1
     assert problems(session, copy, session, mistakes, "deaf")[0].startswith("never returned")
     assert session.run.results[-1].recoveries
     monkeypatch.undo()

@@ -8,16 +8,18 @@ from harness.bench.strategy import NpuStrategy
 from harness.boards.spec import BoardSpec
 from harness.errors import BenchError
 from harness.link.runner import Runner
-from harness.link.session import Session
+from harness.link.session import Session, resend_seconds
+from harness.link.wire import Console, Wire
 
 BANNER = b"npu-hil runner "
 GLANCE_SECONDS = 0.3
 SCAN_SECONDS = 0.04  # a USB adapter holds bytes back for up to 16 ms
 SHORT_FRAME_BYTES = 128
 KEPT_BYTES = 4096
+SPACED_BYTES_PER_RESEND = 100  # 5 ms apart on a real board, and further on a slow one
 
 COMMON_MHZ = (8, 10, 12, 16, 20, 24, 25, 27, 32, 40, 48, 50, 60, 72, 80, 100)
-# A UART takes about 3 % of error each way, so steps of 4 % leave no gap.
+# A UART takes about 4 % of error each way, so steps of 4 % leave no gap.
 STEP, SLOWEST_SHARE, FASTEST_BAUD = 1.04, 1 / 8, 4_000_000
 
 
@@ -32,6 +34,8 @@ def find_runner(strategy: NpuStrategy) -> None:
     if heard and BANNER in heard:
         if _answers(strategy, spec.patience / 2):
             return
+        if _answers_in_the_end(strategy):
+            return
         raise BenchError(
             "uart",
             f"the host-to-board direction is broken: the runner's banner arrives at {spec.baud:,} baud, "
@@ -41,14 +45,57 @@ def find_runner(strategy: NpuStrategy) -> None:
     # Garbage after a restart points to another rate, and silence to none. Otherwise it may be either.
     if not heard and _answers(strategy, spec.patience / 2):
         return
+    # Before the scan, which would find that a slightly slower rate works and blame the clock.
+    if heard is None and _answers_in_the_end(strategy):
+        return
     if heard != b"" and _scan(strategy):
         return
     if not heard or not _answers(strategy, spec.patience / 2):
         raise BenchError("uart", _why_silent(strategy, heard))
 
 
-def _answers(strategy: NpuStrategy, seconds: float) -> bool:
-    session = Session(strategy.wire, SHORT_FRAME_BYTES, seconds)
+class _SpacedWire(Wire):
+    """Leaves the line idle after every byte."""
+
+    def __init__(self, console: Console, pause: float) -> None:
+        super().__init__(console)
+        self._pause = pause
+
+    def write(self, data: bytes) -> None:
+        for byte in data:
+            super().write(bytes([byte]))
+            time.sleep(self._pause + self.seconds_for(1))
+
+
+def _answers_in_the_end(strategy: NpuStrategy) -> bool:
+    """Tries single bytes, and raises if only those get an answer."""
+    spec = strategy.spec
+    pause = resend_seconds(spec.patience) / SPACED_BYTES_PER_RESEND
+    if not _answers(strategy, spec.patience / 2 + 1, _SpacedWire(strategy.line, pause)):
+        return False
+    if not _answers(strategy, spec.patience / 2):  # or else it was only late
+        raise BenchError(
+            "uart",
+            "the board's receiver loses bytes that come back to back: the runner answers only when there is "
+            f"a pause after each byte, so the wires are sound. {stop_bits_advice(spec)}",
+        )
+    return True
+
+
+def stop_bits_advice(spec: BoardSpec) -> str:
+    if spec.stop_bits == 2:
+        return (
+            "It needs two stop bits, and the adapter or serial server seems to send one. Set that to 8N2, "
+            "or set `stop_bits: 1` under NpuBoard, which builds the runner for one"
+        )
+    return (
+        "With one stop bit the board must be the faster end. Set the port or serial server to 8N2 and "
+        "`stop_bits: 2` under NpuBoard; or lower `baud`, and write a runner that is in flash again"
+    )
+
+
+def _answers(strategy: NpuStrategy, seconds: float, wire: Wire | None = None) -> bool:
+    session = Session(wire or strategy.wire, SHORT_FRAME_BYTES, seconds)
     try:
         Runner(session, strategy.spec.core_hz, lambda _: None).hello()
     except BenchError as error:

@@ -178,9 +178,13 @@ class _Fields:
 
     # UART times are in 1/256 cycle, as its divider is. Queues count bytes in and bytes out.
     uart: Annotated[list[int], 20]
-    host_period: int
-    rx_open: int
+    host_period: int  # this and `wire_start` are finer: see WIRE_SHIFT
+    host_frame_bits: int
+    wire_start: int  # of the first byte on the wire
+    divider_start: int  # this and the next two are in whole cycles
+    rx_idle_from: int
     rx_due: int
+    rx_open: int
     rx_in: int
     rx_out: int
     rx_fifo: Annotated[list[int], FIFO_BYTES]

@@ -122,8 +122,9 @@ class Chip:
             if s.time - start > SLICE_CYCLES:
                 return Activity.BEHIND
 
-    def set_host_baud(self, baud: int) -> None:
-        self._state.host_period = round(256 * self._state.core_hz / baud)
+    def set_host_port(self, baud: int, stop_bits: int) -> None:
+        s = self._state
+        s.host_period, s.host_frame_bits = round((s.core_hz << uart.WIRE_SHIFT) / baud), 9 + stop_bits
 
     @property
     def wire_room(self) -> int:
@@ -133,7 +134,8 @@ class Chip:
         """Queue up to `wire_room` bytes from the host, to start no sooner than the modelled second `at`."""
         s = self._state
         if s.wire_in == s.wire_out:
-            s.rx_due = max(s.time, self.timeline.time_at(at)) << 8
+            s.rx_due = max(s.time, self.timeline.time_at(at))
+            s.wire_start = max(s.wire_start, s.rx_due << uart.WIRE_SHIFT)
         self._wire[np.arange(s.wire_in, s.wire_in + len(data)) % WIRE_BYTES] = np.frombuffer(data, np.uint8)
         s.wire_in += len(data)
 

@@ -34,8 +34,8 @@ def reply_to(request, data=b"", status=Status.OK, **changes):
     return request._replace(kind=request.kind | REPLY_BIT, detail=status, body=body)._replace(**changes)
 
 
-def ask(answer, patience=0.3):
-    return Session(Wire(ScriptedBoard(answer)), 1536, patience).request(Kind.PEEK)
+def ask(answer, timeout=0.3):
+    return Session(Wire(ScriptedBoard(answer)), 1536, timeout).request(Kind.PEEK)
 
 
 STALE = {
@@ -54,7 +54,7 @@ def test_report_02_an_old_reply_is_never_taken(stale):
 
 
 def test_silence_ends_in_an_error_that_says_what_was_awaited():
-    with pytest.raises(BenchError, match=r"PEEK for up to 0.3 s; nothing came"):
+    with pytest.raises(BenchError, match=r"PEEK for 0.3 s; nothing came"):
         ask(lambda request: [])
 
 

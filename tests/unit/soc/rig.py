@@ -29,7 +29,7 @@ class Rig:
         assert self.board.chip
         self.chip: Chip = self.board.chip
         self.hart = self.chip.hart
-        self.chip.set_host_baud(921_600)
+        self.chip.set_host_port(921_600, 2)
         self.hart.reset(halt=True)
 
     def __getitem__(self, address: int) -> int:

@@ -1,5 +1,9 @@
+import random
+
 import pytest
 
+from harness.sim.cpu.state import FIFO_BYTES
+from testkit.data import measurements
 from tests.unit.soc.rig import Rig
 
 BAUD_INT, BAUD_FRAC, LINE_CTRL, CTRL, TXDATA, RXDATA, STATUS, LEVEL, FIFO_CTRL = range(
@@ -28,13 +32,40 @@ def exchange(rig: Rig, text: bytes = b"hello") -> tuple[bytes, bytes]:
     return received(rig), rig.chip.take_sent()
 
 
-def test_bytes_take_ten_bit_times_each_way() -> None:
+def test_a_byte_takes_ten_bit_times_out_and_eleven_in() -> None:
     rig = opened()
     rig.chip.put_on_wire(bytes(range(30)))
     for byte in range(30):
         rig[TXDATA] = byte
     rig.wait(19.5 * BYTE_SECONDS)
-    assert rig.chip.take_sent() == received(rig) == bytes(range(20))
+    assert (rig.chip.take_sent(), received(rig)) == (bytes(range(20)), bytes(range(18)))
+
+
+def good_bytes(rig: Rig, row: dict, rng: random.Random) -> int:
+    rig[CTRL] = 0
+    rig[FIFO_CTRL] = 3
+    rig[BAUD_INT], rig[BAUD_FRAC] = map(int, row["period"].split("/"))
+    rig[CTRL] = 3
+    rig.wait(rng.uniform(0, 1e-4))
+    sent, came, state = rng.randbytes(row["sent"]), b"", rig.hart.state
+    rig.chip.set_host_port(row["host_baud"], row["stop_bits"])
+    rig.chip.put_on_wire(sent)
+    for _ in range(len(sent) // 40 + 2):
+        rig.wait(440 / row["host_baud"])
+        came += bytes(state.rx_fifo[at % FIFO_BYTES] & 0xFF for at in range(state.rx_out, state.rx_in))
+        state.rx_out = state.rx_in
+    return next((at for at, byte in enumerate(sent) if came[at : at + 1] != bytes([byte])), len(sent))
+
+
+@pytest.mark.parametrize("core_hz", [24_000_000, 72_000_000])
+def test_the_receiver_loses_what_the_rtl_loses(core_hz: int) -> None:
+    """The measurements give neither the bytes nor the divider's phase, on which the exact count depends."""
+    rig, rng = Rig(core_hz=core_hz), random.Random(0)
+    rows = [row for row in measurements("uart_receiver") if row["core_hz"] == core_hz]
+    assert len(rows) >= 48
+    for row in rows:
+        assert (good_bytes(rig, row, rng) == row["sent"]) == (row["good"] == row["sent"]), row
+        assert any(good_bytes(rig, row, rng) == row["good"] for _ in range(200)), row
 
 
 def test_a_full_receive_fifo_drops_the_new_bytes() -> None:
@@ -64,11 +95,11 @@ def test_what_the_hardware_refuses() -> None:
 
 
 @pytest.mark.parametrize(
-    ("baud", "clean"), [(900_000, True), (945_000, True), (880_000, False), (960_000, False)]
+    ("baud", "clean"), [(885_000, True), (958_000, True), (840_000, False), (980_000, False)]
 )
-def test_a_rate_more_than_three_percent_off_garbles_both_ways(baud: int, clean: bool) -> None:
+def test_a_rate_that_is_far_off_garbles_both_ways(baud: int, clean: bool) -> None:
     rig = opened()
-    rig.chip.set_host_baud(baud)
+    rig.chip.set_host_port(baud, 2)
     assert [text == b"hello" for text in exchange(rig)] == [clean, clean]
 
 
@@ -77,7 +108,7 @@ def test_the_rate_follows_the_clock(cause: str) -> None:
     rig = opened(defects=["uart-wrong-baud"] if cause == "defect" else [])
     rig[CLOCK_SELECT] = cause == "clock select"
     assert b"hello" not in exchange(rig)
-    rig.chip.set_host_baud(307_200 if cause == "defect" else 2_764_800)
+    rig.chip.set_host_port(307_200 if cause == "defect" else 2_764_800, 2)
     assert exchange(rig) == (b"hello", b"hello")
 
 
