@@ -10,7 +10,7 @@ def calibrate(
     defects: opt.Defects = None,
     npu_command: opt.NpuCommand = None,
 ) -> None:
-    """Measure the board's clocks, memory latency and noise, and print them as YAML for its bench file."""
+    """Measure the board's clocks, wait states, memory latency and noise, as YAML for its bench file."""
     from harness.bringup.calibration import run as calibration
     from harness.cli import frame
 

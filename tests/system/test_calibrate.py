@@ -4,6 +4,7 @@ import contextlib
 from itertools import islice
 from pathlib import Path
 
+import pytest
 import yaml
 
 from harness.bringup.calibration.run import calibrate
@@ -61,8 +62,28 @@ def test_the_printed_settings_fit_the_board_and_still_catch_a_slow_one(tmp_path)
         assert "active less stall cycles" in session.run.results[-1].findings[0].details[0]
 
 
+@pytest.mark.parametrize(
+    "waits",
+    [
+        {"sram": 7, "sdram": 15, "flash": 40, "registers": 8},
+        {"sram": 3, "sdram": 0, "flash": 1, "registers": 0},
+    ],
+    ids=str,
+)
+def test_wait_states_are_found_and_then_cpu_windows_are_exact(tmp_path, waits):
+    core = {"cpu_model": "hazard3", "cpu_wait_states": waits, "jitter": 0}
+    with board_with(tmp_path, {"cpu_model": None}, **core) as session:
+        settings = {key: yaml.safe_load(setting.value) for key, setting in calibrate(session).items()}
+    assert (settings["cpu_model"], settings["cpu_wait_states"]) == ("hazard3", waits)
+    assert (settings["npu_hz"], settings["tolerance"]["cpu_cycles"]) == (50_000_000, 0)
+    with board_with(tmp_path, settings, **core) as session:
+        assert verdicts_of_work(session) == [Verdict.PASS] * 2
+    with board_with(tmp_path, settings | {"cpu_wait_states": waits | {"sdram": 14}}, **core) as session:
+        assert verdicts_of_work(session) == [Verdict.FAIL, Verdict.PASS]
+
+
 def test_a_board_with_no_npu_and_no_real_time_gives_its_timer_alone(tmp_path):
     with session_on(tmp_path, qemu_target(32, {"timer_hz": 1_000_000})) as session:
         settings = calibrate(session)
-        assert len(session.run.results[0].not_checked) == 2
+        assert len(session.run.results[0].not_checked) == 3
     assert {key: setting.value for key, setting in settings.items()} == {"timer_hz": "10000000"}

@@ -1,4 +1,4 @@
-"""`hil calibrate`: a board's clocks, memory latency and noise, as settings for its bench file."""
+"""`hil calibrate`: a board's clocks, wait states, memory latency and noise, for its bench file."""
 
 import math
 from collections.abc import Sequence
@@ -22,6 +22,7 @@ from harness.bringup.calibration.jobs import (
     measuring_jobs,
     stopwatch_jobs,
 )
+from harness.bringup.calibration.wait_states import MOST_MISFIT, CoreTimer
 from harness.errors import BenchError
 from harness.jobs.build import descriptors_of
 from harness.jobs.raw import RawJob
@@ -36,7 +37,8 @@ from harness.toolchain.firmware import NPU_DRIVER, build_module, firmware_files
 
 CLOCK_SLACK = 0.005  # against the host
 RATIO_SLACK = 0.0001  # of two clocks on the board
-STOPWATCH_CYCLES = 200  # the core notices a job's end only at its next poll, and the same for its counters
+# The core notices a job's end only at its next poll, and the same for its counters.
+STOPWATCH_CYCLES, STOPWATCH_ACCESSES = 200, 12
 QUIET_RUNS, NOISY_RUNS, MAX_RUNS = 16, 100, 1000
 CHECKS_OF_EACH = 3
 
@@ -81,6 +83,7 @@ class _Calibration:
     def run(self) -> None:
         core_hz = self._measure_core_and_timer()
         self._result.cases.append(Case(name="clocks", verdict=Verdict.PASS))
+        self._measure_wait_states()
         if not self._spec.has_npu:
             self._result.not_checked.append("memory latency and noise: the board has no NPU")
             return
@@ -105,16 +108,43 @@ class _Calibration:
         self._settings[key] = Setting(str(hertz), f"measured {measured} against {reference}")
         return hertz
 
+    def _measure_wait_states(self) -> None:
+        spec, not_checked = self._spec, self._result.not_checked
+        if not keeps_real_time(spec) or spec.xlen != 32:
+            not_checked.append("cpu_model: the cycle models are of RV32 cores, and an emulator follows none")
+            return
+        core = CoreTimer(self._board).fit()
+        misfit = f"{100 * core.misfit:.2g} %"
+        if core.misfit > MOST_MISFIT:
+            not_checked.append(f"cpu_model: leave it out, as even {core.cpu_model} is off by {misfit}")
+            return
+        cpu_cycles = max(_percent(2 * core.misfit), spec.tolerance.cpu_cycles)
+        tolerance = spec.tolerance.model_copy(update={"cpu_cycles": cpu_cycles})
+        self._spec = spec.model_copy(update={"cpu_wait_states": core.wait_states, "tolerance": tolerance})
+        if core.cpu_model == spec.cpu_model == "lp-1":
+            return
+        self._settings["cpu_model"] = Setting(core.cpu_model, f"the timed loops differ from it by {misfit}")
+        if core.cpu_model == "lp-1":
+            self._settings["cpu_wait_states"] = Setting("{}", "lp-1 has none")
+            return
+        waits = {key: count for key, count in core.wait_states if count or key in core.measured}
+        self._result.metrics |= {f"{key}_wait_states": waits[key] for key in core.measured}
+        self._settings["cpu_wait_states"] = Setting(
+            "{" + ", ".join(f"{key}: {count}" for key, count in waits.items()) + "}",
+            f"core cycles, from loads of {', '.join(core.measured)}",
+        )
+
     def _measure_npu_clock(self, core_hz: int) -> None:
         self._board.load(build_module(self._spec, firmware_files("module/stopwatch.c", *NPU_DRIVER)))
         (short_npu, short_core), (long_npu, long_core) = map(self._time, stopwatch_jobs(self._spec))
         npu, core = long_npu - short_npu, long_core - short_core
-        if npu <= 0 or core <= STOPWATCH_CYCLES:
+        doubt = STOPWATCH_CYCLES + STOPWATCH_ACCESSES * max(dict(self._spec.cpu_wait_states).values())
+        if npu <= 0 or core <= doubt:
             raise _DisagreementError(
                 "the NPU's clock cannot be measured",
                 [f"a long job took {npu:,} more of its cycles than a short one, and {core:,} of the core's"],
             )
-        ratio = Bounds(npu / (core + STOPWATCH_CYCLES), npu / (core - STOPWATCH_CYCLES))
+        ratio = Bounds(npu / (core + doubt), npu / (core - doubt))
         self._set_clock("npu_hz", ratio.times(core_hz), RATIO_SLACK, "core_hz")
 
     def _time(self, job: RawJob) -> tuple[int, int]:
