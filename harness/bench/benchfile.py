@@ -21,7 +21,7 @@ from harness.boards.virtual import VirtualSettings
 from harness.errors import InputError
 from harness.folders import SUITE
 from harness.sim.cpu.costs import CPU_MODELS
-from harness.sim.known_defects import KNOWN_DEFECTS
+from harness.sim.known_defects import ALL_MEASURED, KNOWN_DEFECTS
 from harness.userfiles import checked_yaml, unknown_name, validate
 
 VERSION = 1
@@ -209,8 +209,9 @@ def _spec(classes: dict[str, Settings], base: Path, where: str) -> BoardSpec:
     if spec.cpu_model is not None and spec.cpu_model not in CPU_MODELS:
         raise InputError(f"{where}: NpuBoard: {unknown_name('cpu_model', spec.cpu_model, CPU_MODELS)}")
     _check_wait_states(spec.cpu_model, spec.cpu_wait_states, f"{where}: NpuBoard")
-    for name in set(spec.known_defects) - set(KNOWN_DEFECTS):
-        raise InputError(f"{where}: NpuBoard: known_defects: {unknown_name('defect', name, KNOWN_DEFECTS)}")
+    defects = [*KNOWN_DEFECTS, ALL_MEASURED]
+    for name in set(spec.known_defects) - set(defects):
+        raise InputError(f"{where}: NpuBoard: known_defects: {unknown_name('defect', name, defects)}")
     return spec
 
 

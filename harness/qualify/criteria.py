@@ -6,7 +6,7 @@ from typing import NamedTuple
 from harness.boards.spec import BoardSpec
 from harness.results.records import Verdict
 from harness.results.workload import WorkloadResult
-from harness.sim.known_defects import MacsAccumulate
+from harness.sim.known_defects import BankStallsAccumulate, MacsAccumulate
 from harness.workloads.models.speedup import REQUIRED_SPEEDUP, is_qualifying
 
 REQUIRED_INPUTS = 1000
@@ -50,7 +50,7 @@ def bit_exact(model: str, corpus: Corpus) -> Criterion:
     if result.verdict is Verdict.FAIL:
         return Criterion(name, Verdict.FAIL, _first_failure(result))
     # A waiver explains wrong bytes; it does not make them right.
-    if defects := sorted(set(result.cases.waived) - {MacsAccumulate.name}):
+    if defects := sorted(set(result.cases.waived) - {MacsAccumulate.name, BankStallsAccumulate.name}):
         return Criterion(name, Verdict.FAIL, f"tensors differ, by the waived {', '.join(defects)}")
     if result.verdict is not Verdict.PASS:
         return Criterion(name, Verdict.NOT_RUN, _why_not_run(result))

@@ -120,7 +120,7 @@ def _summary(session: BoardSession, judged: Sequence[Criterion], results: Sequen
         "board": asdict(board.info),
         "settings": board.spec.model_dump(mode="json"),
         "waivers": {
-            "listed": board.spec.known_defects,
+            "listed": session.scoreboard.known,
             "cases": sum((result.cases.waived for result in results), Counter()),
             "no_longer_apply": session.scoreboard.withdrawn,
         },

@@ -6,12 +6,14 @@ from harness.boards.spec import BoardSpec
 from harness.link.reports import JobReport
 from harness.npu.descriptor import Descriptor
 from harness.npu.result import Counters, Fault, JobResult, ResultCode
+from harness.sim.timing import band_width, predict, total
 
 # A job counts as hung after this many times its golden cycles.
 HANG_FACTOR, HANG_FACTOR_WITH_UNKNOWN_MEMORY = 12, 64
 HANG_MARGIN_CYCLES = 1_000_000
 # More than any opcode spends on one step of one output's reduction, with slow memory.
 SLOWEST_STEP_CYCLES = 1000
+WIDE_BAND = 0.001
 
 _EXACT = [name for name in Counters._fields if name not in ("active_cycles", "dma_stall_cycles")]
 
@@ -20,7 +22,7 @@ def compare_counters(measured: Counters, golden: Counters, spec: BoardSpec) -> l
     compared = [(name, getattr(measured, name), getattr(golden, name), 0.0) for name in _EXACT]
     compared.append(
         (
-            "active less stall cycles",
+            "compute cycles",
             measured.compute_cycles,
             golden.compute_cycles,
             spec.tolerance.compute_cycles,
@@ -40,9 +42,19 @@ def compare_layer_counters(measured: Counters, golden: Counters, spec: BoardSpec
     return compare_counters(measured, golden, spec)
 
 
-def nearest_golden(measured: Counters, candidates: Sequence[Counters], spec: BoardSpec) -> Counters:
-    """Where the NPU's past leaves several golden values possible."""
-    return min(candidates, key=lambda golden: len(compare_counters(measured, golden, spec)))
+def nearest_in_band(
+    measured: Counters, golden: Counters, descriptors: Sequence[Descriptor], spec: BoardSpec
+) -> Counters:
+    """Where the board states no memory, gaps may lower the golden compute cycles, by at most the stalls."""
+    if spec.latency:
+        return golden
+    width = min(band_width(descriptors), measured.dma_stall_cycles)
+    hidden = min(max(golden.compute_cycles - measured.compute_cycles, 0), width)
+    return golden._replace(dma_stall_cycles=golden.dma_stall_cycles + hidden)
+
+
+def has_wide_band(layer: Descriptor) -> bool:
+    return band_width([layer]) > WIDE_BAND * total(predict([layer])).compute_cycles
 
 
 def differences(compared: Iterable[tuple[str, int, int, float]]) -> list[str]:

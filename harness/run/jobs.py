@@ -12,10 +12,16 @@ from harness.errors import InputError
 from harness.jobs.raw import OPTIONAL_FIELDS, Block, RawJob
 from harness.link.reports import COUNTER_BYTES, JobReport
 from harness.npu.descriptor import DESCRIPTOR_BYTES, Descriptor, Span, unpack_words
-from harness.npu.result import IDEAL_MEMORY, Counters, JobResult, Latency, ResultCode
+from harness.npu.result import IDEAL_MEMORY, Counters, Fault, JobResult, Latency, ResultCode
 from harness.results.records import Case, Verdict
 from harness.run.board import JobBoard
-from harness.run.counters import compare_counters, describe_ending, hang_limit, rough_hang_limit
+from harness.run.counters import (
+    compare_counters,
+    describe_ending,
+    hang_limit,
+    nearest_in_band,
+    rough_hang_limit,
+)
 from harness.run.scoreboard import Scoreboard, conclude
 from harness.sim.memory import SparseMemory
 from harness.sim.npu import Npu
@@ -61,8 +67,9 @@ class SimulatedJobs:
         return self._npu.run(self.memory, job.job_base, job.job_count)
 
     def check(self, job: RawJob) -> JobOutcome:
-        self.load(job)
+        descriptors = self.load(job)
         result = self.run(job)
+        job = _without_undriven(job, result, descriptors)
         blocks = [self.memory.read(*block.span) for block in job.expect]
         return _outcome(job, result, blocks, _differences(job, JobReport(result), blocks))
 
@@ -76,11 +83,12 @@ class _JobTransaction:
     """A raw job for the scoreboard. A dry run on the simulator tells first what it touches."""
 
     def __init__(self, board: JobBoard, golden: SimulatedJobs, job: RawJob, owed: Iterable[Span]) -> None:
-        self._board, self._job, self._owed, memory = board, job, owed, golden.memory
+        self._board, self._owed, memory = board, owed, golden.memory
         self.descriptors = golden.load(job)
         known = [memory.defined.read(*block.span) for block in job.expect]
         self._memory_before = memory.copy()
         self._dry_run = golden.run(job)
+        self.job = _without_undriven(job, self._dry_run, self.descriptors)
         self._right_blocks = [memory.read(*block.span) for block in job.expect]
         layout = board.spec.layout
         if any(span.overlaps(area.span) for span in memory.written for area in (layout.runner, layout.fast)):
@@ -92,7 +100,7 @@ class _JobTransaction:
         ]
 
     def send(self) -> JobResult:
-        board, job, dry_run = self._board, self._job, self._dry_run
+        board, job, dry_run = self._board, self.job, self._dry_run
         owed = [(at.address, self._memory_before.read(*at)) for at in self._owed if board.spec.in_ram(at)]
         limit = (
             hang_limit(dry_run.counters, board.spec) if dry_run.done else rough_hang_limit(self.descriptors)
@@ -104,12 +112,12 @@ class _JobTransaction:
 
     def specified(self, previous: Descriptor | None) -> _Expected:
         if not self._dry_run.done:
-            return _Expected(self._job, None)
+            return _Expected(self.job, None)
         latency = self._board.spec.latency or IDEAL_MEMORY
-        return _Expected(self._job, total(predict(self.descriptors, latency, previous)))
+        return _Expected(self.job, total(predict(self.descriptors, latency, previous)))
 
     def simulated(self, npu: Npu) -> _Expected:
-        job, memory = self._job, self._memory_before.copy()
+        job, memory = self.job, self._memory_before.copy()
         for block in self._presets:
             memory.write(*block)
         result = npu.run(memory, job.job_base, job.job_count)
@@ -120,12 +128,19 @@ class _JobTransaction:
 
     def compare(self, expected: _Expected) -> list[str]:
         problems = _differences(expected.job, self.report, self.blocks)
-        if expected.counters and self.report.result.done:
-            problems += compare_counters(self.report.result.counters, expected.counters, self._board.spec)
+        if golden := self.golden_counters(expected):
+            problems += compare_counters(self.report.result.counters, golden, self._board.spec)
         return problems
 
+    def golden_counters(self, expected: _Expected) -> Counters | None:
+        if not (expected.counters and self.report.result.done):
+            return None
+        return nearest_in_band(
+            self.report.result.counters, expected.counters, self.descriptors, self._board.spec
+        )
+
     def _uploads(self) -> Iterator[Block]:
-        board, job = self._board, self._job
+        board, job = self._board, self.job
         for block in job.memory:
             if not in_flash(board.spec, block.span):
                 yield block
@@ -157,14 +172,20 @@ class BoardJobs:
             return JobOutcome(case, JobResult(result_code=ResultCode.NONE), [])
         comparison = self._scoreboard.check(sent)
         expected, result = comparison.expected, sent.report.result
-        self._owed = set() if expected.job == job else {layer.output_span for layer in sent.descriptors}
+        self._owed = set() if expected.job == sent.job else {layer.output_span for layer in sent.descriptors}
         outcome = _outcome(job, result, sent.blocks, comparison.problems, comparison.waived)
-        outcome.case.golden_counters = expected.counters if result.done else None
+        outcome.case.golden_counters = sent.golden_counters(expected)
         return outcome
 
 
 def in_flash(spec: BoardSpec, span: Span) -> bool:
     return any(memory.kind == "flash" and memory.span.contains(span) for memory in spec.memories.values())
+
+
+def _without_undriven(job: RawJob, golden: JobResult, valid: Sequence[Descriptor]) -> RawJob:
+    """Fault 1 in a valid descriptor is a bad parameter, for which nothing in the RTL drives FAULT_ADDRESS."""
+    bad_parameter = golden.fault_code == Fault.DESCRIPTOR and golden.fault_descriptor < len(valid)
+    return replace(job, fault_address=None) if bad_parameter else job
 
 
 def _expecting(job: RawJob, result: JobResult, memory: SparseMemory) -> RawJob:

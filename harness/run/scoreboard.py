@@ -15,12 +15,12 @@ from harness.bench.board import NpuAge
 from harness.errors import InputError
 from harness.npu.descriptor import ALIGNMENT, DESCRIPTOR_BYTES, Descriptor, Opcode, pack_descriptors
 from harness.npu.encoding import ADD_PARAM_BYTES, pack_add_params
-from harness.npu.result import IDEAL_MEMORY, Counters, JobResult, ResultCode
+from harness.npu.result import IDEAL_MEMORY, JobResult, ResultCode
 from harness.results.records import Case, Verdict
 from harness.results.workload import WorkloadResult
 from harness.run.board import JobBoard
-from harness.run.counters import HANG_MARGIN_CYCLES
-from harness.sim.known_defects import KNOWN_DEFECTS, known_defects
+from harness.run.counters import HANG_MARGIN_CYCLES, has_wide_band
+from harness.sim.known_defects import KNOWN_DEFECTS, PowerOnFault, known_defects, spelled_out
 from harness.sim.memory import SparseMemory
 from harness.sim.tiling import depends_on_previous
 from harness.userfiles import unknown_name
@@ -83,14 +83,16 @@ class Scoreboard:
     """One for each board. Any other use of the NPU shows in `npu_age`, and makes the state unknown."""
 
     def __init__(self, board: JobBoard) -> None:
-        for name in board.spec.known_defects:
+        self.known = spelled_out(board.spec.known_defects)
+        for name in self.known:
             if name not in KNOWN_DEFECTS:
                 raise InputError(
                     f"board {board.name}: known_defects: {unknown_name('defect', name, KNOWN_DEFECTS)}"
                 )
-        listed = [name for name in KNOWN_DEFECTS if name in board.spec.known_defects]
+        listed = [name for name in KNOWN_DEFECTS if name in self.known]
         self.board = board
         self.withdrawn: list[str] = []  # listed, but the board has done right where they should have shown
+        self.loosely_timed: set[int] = set()  # opcodes whose cycles were held only to a wide band
         self._waivers = [name for name in listed if KNOWN_DEFECTS[name].exact]
         self._avoided = [name for name in listed if not KNOWN_DEFECTS[name].exact]
         self._age: NpuAge | None = None  # when the state below was true
@@ -109,11 +111,24 @@ class Scoreboard:
         descriptors = transaction.descriptors
         previous = self._prepare(descriptors)
         ending = transaction.send()
+        if ending.done and not self.board.spec.latency:
+            self.loosely_timed |= {layer.opcode for layer in descriptors if has_wide_band(layer)}
         model, self._model = self._model, None
         self._follow(descriptors, ending)
         if model and descriptors and not ending.hung:
             return self._match_waivers(transaction, model, ending)
         return Comparison(transaction, map(transaction.specified, previous))
+
+    def clear_power_on_fault(self) -> None:
+        """Where that defect is known, spend it on a job that is refused anyway and so changes no state."""
+        if PowerOnFault.name in self.known and self.board.spec.has_npu:
+            base = self.board.spec.layout.module.span.end - _SETTLING_BYTES
+            self.board.run_job(base, 1, HANG_MARGIN_CYCLES, [(base, bytes(DESCRIPTOR_BYTES))])
+
+    def withdraw(self, name: str) -> None:
+        """A check outside the scoreboard has seen the board do right where this defect should have shown."""
+        if name not in self.withdrawn:
+            self.withdrawn.append(name)
 
     def report(self, result: WorkloadResult) -> None:
         """Add the jobs that were not sent, and the waivers that no longer apply."""
@@ -131,6 +146,7 @@ class Scoreboard:
         age = self.board.npu_age
         if age.fresh or age != self._age:
             self._previous, self._model = [None] if age.fresh else [], None
+            self.clear_power_on_fault()
         if descriptors and self._waivers and not self._model:
             from harness.sim.npu import Npu  # loads numba
 
@@ -153,8 +169,8 @@ class Scoreboard:
             memory = SparseMemory()
             memory.write(base, image)
             self._model.run(memory, base, len(layers))
-            # The job multiplies nothing, so any MACs that it reports are those of earlier jobs.
-            carried = Counters(useful_macs=report.result.counters.useful_macs)
+            # The job multiplies nothing, so the MACs and bank stalls that it reports are earlier jobs'.
+            carried = report.result.counters
             for defect in self._model.defects:
                 defect.result(JobResult(result_code=ResultCode.DONE, counters=carried))
 

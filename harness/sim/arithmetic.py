@@ -18,6 +18,9 @@ INT32_MAX = 2**31 - 1
 _LARGEST_PRODUCT = 255 * 128
 _BEFORE_ANY_STEP = -1
 _NEVER = INT32_MAX
+# ADD takes an output every four cycles. Its checks report this many cycles after that of the first input.
+_ADD_INTERVAL = 4
+_ADD_INPUT0, _ADD_INPUT1_AND_SUM, _ADD_OUTPUT = 0, 2, 7
 
 
 class Failure(NamedTuple):
@@ -101,6 +104,9 @@ class _Computation:
         # Depthwise finishes each position before the next; the others step all of a pass's together.
         depthwise = self.descriptor.opcode == Opcode.DEPTHWISE3X3
         within_group = (steps, place) if depthwise else (place, steps)
+        if self.descriptor.opcode == Opcode.ADD:
+            lanes = np.minimum(LANES, self.descriptor.cout - channels // LANES * LANES)
+            within_group = (steps, _ADD_INTERVAL * (place * lanes + channels % LANES) + steps)
         first = np.lexsort((channels, *within_group, channels // LANES))[0]
         stored = passes < first_pass
         if steps[first] == _BEFORE_ANY_STEP:
@@ -110,12 +116,12 @@ class _Computation:
         lane = (0 if placeless else LANES * place[first]) + channels[first] % LANES
         return Failure(Fault.ARITHMETIC, int(lane), stored)
 
-    def _multiply(self, values: Int64s, multiplier: Int64s, shift: Int64s) -> Int64s:
+    def _multiply(self, values: Int64s, multiplier: Int64s, shift: Int64s, step: int) -> Int64s:
         """QM. An illegal shift has failed already, and only needs to do no harm."""
         shift = np.minimum(np.maximum(shift, MIN_SHIFT), MAX_SHIFT)
         if shift.max() > 0:
             values = values << np.maximum(shift, 0)
-            self._fail(_leaves_int32(values), self.descriptor.full_k)
+            self._fail(_leaves_int32(values), step)
         return scale(values, multiplier, shift)
 
     def _after_sums(self, sums: Int64s) -> None:
@@ -139,7 +145,7 @@ class _Computation:
         for channel in np.flatnonzero(np.abs(bias) > INT32_MAX - descriptor.full_k * _LARGEST_PRODUCT):
             self._check_each_step(taps, int(channel))
         self._after_sums(sums)
-        return self._after_scaling(sums, self._multiply(sums, multiplier, shift))
+        return self._after_scaling(sums, self._multiply(sums, multiplier, shift, descriptor.full_k))
 
     def _products(self, taps: NDArray[np.int32]) -> Int64s:
         if self.descriptor.opcode == Opcode.DEPTHWISE3X3:
@@ -176,13 +182,12 @@ class _Computation:
         self._fail(malformed, _BEFORE_ANY_STEP)
         zeros = self.descriptor.input0_zero, self.descriptor.input1_zero
         sums = np.zeros(self.shape, np.int64)
-        for tensor, zero, multiplier, shift in zip(
-            self.layer.inputs, zeros, multipliers, shifts, strict=False
-        ):
-            sums += self._multiply((tensor.astype(np.int64) - zero) << ADD_LEFT_SHIFT, multiplier, shift)
-        self._fail(_leaves_int32(sums), self.descriptor.full_k)
+        for index, step in enumerate((_ADD_INPUT0, _ADD_INPUT1_AND_SUM)):
+            centered = self.layer.inputs[index].astype(np.int64) - zeros[index]
+            sums += self._multiply(centered << ADD_LEFT_SHIFT, multipliers[index], shifts[index], step)
+        self._fail(_leaves_int32(sums), _ADD_INPUT1_AND_SUM)
         self._after_sums(sums)
-        return self._after_scaling(sums, self._multiply(sums, multipliers[2], shifts[2]))
+        return self._after_scaling(sums, self._multiply(sums, multipliers[2], shifts[2], _ADD_OUTPUT))
 
     def _unscaled(self) -> Int64s:
         values = pool(self.layer.inputs[0], self.descriptor).astype(np.int64)

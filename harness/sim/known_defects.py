@@ -1,18 +1,21 @@
 """Models of the defects measured in the retroSoC NPU's RTL."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from harness.npu.descriptor import LANES, MAX_TILE_POSITIONS, Descriptor, Opcode
-from harness.npu.result import JobResult
+from harness.npu.descriptor import LANES, MAX_TILE_POSITIONS, WEIGHTED_OPCODES, Descriptor, Opcode
+from harness.npu.result import Counters, Fault, JobResult
 from harness.sim.hazards import TILE_EXTENT_WRAP, hazards, positions_collide, stale_store_words
-from harness.sim.layer import Defect, HangError, Int8s, Int64s, Layer
+from harness.sim.layer import Defect, FaultError, HangError, Int8s, Int64s, Layer
 from harness.sim.memory import Memory
 from harness.sim.tiling import STAGING_BYTES, schedule, skips_setup, slot_bytes
+
+ALL_MEASURED = "all-measured"  # stands for every one of them
+UNDRIVEN = 0xDEAD_BEEF  # what the models give for a value that nothing drives
 
 
 class KnownDefect(Defect):
@@ -111,7 +114,7 @@ class StaleUnalignedStore(KnownDefect):
 class WideOutput(KnownDefect):
     name = "wide-output"
     description = (
-        "With 256 rows or columns and more, part of the first tiles stays unwritten, or the job hangs"
+        "With 256 rows or columns and more, part of the first tiles stays unwritten, or the job fails"
     )
     condition = "OH mod 256 < TILE_H, or OW mod 256 < TILE_W"
     exact = False
@@ -119,11 +122,19 @@ class WideOutput(KnownDefect):
     def output(self, layer: Layer, output: Int8s, written: NDArray[np.bool_]) -> None:
         descriptor = layer.descriptor
         rows, columns = descriptor.oh % TILE_EXTENT_WRAP, descriptor.ow % TILE_EXTENT_WRAP
-        if not rows or not columns:
-            raise HangError
+        if not (rows and columns) and descriptor.opcode != Opcode.ADD:
+            raise FaultError(Fault.LOCAL_STATE) if descriptor.opcode == Opcode.DEPTHWISE3X3 else HangError()
         # The short height lasts for the first row of tiles, the short width for one tile.
         written[rows : descriptor.tile_h] = False
         written[: descriptor.tile_h, columns : descriptor.tile_w] = False
+
+    def counters(self, layer: Layer, counters: Counters) -> Counters:
+        descriptor = layer.descriptor
+        if descriptor.opcode != Opcode.ADD or (
+            descriptor.oh % TILE_EXTENT_WRAP and descriptor.ow % TILE_EXTENT_WRAP
+        ):
+            return counters
+        return counters._replace(local_bank_stall_cycles=9)  # as in the one such ADD that was measured
 
 
 class WeightMinus128(KnownDefect):
@@ -168,10 +179,60 @@ class StaleRowGap(KnownDefect):
                 memory.write(row + offset, stale[: descriptor.output_row_bytes - offset])
 
 
+class BankStallsAccumulate(KnownDefect):
+    name = "bank-stalls-accumulate"
+    description = "LOCAL_BANK_STALL_CYCLES is not cleared by START and adds up over jobs"
+    condition = "any job after one that met wide-output"
+    exact = True
+
+    def reset(self) -> None:
+        self._stalls = 0
+
+    def result(self, result: JobResult) -> JobResult:
+        self._stalls += result.counters.local_bank_stall_cycles
+        return replace(result, counters=result.counters._replace(local_bank_stall_cycles=self._stalls))
+
+
+class UndrivenFaultAddress(KnownDefect):
+    """No check compares that field, whether this is listed or not."""
+
+    name = "undriven-fault-address"
+    description = "FAULT_ADDRESS holds any value after a bad parameter"
+    condition = "a bad parameter"
+    exact = False
+
+    def result(self, result: JobResult) -> JobResult:
+        bad_parameter = result.fault_code == Fault.DESCRIPTOR and not result.fault_address
+        return replace(result, fault_address=UNDRIVEN) if bad_parameter else result
+
+
 class ControlDefect(KnownDefect):
-    """One that no descriptor sets off. The virtual board's register block acts it out."""
+    """One that shows in how the NPU is started and stopped. The virtual board acts it out."""
 
     exact = False
+
+
+class PowerOnFault(ControlDefect):
+    name = "power-on-fault"
+    description = "The first job after power-on ends with a fault, as two fault flags have no reset"
+    condition = "the first job after power-on"
+
+
+class PauseUnacknowledged(ControlDefect):
+    name = "pause-unacknowledged"
+    description = "A clock pause is never acknowledged after some convolutions"
+    condition = "a clock pause after a convolution that gives the requantizer two sums five cycles apart"
+
+    def reset(self) -> None:
+        self.miscounted = False
+
+    def load(self, layer: Layer) -> None:
+        # A sum that enters as another leaves is not counted, so the count never comes back to 0.
+        descriptor = layer.descriptor
+        # A dense layer drains its positions eight cycles apart, and a depthwise one singly.
+        several = descriptor.opcode != Opcode.DEPTHWISE3X3 and descriptor.tile_h * descriptor.tile_w > 1
+        if descriptor.opcode in WEIGHTED_OPCODES and descriptor.cout >= (4 if several else 6):
+            self.miscounted = True
 
 
 class AbortHangs(ControlDefect):
@@ -199,13 +260,23 @@ KNOWN_DEFECTS: dict[str, type[KnownDefect]] = {
         WideOutput,
         StaleRowGap,
         MacsAccumulate,
+        BankStallsAccumulate,
+        UndrivenFaultAddress,
+        PowerOnFault,
+        PauseUnacknowledged,
         AbortHangs,
         TimeoutResetsToZero,
     )
 }
 
 
+def spelled_out(names: Iterable[str]) -> tuple[str, ...]:
+    """The names, each once, with ALL_MEASURED replaced by those that it stands for."""
+    groups = (KNOWN_DEFECTS if name == ALL_MEASURED else [name] for name in names)
+    return tuple(dict.fromkeys(name for group in groups for name in group))
+
+
 def known_defects(names: Sequence[str]) -> list[KnownDefect]:
     """New models of these defects, for Npu. An unknown name is a KeyError."""
-    chosen = {KNOWN_DEFECTS[name] for name in names}
+    chosen = {KNOWN_DEFECTS[name] for name in spelled_out(names)}
     return [defect() for defect in KNOWN_DEFECTS.values() if defect in chosen]

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from harness.npu.descriptor import WEIGHTED_OPCODES, Descriptor, Opcode
 from harness.npu.encoding import unpack_weights
-from harness.npu.result import Counters, JobResult
+from harness.npu.result import NO_LANE, Counters, Fault, JobResult
 from harness.sim.memory import Memory
 from harness.sim.tiling import pass_limit
 
@@ -66,6 +66,13 @@ def _load_tensor(memory: Memory, descriptor: Descriptor, base: int, row_bytes: i
 
 class HangError(Exception):
     """Raised by a hook: the job never ends."""
+
+
+class FaultError(Exception):
+    """The job ends in this layer."""
+
+    def __init__(self, fault: Fault, address: int = 0, lane: int = NO_LANE) -> None:
+        super().__init__(fault, address, lane)
 
 
 class Defect:

@@ -19,9 +19,10 @@ from harness.npu.result import (
     ResultCode,
 )
 from harness.sim.arithmetic import compute
-from harness.sim.layer import Defect, HangError, Int8s, load_layer
+from harness.sim.layer import Defect, FaultError, HangError, Int8s, load_layer
 from harness.sim.memory import ADDRESS_SPACE, BusError, Memory
-from harness.sim.tiling import skips_setup
+from harness.sim.tiling import pass_limit, schedule, skips_setup
+from harness.sim.timing.bus import write_burst_ends
 from harness.sim.timing.layer import time_layer
 from harness.sim.validation import Violation, find_violation
 
@@ -30,11 +31,6 @@ HUNG = JobResult(result_code=ResultCode.NONE, hung=True)
 _DECODE_ERROR = 3
 _DIRECTIONS = {Fault.AXI_READ: 1, Fault.AXI_WRITE: 2}
 _ZEROS = bytes(1 << 16)
-
-
-class _FaultError(Exception):
-    def __init__(self, fault: Fault, address: int = 0, lane: int = NO_LANE) -> None:
-        super().__init__(fault, address, lane)
 
 
 def faulted(progress: JobResult, fault: Fault, address: int, lane: int = NO_LANE) -> JobResult:
@@ -48,6 +44,24 @@ def faulted(progress: JobResult, fault: Fault, address: int, lane: int = NO_LANE
         fault_address=address,
         fault_info=lane << 8 | bus,
     )
+
+
+def failed_write_beat(layer: Descriptor, refused: int) -> int:
+    """FAULT_ADDRESS where no write is taken from `refused` on.
+
+    A write is answered only after its whole burst, so the NPU names the last beat of the first that fails.
+    """
+    rows = layer.output_base + np.arange(layer.oh)[:, None] * layer.output_row_bytes
+    starts = rows + np.arange(layer.ow) * layer.cout
+    ends = starts + layer.cout
+    ends[:-1, -1] = starts[1:, 0]  # with the row gap
+    failing = ends > refused
+    if not failing.any():
+        return refused
+    passes, places = schedule(layer, pass_limit(layer, None))
+    first = np.lexsort((places[failing], passes[failing]))[0]
+    start, end = int(starts[failing][first]), int(ends[failing][first])
+    return next(beat for beat in write_burst_ends(start, end - start) if beat >= refused - refused % 8)
 
 
 class Npu:
@@ -91,7 +105,7 @@ class Npu:
             return replace(progress, result_code=ResultCode.NONE, hung=True)
         except BusError as error:
             return faulted(progress, Fault.AXI_READ, error.address)
-        except _FaultError as error:
+        except FaultError as error:
             return faulted(progress, *error.args)
         return progress
 
@@ -107,11 +121,11 @@ class Npu:
         try:
             _store(memory, layer.descriptor, output, written)
             if failure:
-                raise _FaultError(failure.fault, lane=failure.lane)
+                raise FaultError(failure.fault, lane=failure.lane)
             for defect in self.defects:
                 defect.stored(layer, output, memory)
         except BusError as error:
-            raise _FaultError(Fault.AXI_WRITE, error.address) from None
+            raise FaultError(Fault.AXI_WRITE, failed_write_beat(descriptor, error.address)) from None
         timing = time_layer(descriptor, self.latency, layer.pass_limit, skips_setup(descriptor, previous))
         counters = timing.counters
         for defect in self.defects:
@@ -121,10 +135,10 @@ class Npu:
 
 def _fetch(memory: Memory, address: int, job: Span) -> Descriptor:
     if address + DESCRIPTOR_BYTES > ADDRESS_SPACE:
-        raise _FaultError(Fault.RANGE, address)
+        raise FaultError(Fault.RANGE, address)
     decoded = _decode(bytes(memory.read(address, DESCRIPTOR_BYTES)), job)
     if isinstance(decoded, Violation):
-        raise _FaultError(decoded.fault, address + 4 * decoded.word)
+        raise FaultError(decoded.fault, address + 4 * decoded.word)
     return decoded
 
 

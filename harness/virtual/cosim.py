@@ -51,6 +51,10 @@ class OutsideNpu:
         self._program.send("reset", self._patience)
         self._hung = False
 
+    def acknowledges_pause(self) -> bool:
+        """The protocol has no pause: the program's clock stands still between jobs."""
+        return True
+
     def close(self) -> None:
         self._program.close()
 

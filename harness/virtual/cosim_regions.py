@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from harness.npu.descriptor import DESCRIPTOR_BYTES, Descriptor, Opcode, Span, unpack_words
 from harness.npu.result import Fault
 from harness.sim.memory import BusError, Memory
+from harness.sim.npu import failed_write_beat
 from harness.sim.validation import find_violation
 
 MARGIN_BYTES = 4096
@@ -40,7 +41,8 @@ def survey(memory: Memory, base: int, count: int) -> JobRegions:
                 regions.spans.append(_with_margins(memory, layer.output_span))
                 regions.valid.append(layer)
         except BusError as error:
-            regions.bus_error = fault, error.address
+            written = fault == Fault.AXI_WRITE
+            regions.bus_error = fault, failed_write_beat(layer, error.address) if written else error.address
             break
         regions.count += 1
     regions.spans = _merged(regions.spans)

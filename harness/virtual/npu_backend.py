@@ -5,7 +5,7 @@ from typing import Protocol
 
 from harness.errors import InputError
 from harness.npu.result import JobResult, Latency
-from harness.sim.known_defects import KNOWN_DEFECTS, known_defects
+from harness.sim.known_defects import KNOWN_DEFECTS, PauseUnacknowledged, known_defects
 from harness.sim.memory import Memory
 from harness.sim.npu import Npu
 from harness.virtual.cosim import OutsideNpu
@@ -22,10 +22,15 @@ class NpuBackend(Protocol):
 
     def reset(self) -> None: ...
 
+    def acknowledges_pause(self) -> bool: ...
+
     def close(self) -> None: ...
 
 
 class _SimulatedNpu(Npu):
+    def acknowledges_pause(self) -> bool:
+        return not any(isinstance(one, PauseUnacknowledged) and one.miscounted for one in self.defects)
+
     def close(self) -> None:
         """It holds nothing."""
 

@@ -8,7 +8,7 @@ from harness.npu.result import IDEAL_MEMORY, NO_COUNTS, Counters, Latency
 from harness.sim.tiling import depends_on_previous, pass_limit, skips_setup
 from harness.sim.timing.layer import PHASES, LayerTiming, time_layer
 
-__all__ = ["PHASES", "LayerTiming", "depends_on_previous", "predict", "total"]
+__all__ = ["PHASES", "LayerTiming", "band_width", "depends_on_previous", "predict", "total"]
 
 
 def predict(
@@ -19,6 +19,15 @@ def predict(
         time_layer(layer, latency, pass_limit(layer, before), skips_setup(layer, before))
         for layer, before in zip(descriptors, [previous, *descriptors], strict=False)
     ]
+
+
+def band_width(descriptors: Sequence[Descriptor]) -> int:
+    """By how many cycles pauses between read beats can lower the compute cycles. Any gap lowers them so far.
+
+    What ran before changes no read, so it does not matter here.
+    """
+    without, with_gaps = (total(predict(descriptors, Latency(read_gap=gap))) for gap in (0, 1))
+    return without.compute_cycles - with_gaps.compute_cycles
 
 
 def total(timings: Iterable[LayerTiming]) -> Counters:

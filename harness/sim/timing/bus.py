@@ -99,6 +99,19 @@ def fill(size: int, offset: int) -> int:
     return 3 + -(-(offset % WORD_BYTES + size) // WORD_BYTES)
 
 
+def write_burst_ends(address: int, size: int) -> Iterator[int]:
+    """The address of the last beat of each burst that stores one output position."""
+    beat, end = address // BEAT_BYTES, -(-(address + size) // BEAT_BYTES)
+    line_beats = LINE_BYTES // BEAT_BYTES
+    chunk_end = beat
+    while beat < end:
+        line_end = beat - beat % line_beats + line_beats
+        if beat == chunk_end:
+            chunk_end = beat + _CHUNK_BEATS if end - beat > _CHUNK_BEATS else min(end, line_end)
+        beat = min(beat + _BURST_BEATS, line_end, chunk_end)
+        yield (beat - 1) * BEAT_BYTES
+
+
 @lru_cache(maxsize=1 << 14)
 def store(address: int, size: int) -> Cost:
     """One output position, with the row gap if one follows it."""

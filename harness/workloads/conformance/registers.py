@@ -12,6 +12,7 @@ from harness.jobs.spec import LayerSpec
 from harness.npu.descriptor import DESCRIPTOR_BYTES, Opcode, align_up
 from harness.npu.registers import IDENTITY, TIMEOUT_AFTER_RESET, Control, Irq, PerfStatus, Register, Status
 from harness.npu.result import Counters, Fault, ResultCode
+from harness.sim.known_defects import AbortHangs, TimeoutResetsToZero
 from harness.workloads.conformance.edges import plain_layer
 from harness.workloads.conformance.script import ALL_BITS, Script
 
@@ -22,6 +23,7 @@ _WHOLE = 4
 MAX_CYCLES = 10_000_000
 
 _ACTIVE = Status.BUSY | Status.DRAINING | Status.RECOVERING
+_DRAINING = Status.BUSY | Status.DRAINING
 _NATIVE_CLOCK = 1 << 5  # of CAPABILITY; the only bit that no rule or plan needs
 _RETIRED = Register.COUNTERS + 8 * Counters._fields.index("retired_descriptors")
 _QUIESCE_AND_RESET = 3
@@ -32,6 +34,7 @@ class Rule(NamedTuple):
     name: str
     script: Script
     stops_the_npu: bool  # so the job that follows must be checked too
+    needs_reset: bool  # nothing may run between the reset and this rule
 
 
 def rule_memory(spec: BoardSpec) -> tuple[Block, ...]:
@@ -81,7 +84,7 @@ def register_rules(spec: BoardSpec, *, after_reset: bool) -> Iterator[Rule]:
         script = _Driver(spec.npu_base, memory[0].address, memory[-1].address)
         write_rule(script)
         script.acknowledge()
-        yield Rule(name, script, name in stopping)
+        yield Rule(name, script, name in stopping, name in first)
 
 
 class _Driver(Script):
@@ -153,6 +156,7 @@ def _reset_values(npu: _Driver) -> None:
     npu.expect("after reset", Register.RESULT_CODE, ResultCode.NONE)
     npu.expect("after reset", Register.IRQ_STATE, 0)
     npu.expect("after reset", Register.TIMEOUT_CYCLES, TIMEOUT_AFTER_RESET)
+    npu.unless(TimeoutResetsToZero.name, 0)
 
 
 def _identity(npu: _Driver) -> None:
@@ -297,6 +301,7 @@ def _abort(npu: _Driver) -> None:
     npu.assume_running()
     npu.write(Register.CONTROL, Control.ABORT)
     npu.wait_for_result()
+    npu.unless(AbortHangs.name, _DRAINING, _DRAINING)
     npu.expect_result("after ABORT", _SECOND, ResultCode.ABORTED)
     npu.expect("after ABORT", Register.IRQ_STATE, Irq.ABORTED)
 
@@ -325,6 +330,7 @@ def _reset_during_job(control: int, npu: _Driver) -> None:
     npu.assume_running()
     npu.write_at(control, _QUIESCE_AND_RESET)
     npu.wait("the job to stop", Register.STATUS, 0, Status.BUSY)
+    npu.unless(AbortHangs.name, _DRAINING, _DRAINING)
     npu.write_at(control, 0)
     npu.wait_until_idle()
     when = "after the resource controller's reset"

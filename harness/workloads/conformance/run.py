@@ -12,6 +12,7 @@ from harness.results.workload import WorkloadResult
 from harness.run.counters import unchecked_counters
 from harness.run.jobs import BoardJobs, JobOutcome
 from harness.run.session import BoardSession, then_diagnose
+from harness.sim.known_defects import AbortHangs, TimeoutResetsToZero
 from harness.workloads.conformance.edges import edge_jobs
 from harness.workloads.conformance.faults import fault_jobs
 from harness.workloads.conformance.groups import GROUPS
@@ -128,11 +129,20 @@ class _RegisterRules:
 
     def _check(self, rule: Rule) -> None:
         session, result, board = self._session, self._result, self._board
+        known = rule.script.defects.intersection(session.scoreboard.known)
+        if AbortHangs.name in known and not board.can_reset:
+            result.cases.append(Case(name=rule.name, verdict=Verdict.NOT_RUN))
+            result.not_checked.append(
+                f"{rule.name}: known defect {AbortHangs.name}, and {board.missing_wires}"
+            )
+            return
         before = self._probe() if rule.stops_the_npu else None
-        seen = session.recovering(
-            result, lambda: rule.script.run(board, self._module, MAX_CYCLES), self._start_afresh
-        )
-        problems, doubts = rule.script.problems(seen), rule.script.doubts(seen)[:1]
+        seen = session.recovering(result, lambda: self._play(rule), self._start_afresh)
+        problems, doubts = rule.script.problems(seen, known), rule.script.doubts(seen)[:1]
+        waived = list(rule.script.waived(seen, known).values())
+        # ABORT hangs only at some moments, so a good one proves nothing.
+        if TimeoutResetsToZero.name in known and not (problems or waived):
+            session.scoreboard.withdraw(TimeoutResetsToZero.name)
         stuck = rule.script.is_stuck(seen)
         if before and not stuck:
             after = self._probe()
@@ -141,13 +151,22 @@ class _RegisterRules:
             if not after.result.done or not before.case.problems:
                 problems += [f"the next job: {problem}" for problem in after.case.problems]
         verdict = Verdict.FAIL if problems else Verdict.NOT_RUN if doubts else Verdict.PASS
-        result.cases.append(Case(name=rule.name, verdict=verdict, problems=problems))
+        result.cases.append(
+            Case(name=rule.name, verdict=verdict, problems=problems, waived=[] if problems else waived)
+        )
         result.not_checked += [f"{rule.name}: {doubt}" for doubt in doubts]
         if problems:
             result.findings.append(Finding(summary=f"{rule.name}: {problems[0]}", details=problems[1:]))
-        if stuck:
+        if AbortHangs.name in waived:
+            session.recovering(result, self._start_afresh)
+        elif stuck:
             session.clear_hang(result)
             session.recovering(result, self._load)
+
+    def _play(self, rule: Rule) -> list[int]:
+        if not rule.needs_reset:
+            self._session.scoreboard.clear_power_on_fault()
+        return rule.script.run(self._board, self._module, MAX_CYCLES)
 
     def _probe(self) -> JobOutcome:
         """An ordinary job, which shares its memory with the rules' own."""

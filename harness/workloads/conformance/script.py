@@ -1,6 +1,6 @@
 """Register accesses that a board makes back to back. firmware/module/registers.c is the other half."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -48,6 +48,7 @@ class Script:
         self._waits: dict[int, tuple[str, Reading]] = {}
         self._required: list[tuple[str, tuple[Reading, ...]]] = []
         self._assumed: list[tuple[str, Reading]] = []
+        self._predicted: dict[int, tuple[str, Reading]] = {}
 
     def write(self, register: int, value: int) -> None:
         self.write_at(self._base + register, value)
@@ -77,6 +78,16 @@ class Script:
         """A race that the rule must win to show anything."""
         self._assumed.append((otherwise, reading))
 
+    def unless(self, defect: str, value: int, mask: int = ALL_BITS) -> None:
+        """What a known defect makes the last read or wait see instead."""
+        step = len(self._steps) - 1
+        self._predicted[step] = defect, Reading(step, self._steps[step][1] - self._base, value, mask)
+
+    @property
+    def defects(self) -> set[str]:
+        """The known defects that this script can meet."""
+        return {defect for defect, _ in self._predicted.values()}
+
     def run(self, board: Board, module: Image, max_cycles: int) -> list[int]:
         """The value at each step that was reached. `max_cycles` bounds each wait."""
         polls, seconds = board.polls_for(max_cycles)
@@ -87,16 +98,26 @@ class Script:
     def is_stuck(self, seen: Sequence[int]) -> bool:
         return len(seen) - 1 in self._waits and not self._waits[len(seen) - 1][1].holds(seen)
 
-    def problems(self, seen: Sequence[int]) -> list[str]:
+    def waived(self, seen: Sequence[int], known: Collection[str]) -> dict[int, str]:
+        """The steps at which the board did just what one of these defects predicts."""
+        return {
+            step: defect
+            for step, (defect, reading) in self._predicted.items()
+            if defect in known and step < len(seen) and reading.holds(seen)
+        }
+
+    def problems(self, seen: Sequence[int], known: Collection[str] = ()) -> list[str]:
         if self.doubts(seen):
             return []
-        if self.is_stuck(seen):
+        waived = self.waived(seen, known)
+        if self.is_stuck(seen) and len(seen) - 1 not in waived:
             what, reading = self._waits[len(seen) - 1]
             return [f"waited in vain for {what}: {reading.describe(seen)}"]
+        reached = len(seen) if self.is_stuck(seen) else len(self._steps)
         return [
             f"{when}: {any_of[0].describe(seen)}"
             for when, any_of in self._required
-            if not any(reading.holds(seen) for reading in any_of)
+            if not any(one.step >= reached or one.step in waived or one.holds(seen) for one in any_of)
         ]
 
     def doubts(self, seen: Sequence[int]) -> list[str]:

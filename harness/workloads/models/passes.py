@@ -11,7 +11,7 @@ from harness.bench.board import Board
 from harness.inputs.sets import Sample
 from harness.npu.descriptor import DESCRIPTOR_BYTES, Descriptor, Opcode, pack_descriptors
 from harness.npu.result import Counters, JobResult
-from harness.run.counters import compare_counters, compare_layer_counters, problems_of_ending
+from harness.run.counters import compare_counters, compare_layer_counters, nearest_in_band, problems_of_ending
 from harness.run.scoreboard import Comparison
 from harness.sim.memory import SparseMemory
 from harness.sim.softmax import softmax
@@ -99,7 +99,9 @@ class TimedPass(_Pass):
                 f"expected {output[wrong[0]]}, got {answer.output[wrong[0]]}"
             )
         if self.plan.on_npu:
-            problems += compare_counters(answer.job.result.counters, expected.counters[0], self.board.spec)
+            measured, spec = answer.job.result.counters, self.board.spec
+            golden = nearest_in_band(measured, expected.counters[0], self.descriptors, spec)
+            problems += compare_counters(measured, golden, spec)
         return problems
 
 
@@ -122,8 +124,10 @@ class SteppedPass(_Pass):
             return [f"{self._name(len(answer.digests) - 1)}: {problem}" for problem in ending]
         problems = self._wrong_layers(answer.digests, expected)
         if self.plan.on_npu:
-            for index, pair in enumerate(zip(answer.counters, expected.counters, strict=True)):
-                problems += [f"{self._name(index)}: {text}" for text in compare_layer_counters(*pair, spec)]
+            for index, (measured, golden) in enumerate(zip(answer.counters, expected.counters, strict=True)):
+                golden = nearest_in_band(measured, golden, [self.descriptors[index]], spec)
+                found = compare_layer_counters(measured, golden, spec)
+                problems += [f"{self._name(index)}: {text}" for text in found]
         return problems
 
 

@@ -23,6 +23,11 @@ from tests.unit.conformance.fakes import BareBoard, board_spec
 
 SPEC = board_spec()
 
+NO_JOB_SHOWS = {one.name for one in ControlDefect.__subclasses__()} | {
+    "undriven-fault-address",
+    "bank-stalls-accumulate",
+}
+
 
 @pytest.fixture(scope="module")
 def good_jobs():
@@ -47,9 +52,7 @@ def test_a_sound_npu_passes_every_job(good_jobs, faults):
     assert list(failures(BareBoard(), good_jobs + faults)) == []
 
 
-@pytest.mark.parametrize(
-    "defect", sorted(NPU_DEFECTS.keys() - {one.name for one in ControlDefect.__subclasses__()})
-)
+@pytest.mark.parametrize("defect", sorted(NPU_DEFECTS.keys() - NO_JOB_SHOWS))
 def test_every_defect_fails_a_job(defect, good_jobs, faults):
     assert next(failures(BareBoard([defect]), faults + good_jobs), None)
 

@@ -10,7 +10,8 @@ from harness.npu.descriptor import Descriptor, Opcode
 from harness.package.model import Bases
 from harness.sim.golden import GoldenModel
 from harness.sim.hazards import hazards
-from harness.sim.known_defects import KNOWN_DEFECTS, known_defects
+from harness.sim.known_defects import KNOWN_DEFECTS, UNDRIVEN, known_defects
+from harness.sim.memory import BusError
 from harness.sim.npu import Npu
 from testkit.data import public_model
 from tests.unit.sim import rtl
@@ -49,9 +50,58 @@ def test_each_deviation_comes_from_its_own_defect_alone(job):
     assert rtl.run(_npu(*others), job)[1] == job["spec"]["expect"]
 
 
-def test_all_seven_leave_the_vectors_as_measured():
+def test_all_together_leave_the_vectors_as_measured():
+    """The vectors' 0 in the undriven field is Verilator's."""
     for job in rtl.lines("vectors"):
-        rtl.assert_as_measured(_npu(*KNOWN_DEFECTS), job)
+        rtl.assert_as_measured(_npu(*KNOWN_DEFECTS.keys() - {"undriven-fault-address"}), job)
+
+
+def _surprise(name):
+    return next(job for job in rtl.lines("surprises") if job["name"] == name)
+
+
+def test_an_add_names_the_lane_whose_check_reports_first():
+    rtl.assert_as_measured(Npu(), _surprise("add_fault_lane"))
+
+
+def test_a_failed_write_names_its_bursts_last_beat():
+    job = _surprise("write_error_fault_address")
+    memory = rtl.memory_of(job)
+
+    def refuse(address, data):
+        raise BusError(address)
+
+    memory.write = refuse
+    result = Npu().run(memory, job["job_base"], job["job_count"])
+    assert [getattr(result, key) for key in rtl.RESULT_FIELDS] == [job[key] for key in rtl.RESULT_FIELDS]
+
+
+def test_a_wide_depthwise_layer_ends_with_fault_9():
+    rtl.assert_as_measured(_npu("wide-output"), _surprise("wide_output_fault9"))
+
+
+@pytest.mark.parametrize(("more", "kept"), [((), 0), (("bank-stalls-accumulate",), 9)])
+def test_bank_stalls_outlast_their_job(more, kept):
+    npu = _npu("wide-output", *more)
+    results = [rtl.run(npu, _surprise(f"bank_stall_not_cleared_{turn}"))[0] for turn in (1, 2)]
+    assert [result.counters.local_bank_stall_cycles for result in results] == [9, kept]
+
+
+def test_only_a_bad_parameter_leaves_the_fault_address_undriven():
+    job = _surprise("bad_parameter_fault_address")
+    rtl.assert_as_measured(_npu("undriven-fault-address"), job | {"fault_address": UNDRIVEN})
+    for job in rtl.lines("vectors"):
+        if job["fault_address"] or job["fault_code"] != 1:
+            rtl.assert_as_measured(_npu("undriven-fault-address"), job)
+
+
+@pytest.mark.parametrize(
+    ("name", "lost"), [("pause_never_acknowledged", True), ("abort_hangs_in_fetch", False)]
+)
+def test_six_outputs_lose_the_pause_and_one_does_not(name, lost):
+    npu = _npu("pause-unacknowledged")
+    rtl.run(npu, _surprise(name))
+    assert npu.defects[0].miscounted == lost
 
 
 def test_hazards_name_exactly_the_layers_that_the_rtl_got_wrong():

@@ -4,9 +4,9 @@ from dataclasses import replace
 import pytest
 
 from harness.npu.descriptor import Descriptor, Opcode
-from harness.npu.result import Latency
-from harness.sim.timing import PHASES, depends_on_previous, predict, total
-from harness.sim.timing.bus import store
+from harness.npu.result import Counters, Latency
+from harness.sim.timing import PHASES, band_width, depends_on_previous, predict, total
+from harness.sim.timing.bus import store, write_burst_ends
 from tests.unit.sim import cycle_walk
 from tests.unit.sim.jobs import BASE, layer, random_layer
 from tests.unit.sim.rtl import LATENCIES, decoded, lines, models
@@ -24,6 +24,24 @@ def test_counters_equal_the_rtl(file, count, timing):
         assert total(predict(descriptors, LATENCIES[timing]))._asdict() == job["counters"][timing], job[
             "name"
         ]
+
+
+def test_counters_equal_the_rtl_behind_memories_with_gaps():
+    steady = [job for job in lines("memories") if not job["refusal_percent"]]
+    assert len(steady) == 480
+    for job in steady:
+        latency = Latency(job["read_latency"], job["write_latency"], job["read_gap"], job["write_gap"])
+        assert total(predict(decoded([job["descriptor"]]), latency))._asdict() == job["counters"]
+
+
+def test_the_rtl_stays_in_the_band_and_reaches_both_its_ends():
+    for job in lines("memories"):
+        layers, measured = decoded([job["descriptor"]]), Counters(**job["counters"]).compute_cycles
+        high = total(predict(layers)).compute_cycles
+        low = high - band_width(layers)
+        assert low <= measured <= high
+        if job["read_gap"] or not job["refusal_percent"]:
+            assert measured == (low if job["read_gap"] else high)
 
 
 @pytest.mark.parametrize("timing", LATENCIES)
@@ -106,6 +124,7 @@ def test_other_shapes_and_latencies_equal_a_walk_cycle_by_cycle(seed):
 def test_stores_near_a_line_equal_the_walk(size):
     for address in range(4096 - 300, 4096 + 8):
         cycles, bursts, *_ = store(address, size)
+        assert len(list(write_burst_ends(address, size))) == bursts
         assert cycles + 6 * bursts == cycle_walk.store_cycles(address, size, 7), address
 
 
