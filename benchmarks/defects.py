@@ -18,7 +18,6 @@ from harness.results.workload import WorkloadResult
 from harness.run.jobs import BoardJobs
 from harness.run.session import BoardSession
 from harness.sim.known_defects import KNOWN_DEFECTS
-from harness.virtual.npu_backend import NPU_DEFECTS
 from harness.workloads.conformance.groups import GROUPS
 from harness.workloads.conformance.run import run_group
 from harness.workloads.fuzz.run import fuzz
@@ -26,7 +25,7 @@ from harness.workloads.models.packages import obtain_package
 from harness.workloads.models.run import run_model
 from testkit.benches import session_on, virtual_target
 from testkit.data import DATA
-from testkit.diagnosis import fails_on_simulator, size_of
+from testkit.diagnosis import JOB_DEFECTS, fails_on_simulator, size_of
 
 SOUND_JOBS = 10_000
 FUZZ_JOBS = (100, 500, 2000)  # each run begins with the jobs of the one before
@@ -125,7 +124,7 @@ def sound_row() -> Row:
 
 def measure() -> Iterator[Row]:
     caught_by = {}
-    for defect in NPU_DEFECTS:
+    for defect in JOB_DEFECTS:
         row, caught_by[defect] = defect_row(defect)
         yield row
     caught, total = sum(map(bool, caught_by.values())), len(caught_by)
@@ -133,7 +132,7 @@ def measure() -> Iterator[Row]:
         "Defects caught", str(caught), f"{total} defects", "", "all, at least 20", caught == total >= 20
     )
     # Only a job that must be refused has a weight of -128.
-    legal = [defect for defect in KNOWN_DEFECTS if defect != "weight-minus-128"]
+    legal = [defect for defect in JOB_DEFECTS if defect in KNOWN_DEFECTS and defect != "weight-minus-128"]
     fuzzed = sum("fuzz" in caught_by[defect] for defect in legal)
     yield Row(
         "Defects of the RTL that 2,000 fuzz jobs find",

@@ -17,9 +17,17 @@ from harness.run.jobs import BoardJobs, SimulatedJobs
 from harness.run.run import Run, RunOptions
 from harness.run.scoreboard import Scoreboard
 from harness.run.session import BoardSession
+from harness.sim.known_defects import BankStallsAccumulate, ControlDefect, UndrivenFaultAddress
 from harness.sim.layer import Defect, HangError
 from harness.sim.memory import SparseMemory
 from harness.sim.npu import Npu
+from harness.virtual.npu_backend import NPU_DEFECTS
+
+# The others lie in starting and stopping, in a field that is never compared, or behind another defect.
+_APART = {
+    defect.name for defect in (*ControlDefect.__subclasses__(), UndrivenFaultAddress, BankStallsAccumulate)
+}
+JOB_DEFECTS = [name for name in NPU_DEFECTS if name not in _APART]
 
 
 def board_spec(**changes):

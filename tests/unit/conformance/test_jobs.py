@@ -11,22 +11,16 @@ from harness.npu.result import Fault, ResultCode
 from harness.results.records import Verdict
 from harness.run.jobs import BoardJobs
 from harness.run.scoreboard import Scoreboard
-from harness.sim.known_defects import ControlDefect
 from harness.sim.validation import find_violation
-from harness.virtual.npu_backend import NPU_DEFECTS
 from harness.workloads.conformance.edges import edge_jobs
 from harness.workloads.conformance.faults import fault_jobs
 from harness.workloads.conformance.memories import memory_jobs
 from harness.workloads.conformance.sequences import sequence_jobs
 from testkit.data import DATA
+from testkit.diagnosis import JOB_DEFECTS
 from tests.unit.conformance.fakes import BareBoard, board_spec
 
 SPEC = board_spec()
-
-NO_JOB_SHOWS = {one.name for one in ControlDefect.__subclasses__()} | {
-    "undriven-fault-address",
-    "bank-stalls-accumulate",
-}
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +46,7 @@ def test_a_sound_npu_passes_every_job(good_jobs, faults):
     assert list(failures(BareBoard(), good_jobs + faults)) == []
 
 
-@pytest.mark.parametrize("defect", sorted(NPU_DEFECTS.keys() - NO_JOB_SHOWS))
+@pytest.mark.parametrize("defect", JOB_DEFECTS)
 def test_every_defect_fails_a_job(defect, good_jobs, faults):
     assert next(failures(BareBoard([defect]), faults + good_jobs), None)
 
