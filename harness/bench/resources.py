@@ -16,6 +16,7 @@ from harness.boards.virtual import VirtualSettings
 from harness.userfiles import validate
 
 Class = TypeVar("Class", bound=type)
+_LEFT_OUT = ...  # not None, as `npu_base: null` overrides the port's value
 
 
 def _with_keys_of(model: type[BaseModel]) -> Callable[[Class], Class]:
@@ -23,7 +24,7 @@ def _with_keys_of(model: type[BaseModel]) -> Callable[[Class], Class]:
 
     def decorate(cls: Class) -> Class:
         for key in model.model_fields:
-            setattr(cls, key, attr.ib(default=None))
+            setattr(cls, key, attr.ib(default=_LEFT_OUT))
         attr.s(eq=False)(cls)
         target_factory.reg_resource(cls)
         return cls
@@ -32,7 +33,9 @@ def _with_keys_of(model: type[BaseModel]) -> Callable[[Class], Class]:
 
 
 def _given(resource: Resource, model: type[BaseModel]) -> dict[str, Any]:
-    return {key: getattr(resource, key) for key in model.model_fields if getattr(resource, key) is not None}
+    return {
+        key: getattr(resource, key) for key in model.model_fields if getattr(resource, key) is not _LEFT_OUT
+    }
 
 
 def base_folder(target: Any) -> Path:

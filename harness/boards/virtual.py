@@ -19,6 +19,7 @@ class VirtualSettings(UserModel):
     powered: bool = False
     paced: bool = False
     needs_bitstream: bool = False
+    boot_seconds: float = Field(default=0, ge=0, le=3600)  # from power-on until JTAG and the UART answer
 
     core_hz: Hertz = 24_000_000
     npu_hz: Hertz = 72_000_000

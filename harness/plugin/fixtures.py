@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING
 
 import pytest
@@ -31,6 +32,7 @@ def hil_session(request: pytest.FixtureRequest, hil_board_name: str) -> "Iterato
 
     state = request.config.stash[STATE]
     run = state.run
+    state.bench.environment.interact = partial(_ask, request.config)
     if hil_board_name == TOGETHER:
         yield None
         return
@@ -81,3 +83,12 @@ def _properties(result: WorkloadResult) -> list[tuple[str, object]]:
     if result.cases.labelled:
         properties.append(("top1", f"{result.cases.correct}/{result.cases.labelled}"))
     return properties + [("not_checked", text) for text in result.not_checked]
+
+
+def _ask(config: pytest.Config, prompt: str) -> None:
+    """For labgrid's manual drivers, past pytest's capture of the terminal."""
+    with contextlib.ExitStack() as stack:
+        if capture := config.pluginmanager.get_plugin("capturemanager"):
+            capture.suspend(in_=True)
+            stack.callback(capture.resume)
+        input(f"\n{prompt} ")

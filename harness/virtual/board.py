@@ -1,5 +1,6 @@
 """The board around the chip: power, the reset line, the FPGA's configuration, flash and defects."""
 
+import time
 from pathlib import Path
 
 import numpy as np
@@ -51,6 +52,7 @@ class Board:
         divisor = CLOCK_DIVISOR if "uart-wrong-baud" in defects else 1
         self.powered = False
         self.chip: Chip | None = None
+        self.boots_at: float | None = None  # by time.monotonic, while it is slow to come up
         self._settings = settings
         self._noise = b""
         self._random = np.random.default_rng([settings.seed, 0])
@@ -97,12 +99,17 @@ class Board:
             self.powered = True
             self.memories.fill_with_garbage(self._random)
             if not self._settings.needs_bitstream:
-                self._boot()
+                self.boots_at = time.monotonic() + self._settings.boot_seconds
+                self.boot_if_due()
+
+    def boot_if_due(self) -> None:
+        if self.boots_at is not None and time.monotonic() >= self.boots_at:
+            self._boot()
 
     def power_off(self) -> None:
         if self.chip:
             self._flash.lose_power(self.chip.timeline.seconds, self._random)
-        self.powered, self.chip = False, None
+        self.powered, self.chip, self.boots_at = False, None, None
 
     def reset(self) -> None:
         if self.chip:
@@ -143,6 +150,7 @@ class Board:
         self._engine.backend.close()
 
     def _boot(self) -> None:
+        self.boots_at = None
         self._flash.finish()  # the reset line does not reach the flash
         self._engine.backend.reset()
         fitted = "npu-absent" not in self._settings.defects

@@ -16,6 +16,8 @@ from harness.virtual.jtag.servers import JtagServers
 from harness.virtual.pacing import Pacer
 from harness.virtual.serial_port import SerialPort
 
+BOOT_POLL_SECONDS = 0.02
+
 
 class Process:
     def __init__(self, settings: VirtualSettings, resources: ExitStack) -> None:
@@ -58,7 +60,9 @@ class Process:
                 key.data()
 
     def _step(self) -> float | None:
-        pause = None
+        self._board.boot_if_due()
+        self._follow_chip()
+        pause = None if self._board.boots_at is None else BOOT_POLL_SECONDS
         if self._pacer:
             self._pacer.chip.set_host_port(self._serial.host_baud, self._serial.host_stop_bits)
             pause = self._pacer.step()
@@ -100,10 +104,12 @@ class Process:
 
     def _execute(self, line: str) -> str:
         self._step()
-        before = self._board.chip
         reply = answer(self._board, line)
-        if (chip := self._board.chip) is not before:
+        self._follow_chip()
+        return reply
+
+    def _follow_chip(self) -> None:
+        if (chip := self._board.chip) is not (self._pacer and self._pacer.chip):
             self._pacer = Pacer(chip, self._settings.paced) if chip else None
             self._serial.drop_backlog()
             self._jtag.power_on_reset()
-        return reply

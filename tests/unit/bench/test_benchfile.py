@@ -110,3 +110,11 @@ def test_one_of_several_boards_must_be_named(tmp_path):
 
 def test_an_outside_npu_has_no_stated_latency():
     assert read_bench_file(BUILT_IN, npu_command="./npu").boards["virtual"].latency is None
+
+
+@pytest.mark.parametrize("key", ["npu_base", "npu_reset_register", "idcode"])
+def test_null_overrides_the_ports_value(tmp_path, key):
+    bench = read_bench_file(write_bench(tmp_path, virtual=virtual_target({key: None})))
+    with open_board(bench, "virtual") as board:
+        assert getattr(board.spec, key) is None
+        assert board.spec == bench.boards["virtual"]
