@@ -1,5 +1,6 @@
 """`hil compile`: a TFLite model to a deployment package."""
 
+import re
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -7,15 +8,29 @@ from typing import Annotated
 import typer
 
 from harness.boards.spec import CacheKind
+from harness.cli.options import takes
 from harness.compiler.options import ArenaKind, CompileOptions
 from harness.errors import ExitStatus, InputError
 
 
+@takes()
 def compile_command(
-    model: Annotated[Path, typer.Option(help="The int8 .tflite file.", readable=False)],
-    workload: Annotated[str, typer.Option(help="A label for the manifest.")],
-    symbol_prefix: Annotated[str, typer.Option(help="The p in rs_p_npu_execute and p_npu.c.")],
-    output_dir: Annotated[Path, typer.Option(help="Created if need be; other files in it are kept.")],
+    target: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="MODEL", help="An int8 .tflite file, builtin:digits or mlperf-tiny:NAME.", readable=False
+        ),
+    ] = None,
+    model: Annotated[Path | None, typer.Option(help="The same as MODEL.", readable=False)] = None,
+    workload: Annotated[
+        str | None, typer.Option(help="A label for the manifest. Default: the model's name.")
+    ] = None,
+    symbol_prefix: Annotated[
+        str | None, typer.Option(help="The p in rs_p_npu_execute and p_npu.c. Default: the model's name.")
+    ] = None,
+    output_dir: Annotated[
+        Path | None, typer.Option(help="Other files in it are kept. Default: ./NAME-package.")
+    ] = None,
     expected_sha256: Annotated[str | None, typer.Option(help="Refuse a model with another hash.")] = None,
     preprocessing: Annotated[str, typer.Option(help="A label for the manifest.")] = "application-defined",
     cache: Annotated[CacheKind, typer.Option(help="The core's data cache instructions.")] = "none",
@@ -28,20 +43,32 @@ def compile_command(
     from harness.compiler.pipeline import compile_model
     from harness.package.store import write_package
 
+    if not (path := target or model) or (target and model):
+        raise InputError("name one model: hil compile MODEL")
+    name = path.stem
+    if not path.exists():
+        from harness.cli.targets import find_model
+
+        name, path, _ = find_model(path)
+    name = re.sub(r"[^A-Za-z0-9_.-]", "_", name)[:56] or "model"
+    prefix = re.sub(r"^(?![a-z])", "model_", re.sub(r"[.-]", "_", name.lower()))
     options = CompileOptions(
-        workload=workload,
-        prefix=symbol_prefix,
+        workload=name if workload is None else workload,
+        prefix=prefix if symbol_prefix is None else symbol_prefix,
         preprocessing=preprocessing,
         expected_sha256=expected_sha256,
         cache=cache,
         arena=arena,
         upstream=upstream,
     )
+    folder = output_dir or Path(f"{name}-package")
     try:
-        package = compile_model(model, options)
-        write_package(package, output_dir)
+        package = compile_model(path, options)
+        write_package(package, folder)
     except InputError as error:
         print(f"NPU compiler error: {error}", file=sys.stderr)
         raise typer.Exit(ExitStatus.REFUSED) from None
     for warning in package.warnings:
         print(f"warning: {warning}", file=sys.stderr)
+    if not output_dir:
+        print(f"Wrote {folder}. Its C API is in {package.prefix}_npu.h.")

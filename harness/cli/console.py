@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from harness.cli import options as opt
+from harness.cli.options import takes
+from harness.options import BOARD, INPUTS, RUNNING, HISTORY, OUTPUT, Options
 
 if TYPE_CHECKING:
     from harness.bench.strategy import NpuStrategy
@@ -15,7 +16,9 @@ if TYPE_CHECKING:
 PAUSE_SECONDS = 0.25
 
 
+@takes("lg_env", "board", "defect")
 def console(
+    options: Options,
     boot: Annotated[
         bool, Option("--boot", help="Power the board, start the runner anew, and greet it until it answers.")
     ] = False,
@@ -25,15 +28,12 @@ def console(
     baud: Annotated[
         int | None, Option(min=50, max=100_000_000, metavar="RATE", help="Listen at another rate.")
     ] = None,
-    lg_env: opt.LgEnv = None,
-    board: opt.BoardName = None,
-    defects: opt.Defects = None,
 ) -> None:
     """Show the UART's text and its frames, decoded. Without --boot nothing is sent or switched."""
     from harness.bench.access import open_board
     from harness.cli import frame
 
-    with open_board(*frame.choose_board(lg_env, board, defects, None)) as watched:
+    with open_board(*frame.choose_board(options)) as watched:
         strategy = watched.strategy
         if boot:
             strategy.power_on()

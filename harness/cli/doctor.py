@@ -4,18 +4,16 @@ from typing import Annotated
 
 from typer import Option
 
-from harness.cli import options as opt
+from harness.cli.options import takes
+from harness.options import BOARD, INPUTS, RUNNING, HISTORY, OUTPUT, Options
 
 
+@takes(BOARD, OUTPUT)
 def doctor(
+    options: Options,
     write_flash: Annotated[
         bool, Option("--write-flash", help="Also erase and program a sector of the flash, and restore it.")
     ] = False,
-    json_file: opt.JsonFile = None,
-    lg_env: opt.LgEnv = None,
-    board: opt.BoardName = None,
-    defects: opt.Defects = None,
-    npu_command: opt.NpuCommand = None,
 ) -> None:
     """Check the bench rung by rung, and say what is wrong at the first broken one."""
     import typer
@@ -28,17 +26,16 @@ def doctor(
     from harness.report.json_report import write_report
     from harness.results.workload import overall_verdict
 
-    frame.begin(json_file)
-    bench, name = frame.choose_board(lg_env, board, defects, npu_command)
+    bench, name = frame.choose_board(options)
     console, results = frame.console(), []
     try:
         with open_board(bench, name) as patient:
             results.append(climb(patient, write_flash, lambda *rung: print_rung(console, *rung)))
     except (BenchError, OSError):
-        if json_file:
-            write_report(json_file, overall_verdict([]), results)
+        if options.json:
+            write_report(options.json, overall_verdict([]), results)
         raise
-    if json_file:
-        write_report(json_file, overall_verdict(results), results)
+    if options.json:
+        write_report(options.json, overall_verdict(results), results)
     print_rungs_verdict(console, results[0])
     raise typer.Exit(ExitStatus.BENCH_FAILED if results[0].bench_error else ExitStatus.PASS)

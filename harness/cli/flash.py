@@ -5,11 +5,14 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from harness.cli import options as opt
+from harness.cli.options import takes
+from harness.options import BOARD, INPUTS, RUNNING, HISTORY, OUTPUT, Options
 from harness.errors import InputError
 
 
+@takes(BOARD, OUTPUT, "arena")
 def flash(
+    options: Options,
     target: Annotated[
         Path | None, Argument(help="A .tflite file or a package folder, whose plan is stored too.")
     ] = None,
@@ -19,16 +22,11 @@ def flash(
     restore: Annotated[
         Path | None, Option(metavar="FILE", help="Write back a copy that an earlier run kept.")
     ] = None,
-    arena: opt.Arena = "separate",
-    json_file: opt.JsonFile = None,
-    lg_env: opt.LgEnv = None,
-    board: opt.BoardName = None,
-    defects: opt.Defects = None,
-    npu_command: opt.NpuCommand = None,
 ) -> None:
     """Write the runner to the board's flash, so that it boots after a power cycle."""
     from harness.bringup.flash import flash_board, restore_flash
     from harness.cli import frame
+    from harness.cli.targets import find_model
     from harness.toolchain.flash_image import build_flash_image
     from harness.userfiles import read_bytes
     from harness.workloads.models.packages import obtain_package
@@ -36,21 +34,20 @@ def flash(
 
     if restore and (target or export):
         raise InputError("--restore writes that file alone, so it takes neither TARGET nor --export")
-    if export and json_file:
+    if export and options.json:
         raise InputError("--export uses no board, so there are no results for --json")
-    frame.begin(json_file)
-    bench, name = frame.choose_board(lg_env, board, defects, npu_command)
+    bench, name = frame.choose_board(options)
     spec = bench.boards[name]
     if not spec.flash:
         raise InputError(f"board {name} has no flash, or its port has no `flash` folder to program it with")
-    plan = PlanModule(obtain_package(target, arena, spec.cache), spec).image if target else None
+    plan = PlanModule(obtain_package(find_model(target).path, options.arena, spec.cache), spec).image if target else None
     if export:
         _export(export, build_flash_image(spec, plan))
         return
     contents = read_bytes(restore, spec.flash.size) if restore else None
     if contents == b"":
         raise InputError(f"{restore}: is empty")
-    with frame.board_session(bench, name, json_file) as session:
+    with frame.board_session(bench, name, options) as session:
         if contents:
             restore_flash(session, contents)
         else:

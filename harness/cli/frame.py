@@ -17,7 +17,8 @@ from harness.report.json_report import claim_report, write_report
 from harness.report.terminal import print_summary, show_progress
 from harness.results.records import Verdict
 from harness.results.workload import WorkloadResult, overall_verdict
-from harness.run.run import Run, RunOptions
+from harness.run.run import Run, no_progress
+from harness.options import Options
 
 if TYPE_CHECKING:
     from harness.bench.benchfile import BenchFile
@@ -35,11 +36,6 @@ def console() -> Console:
     return Console(highlight=False, width=None if sys.stdout.isatty() else WIDTH_IN_LOGS)
 
 
-def begin(json_file: Path | None) -> None:
-    if json_file:
-        claim_report(json_file)
-
-
 def conclude(results: Sequence[WorkloadResult], json_file: Path | None) -> NoReturn:
     verdict = overall_verdict(results)
     if json_file:
@@ -48,54 +44,42 @@ def conclude(results: Sequence[WorkloadResult], json_file: Path | None) -> NoRet
     raise typer.Exit(_STATUS[verdict])
 
 
-def choose_boards(
-    lg_env: Path | None,
-    board: str | None,
-    defects: Sequence[str] | None,
-    npu_command: str | None,
-    *,
-    every: bool,
-) -> "tuple[BenchFile, list[str]]":
+def choose_boards(options: Options) -> "tuple[BenchFile, list[str]]":
+    """One, or all with --split. Options that contradict each other are refused first."""
     from harness.bench.benchfile import find_bench_file, read_bench_file
 
-    if every and board:
-        raise InputError("--split takes every board of the bench file; leave out --board")
-    bench = read_bench_file(find_bench_file(lg_env), defects or (), npu_command)
-    return bench, list(bench.boards) if every else [bench.choose(board)]
+    options.for_run(no_progress)
+    bench = read_bench_file(find_bench_file(options.lg_env), options.defect or (), options.npu_command)
+    return bench, list(bench.boards) if options.split else [bench.choose(options.board)]
 
 
-def choose_board(
-    lg_env: Path | None, board: str | None, defects: Sequence[str] | None, npu_command: str | None
-) -> "tuple[BenchFile, str]":
-    bench, [name] = choose_boards(lg_env, board, defects, npu_command, every=False)
+def choose_board(options: Options) -> "tuple[BenchFile, str]":
+    bench, [name] = choose_boards(options)
     return bench, name
 
 
 @contextlib.contextmanager
-def whole_run(json_file: Path | None, options: RunOptions | None = None) -> Iterator[Run]:
+def whole_run(options: Options) -> Iterator[Run]:
     """When the block ends, so does the command, with the run's verdict."""
-    options = replace(
-        options or RunOptions(), progress=functools.partial(show_progress, Console(stderr=True))
-    )
-    with contextlib.closing(Run(shlex.join(["hil", *sys.argv[1:]]), options)) as run:
+    run_options = options.for_run(functools.partial(show_progress, Console(stderr=True)))
+    with contextlib.closing(Run(shlex.join(["hil", *sys.argv[1:]]), run_options)) as run:
         try:
             yield run
         except (BenchError, OSError):
-            if json_file:
-                write_report(json_file, Verdict.ERROR, run.results)
+            if options.json:
+                write_report(options.json, Verdict.ERROR, run.results)
             run.finish(Verdict.ERROR)
             raise
         run.finish(overall_verdict(run.results))
-    conclude(run.results, json_file)
+    conclude(run.results, options.json)
 
 
 @contextlib.contextmanager
 def board_session(
-    bench: "BenchFile", name: str, json_file: Path | None, options: RunOptions | None = None
-) -> "Iterator[BoardSession]":
+bench: "BenchFile", name: str, options: Options) -> "Iterator[BoardSession]":
     """A whole run on one board."""
     from harness.bench.access import open_board
     from harness.run.session import BoardSession
 
-    with whole_run(json_file, options) as run, open_board(bench, name) as board:
+    with whole_run(options) as run, open_board(bench, name) as board:
         yield BoardSession(board, run)

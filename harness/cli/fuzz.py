@@ -6,34 +6,31 @@ from typing import Annotated
 
 from typer import Option
 
-from harness.cli import options as opt
+from harness.cli.options import takes
+from harness.options import BOARD, INPUTS, RUNNING, HISTORY, OUTPUT, Options
 from harness.errors import InputError
 
 MAX_JOBS = 100_000_000
 
 
+@takes(BOARD, OUTPUT)
 def fuzz(
+    options: Options,
     seed: Annotated[int, Option(min=0, help="The same seed gives the same jobs.")] = 0,
     jobs: Annotated[int, Option(min=1, max=MAX_JOBS, metavar="N", help="How many jobs to run.")] = 2000,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="The folder for reproducers. Default: the run's own.")
     ] = None,
-    json_file: opt.JsonFile = None,
-    lg_env: opt.LgEnv = None,
-    board: opt.BoardName = None,
-    defects: opt.Defects = None,
-    npu_command: opt.NpuCommand = None,
 ) -> None:
     """Run random legal jobs, compare their bytes and counters, and shrink each failure to a reproducer."""
     from harness.cli import frame
     from harness.workloads.fuzz.report import print_coverage
     from harness.workloads.fuzz.run import fuzz as fuzz_board
 
-    frame.begin(json_file)
-    chosen = frame.choose_board(lg_env, board, defects, npu_command)
+    chosen = frame.choose_board(options)
     if out:
         _check_writable(out)
-    with frame.board_session(*chosen, json_file) as session:
+    with frame.board_session(*chosen, options) as session:
         _, coverage = fuzz_board(session, seed, jobs, out and out.absolute())
         print_coverage(frame.console(), coverage.by_group())
 

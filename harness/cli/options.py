@@ -1,85 +1,63 @@
-"""The options that several commands share."""
+"""Gives a command its share of the table of options."""
 
+import functools
+import inspect
+import logging
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
-_BOARD, _INPUTS, _HISTORY = "Board", "Inputs", "History"
+from harness import steps
+from harness.options import OUTPUT, Options, offered_by
 
-Target = Annotated[Path, Argument(help="A .tflite file or a package folder.", show_default=False)]
-JsonFile = Annotated[Path | None, Option("--json", metavar="FILE", help="Write the results as JSON.")]
-Arena = Annotated[
-    Literal["separate", "tight", "upstream"],
-    Option(
-        help="The plan for a model: a buffer per layer, the one `hil compile` deploys, or retroSoC's own."
-    ),
-]
+Command = Callable[..., None]
+TARGET_HELP = "A .tflite file, a package folder, builtin:digits or mlperf-tiny:NAME."
+Target = Annotated[Path, Argument(help=TARGET_HELP, show_default=False)]
 
-LgEnv = Annotated[
-    Path | None,
-    Option(
-        metavar="FILE",
-        help="The bench file. Default: ./boards.yaml, else the built-in virtual board.",
-        rich_help_panel=_BOARD,
-    ),
-]
-BoardName = Annotated[
-    str | None, Option("--board", metavar="NAME", help="A target of the bench file.", rich_help_panel=_BOARD)
-]
-Defects = Annotated[
-    list[str] | None,
-    Option("--defect", metavar="NAME", help="Give a virtual board this defect.", rich_help_panel=_BOARD),
-]
-NpuCommand = Annotated[
-    str | None,
-    Option(metavar="CMD", help="A program that acts as a virtual board's NPU.", rich_help_panel=_BOARD),
+
+def _show_steps(asked: bool) -> None:
+    if asked:
+        logging.basicConfig(format="%(message)s")
+        steps.log.setLevel(logging.INFO)
+
+
+_VERBOSE_HELP = "Show each step and how long it takes."
+Verbose = Annotated[
+    bool, Option("--verbose", "-v", callback=_show_steps, help=_VERBOSE_HELP, rich_help_panel=OUTPUT)
 ]
 
-InputsPath = Annotated[
-    Path | None,
-    Option(
-        metavar="PATH", help="A file or folder of .bin, images, .npy, .npz or CSV.", rich_help_panel=_INPUTS
-    ),
-]
-RandomCount = Annotated[int | None, Option(metavar="N", help="Use N random inputs.", rich_help_panel=_INPUTS)]
-Seed = Annotated[int, Option(min=0, help="Of whatever is random.", rich_help_panel=_INPUTS)]
-Encoding = Annotated[
-    Literal["int8", "uint8", "real", "unit", "symmetric"] | None,
-    Option(
-        help="What the numbers mean: int8 (quantized), uint8 (less 128), real (to be quantized), "
-        "unit (pixel / 255) or symmetric (pixel / 127.5 - 1).",
-        rich_help_panel=_INPUTS,
-    ),
-]
-Resize = Annotated[
-    bool, Option("--resize", help="Scale images to the model's size.", rich_help_panel=_INPUTS)
-]
-ArrayKey = Annotated[
-    str | None, Option(metavar="KEY", help="The array of an .npz file to use.", rich_help_panel=_INPUTS)
-]
-LabelsFile = Annotated[
-    Path | None, Option(metavar="FILE", help="Labels: CSV or .npy.", rich_help_panel=_INPUTS)
-]
-Limit = Annotated[int | None, Option(min=1, metavar="N", help="Only the first N.", rich_help_panel=_INPUTS)]
 
-Labels = Annotated[
-    list[str] | None,
-    Option("--label", metavar="KEY=VALUE", help="Store this with the run.", rich_help_panel=_HISTORY),
-]
-Baseline = Annotated[
-    Path | None,
-    Option(metavar="FILE", help="Fail on a regression against this file.", rich_help_panel=_HISTORY),
-]
-UpdateBaseline = Annotated[
-    bool, Option("--update-baseline", help="Rewrite the baseline from this run.", rich_help_panel=_HISTORY)
-]
-AgainstBranch = Annotated[
-    str | None,
-    Option(
-        metavar="NAME", help="Fail on a regression against this branch's good runs.", rich_help_panel=_HISTORY
-    ),
-]
-Threshold = Annotated[
-    float, Option(metavar="PERCENT", help="The regression that is let through.", rich_help_panel=_HISTORY)
-]
+def takes(*wanted: str) -> Callable[[Command], Command]:
+    """Offer these groups and single options, and -v. The command gets their values as `options`."""
+    parameters = {}
+    for name, flag, kind, entry in offered_by("hil"):
+        if name in wanted or entry.group in wanted:
+            shown: dict[str, Any] = {key: getattr(entry, key) for key in ("metavar", "help", "min", "max")}
+            option = Option(f"--{flag}", rich_help_panel=entry.group, **shown)
+            parameters[name] = _keyword(name, Annotated[kind, option], entry.default)
+
+    def decorate(command: Command) -> Command:
+        own = dict(inspect.signature(command).parameters)
+
+        @functools.wraps(command)
+        def with_options(verbose: bool, **values: Any) -> None:
+            options = Options(**{name: values.pop(name) for name in parameters})
+            if options.json:
+                from harness.report.json_report import claim_report
+
+                claim_report(options.json)
+            command(**values, **({"options": options} if wanted else {}))
+
+        own.pop("options", None)
+        offered = [*own.values(), *parameters.values(), _keyword("verbose", Verbose, False)]
+        with_options.__signature__ = inspect.Signature(offered)  # type: ignore[attr-defined]
+        with_options.__annotations__ = {each.name: each.annotation for each in offered}
+        return with_options
+
+    return decorate
+
+
+def _keyword(name: str, annotation: object, default: object) -> inspect.Parameter:
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=annotation, default=default)

@@ -4,40 +4,32 @@ import contextlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any, get_args, get_origin
 
 import pytest
 
 from harness.errors import ExitStatus, InputError
+from harness.options import Options, offered_by
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    add = parser.getgroup("npu-hil").addoption
-    add("--hil-board", action="append", default=[], metavar="NAME", help="Only this board. Repeatable.")
-    add("--hil-workloads", type=Path, metavar="FILE", help="Default: workloads.yaml beside the test file.")
-    add("--hil-json", type=Path, metavar="FILE", help="Write the results as JSON.")
-    add(
-        "--hil-strict",
-        action="store_true",
-        default=os.environ.get("CI", "").lower() not in ("", "0", "false"),
-        help="A workload that is unavailable is an error. The default where CI is set.",
-    )
-    add("--hil-split", action="store_true", help="Share each model's inputs among the boards.")
-    add("--hil-reset-each", action="store_true", help="Reset the board before each input.")
-    add("--hil-repeat", type=int, default=1, metavar="N", help="Run each model's inputs N times.")
-    add("--hil-duration", metavar="TIME", help="Repeat each model's inputs for this long: 90s, 20m, 8h.")
-    add("--hil-defect", action="append", default=[], metavar="NAME", help="Give virtual boards this defect.")
-    add("--hil-npu-command", metavar="CMD", help="A program that acts as a virtual board's NPU.")
-    add("--hil-label", action="append", default=[], metavar="KEY=VALUE", help="Store this with the run.")
-    add("--hil-baseline", type=Path, metavar="FILE", help="Fail on a regression against this file.")
-    add("--hil-update-baseline", action="store_true", help="Rewrite the baseline from this run.")
-    add("--hil-against-branch", metavar="NAME", help="Fail on a regression against this branch's good runs.")
-    add(
-        "--hil-threshold",
-        type=float,
-        default=0,
-        metavar="PERCENT",
-        help="The regression that is let through.",
-    )
+    for name, flag, kind, entry in offered_by("pytest"):
+        value = get_args(kind)[0] if get_args(kind) else kind  # without its `| None`
+        how: dict[str, Any] = {"metavar": entry.metavar}
+        if value is bool:
+            how = {"action": "store_true"}
+        elif get_origin(value) is list:
+            how["action"] = "append"
+        else:
+            how["type"] = value
+        parser.getgroup("npu-hil").addoption(
+            f"--hil-{flag}", dest=f"hil_{name}", default=entry.default, help=entry.help, **how
+        )
+
+
+def chosen_options(config: pytest.Config) -> Options:
+    values = {name: config.getoption(f"hil_{name}") for name, *_ in offered_by("pytest")}
+    return Options(prefix="--hil-", **values)
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -50,6 +42,7 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "splits: with --hil-split, runs once on all boards together")
     # labgrid's pyserial gives these for every port behind an exporter.
     config.addinivalue_line("filterwarnings", "ignore::DeprecationWarning:serial.rfc2217")
+    config.option.hil_strict |= os.environ.get("CI", "").lower() not in ("", "0", "false")
     with refusing(config):
         if config.option.hil_json and not hasattr(config, "workerinput"):
             from harness.report.json_report import claim_report

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from harness.errors import InputError
+from harness.plugin.options import chosen_options
 from harness.results.workload import WorkloadResult
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ _LEAVE_LINE, _RETURN_TO_LINE = "\x1bD\x1bD\x1bM\x1bM\x1b7\r\n", "\x1b8"
 class State:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
+        self.chosen = chosen_options(config)
         self.refusal: InputError | None = None  # of a file that collection read
         self.inapplicable = 0  # selected tests that do not apply to their boards
         # Each with its test's place in the collection.
@@ -60,7 +62,7 @@ class State:
         if self.is_worker and not loaded:
             raise InputError("under xdist, name the bench with --lg-env")
         path = Path(loaded.config_file) if loaded else find_bench_file(None)
-        bench = read_bench_file(path, option.hil_defect, option.hil_npu_command, loaded)
+        bench = read_bench_file(path, self.chosen.defect or (), self.chosen.npu_command, loaded)
         if coordinator := getattr(option, "lg_coordinator", None):
             bench.environment.config.set_option("coordinator_address", coordinator)
         check_access(bench)
@@ -68,32 +70,14 @@ class State:
 
     @cached_property
     def boards(self) -> "dict[str, BoardSpec]":
-        names = [self.bench.choose(name) for name in self._config.option.hil_board]
+        names = [self.bench.choose(name) for name in self.chosen.boards or ()]
         return {name: self.bench.boards[name] for name in names or self.bench.boards}
 
     @cached_property
     def options(self) -> "RunOptions":
-        from harness.history.gate import GateOptions
-        from harness.run.run import RunOptions, no_progress, parse_duration, parse_labels
+        from harness.run.run import no_progress
 
-        option = self._config.option
-        if option.hil_split and (option.hil_repeat > 1 or option.hil_duration):
-            raise InputError(
-                "--hil-split runs each input once, so it takes no --hil-repeat or --hil-duration"
-            )
-        return RunOptions(
-            labels=parse_labels(option.hil_label),
-            gate=GateOptions(
-                option.hil_baseline,
-                option.hil_update_baseline,
-                option.hil_against_branch,
-                option.hil_threshold,
-            ),
-            reset_each=option.hil_reset_each,
-            repeat=option.hil_repeat,
-            duration=parse_duration(option.hil_duration),
-            progress=self._progress if self._terminal else no_progress,
-        )
+        return self.chosen.for_run(self._progress if self._terminal else no_progress)
 
     @cached_property
     def run(self) -> "Run":

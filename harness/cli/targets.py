@@ -1,0 +1,54 @@
+"""From a command's TARGET and its input options to a package and its inputs."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from harness.errors import InputError
+from harness.inputs.selection import select_inputs
+from harness.inputs.sources import InputSet
+from harness.options import Options
+from harness.package.model import EdgeTensor
+from harness.userfiles import unknown_name
+from harness.workloads.catalog import DIGITS, PINNED, ModelWorkload, Unavailable
+from harness.workloads.models.packages import target_name
+
+
+class Model(NamedTuple):
+    name: str
+    path: Path
+    named: ModelWorkload | None = None  # for a model that workloads.yaml knows by name
+
+
+def find_model(target: Path) -> Model:
+    """A file or folder, or else a name such as mlperf-tiny:kws, which may be downloaded."""
+    text = str(target)
+    if target.exists() or not (text.lower().startswith(("builtin", "mlperf")) and ":" in text):
+        return Model(target_name(target), target)
+    if text not in (DIGITS, *PINNED):
+        raise InputError(unknown_name("model", text, [DIGITS, *PINNED]))
+    named = ModelWorkload(name=text.partition(":")[2], model=text)
+    return Model(named.name, _locate(named, random=1)[0], named)
+
+
+def inputs_of(model: Model, edge: EdgeTensor, options: Options) -> InputSet:
+    """Those that the options name. Without any, a named model brings its own, as in workloads.yaml."""
+    path = options.inputs
+    if model.named and path is None and options.random is None:
+        path = _locate(model.named, min_top1=options.min_top1)[1]
+        if path is None:
+            stand_in = model.named.model_copy(update={"limit": options.limit, "seed": options.seed})
+            return stand_in.open_inputs(edge)
+    inputs = select_inputs(edge, path, options.random, options.seed, options.for_inputs())
+    if options.min_top1 is not None:
+        if not 0 <= options.min_top1 <= 1:  # NaN passes the command line's own check
+            raise InputError("--min-top1 is a share from 0 to 1")
+        if inputs[0].label is None:
+            raise InputError(f"--min-top1 needs labels, and there are none for {path or 'random inputs'}")
+    return inputs
+
+
+def _locate(named: ModelWorkload, **keys: object) -> tuple[Path, Path | None]:
+    try:
+        return named.model_copy(update=keys).locate()
+    except Unavailable as error:
+        raise InputError(f"{named.model}: {error.reason}") from None
