@@ -3,6 +3,7 @@
 It is read whenever pytest starts, so what is slow to load is imported where it is used.
 """
 
+# ruff: noqa: RUF009 (`_entry` returns a dataclass field)
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple

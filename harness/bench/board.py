@@ -18,6 +18,7 @@ from harness.link.wire import Wire
 from harness.npu.descriptor import Span
 from harness.npu.registers import IDENTITY, Control, Irq, Register, Status
 from harness.results.records import BoardInfo
+from harness.steps import step
 from harness.toolchain.image import Image
 
 # The core cycles of one poll: its five instructions at the least, and behind a slow bus at the most.
@@ -86,7 +87,8 @@ class Board:
         """Bring the board up, if it is not, and see that its NPU is there and idle."""
         if self.strategy.status is State.ready:
             return
-        self.strategy.transition(State.ready)
+        with step(f"bring up {self.name}"):
+            self.strategy.transition(State.ready)
         try:
             self.check_npu()
         except BaseException:
@@ -109,6 +111,7 @@ class Board:
                     "npu-identity", f"the NPU does not become READY; {self.missing_wires}"
                 )
 
+    @step("reset the board")
     def reset(self) -> None:
         """As full a reset as the bench has wires for: see `can_reset`."""
         self.strategy.reload(self._npu_resets[0] if self.can_reset else Reset.DEBUG)
@@ -180,6 +183,7 @@ class Board:
             return False
         return self.digests(spans) == [zlib.crc32(data) for _, data in module.segments]
 
+    @step("load the module")
     def load(self, module: Image) -> None:
         """Make `module` the one that `call` runs. What the board holds already is judged from the board."""
         self.strategy.module = module
@@ -220,10 +224,11 @@ class Board:
             skip_thead=skip_thead,
         )
 
+    @step("recover the NPU")
     def recover_npu(self) -> str | None:
         """Bring back a hung NPU by the mildest means that works, and name it. None if nothing does."""
-        for means, step in self.ladder(for_npu=True).items():
-            step()
+        for means, attempt in self.ladder(for_npu=True).items():
+            attempt()
             if self._npu_becomes_ready():
                 return means
         return None

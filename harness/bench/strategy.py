@@ -21,6 +21,7 @@ from harness.errors import BenchError, InputError
 from harness.link.runner import Hello, Runner
 from harness.link.session import RestartedError, Session
 from harness.link.wire import Wire
+from harness.steps import step
 from harness.toolchain.firmware import build_runner, runner_recipe
 from harness.toolchain.image import Image
 
@@ -189,6 +190,7 @@ class NpuStrategy(Strategy):
         with contextlib.closing(self.debug.open(self.spec.idcode)) as port:
             yield port
 
+    @step("load over JTAG")
     def load_over_jtag(self, image: Image) -> None:
         """Put an image into RAM, read it back, and restart the runner."""
         with self.debugger() as port:
@@ -233,6 +235,7 @@ class NpuStrategy(Strategy):
         if self.debug:
             self.load_over_jtag(self.image)
 
+    @step("greet the runner")
     def _greet(self, patience: float) -> Hello:
         self.line.open()
         frame_bytes = self.runner.session.frame_bytes if hasattr(self, "runner") else self.spec.frame_bytes
@@ -279,8 +282,9 @@ class NpuStrategy(Strategy):
     def drive(self, stage: str, driver: Any, action: str, *arguments: str) -> Any:
         """labgrid's drivers share no exception class, so whatever they raise is a failure of `stage`."""
         try:
-            self.target.activate(driver)
-            return getattr(driver, action)(*arguments)
+            with step(f"{stage} {action}"):
+                self.target.activate(driver)
+                return getattr(driver, action)(*arguments)
         except (BenchError, InputError):
             raise
         except Exception as error:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from harness.cli.options import takes
-from harness.options import BOARD, INPUTS, RUNNING, HISTORY, OUTPUT, Options
+from harness.options import Options
 
 if TYPE_CHECKING:
     from harness.bench.strategy import NpuStrategy

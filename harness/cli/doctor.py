@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from harness.cli.options import takes
-from harness.options import BOARD, INPUTS, RUNNING, HISTORY, OUTPUT, Options
+from harness.options import BOARD, OUTPUT, Options
 
 
 @takes(BOARD, OUTPUT)

@@ -6,8 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from harness.cli.options import takes
-from harness.options import BOARD, INPUTS, RUNNING, HISTORY, OUTPUT, Options
 from harness.errors import InputError
+from harness.options import BOARD, OUTPUT, Options
 
 
 @takes(BOARD, OUTPUT, "arena")
@@ -40,7 +40,11 @@ def flash(
     spec = bench.boards[name]
     if not spec.flash:
         raise InputError(f"board {name} has no flash, or its port has no `flash` folder to program it with")
-    plan = PlanModule(obtain_package(find_model(target).path, options.arena, spec.cache), spec).image if target else None
+    plan = (
+        PlanModule(obtain_package(find_model(target).path, options.arena, spec.cache), spec).image
+        if target
+        else None
+    )
     if export:
         _export(export, build_flash_image(spec, plan))
         return

@@ -5,20 +5,19 @@ import functools
 import shlex
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 import typer
 from rich.console import Console
 
-from harness.errors import BenchError, ExitStatus, InputError
-from harness.report.json_report import claim_report, write_report
+from harness.errors import BenchError, ExitStatus
+from harness.options import Options
+from harness.report.json_report import write_report
 from harness.report.terminal import print_summary, show_progress
 from harness.results.records import Verdict
 from harness.results.workload import WorkloadResult, overall_verdict
 from harness.run.run import Run, no_progress
-from harness.options import Options
 
 if TYPE_CHECKING:
     from harness.bench.benchfile import BenchFile
@@ -75,8 +74,7 @@ def whole_run(options: Options) -> Iterator[Run]:
 
 
 @contextlib.contextmanager
-def board_session(
-bench: "BenchFile", name: str, options: Options) -> "Iterator[BoardSession]":
+def board_session(bench: "BenchFile", name: str, options: Options) -> "Iterator[BoardSession]":
     """A whole run on one board."""
     from harness.bench.access import open_board
     from harness.run.session import BoardSession

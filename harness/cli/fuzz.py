@@ -7,8 +7,8 @@ from typing import Annotated
 from typer import Option
 
 from harness.cli.options import takes
-from harness.options import BOARD, INPUTS, RUNNING, HISTORY, OUTPUT, Options
 from harness.errors import InputError
+from harness.options import BOARD, OUTPUT, Options
 
 MAX_JOBS = 100_000_000
 

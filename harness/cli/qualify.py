@@ -7,8 +7,8 @@ from typing import Annotated
 from typer import Option
 
 from harness.cli.options import takes
-from harness.options import BOARD, INPUTS, RUNNING, HISTORY, OUTPUT, Options
 from harness.errors import InputError
+from harness.options import BOARD, INPUTS, OUTPUT, Options
 
 Corpus = Annotated[
     Path | None,
@@ -43,7 +43,9 @@ def qualify(
     path = out or Path(time.strftime("qualification-%Y%m%d-%H%M%S.zip"))
     qualification.check_destination(path)
     corpora = {"kws": kws_inputs, "vww": vww_inputs}
-    models = {model: qualification.prepare(model, inputs, options.limit, spec) for model, inputs in corpora.items()}
+    models = {
+        model: qualification.prepare(model, inputs, options.limit, spec) for model, inputs in corpora.items()
+    }
     with frame.board_session(bench, name, options) as session:
         table = new_table("Criterion", "Verdict", "Evidence", left=3)
         for criterion, verdict, evidence in qualification.qualify(session, models, path):

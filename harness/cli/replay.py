@@ -6,8 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from harness.cli.options import takes
-from harness.options import BOARD, INPUTS, RUNNING, HISTORY, OUTPUT, Options
 from harness.errors import InputError
+from harness.options import BOARD, OUTPUT, Options
 
 
 @takes(BOARD, OUTPUT)

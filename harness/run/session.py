@@ -16,6 +16,7 @@ from harness.results.workload import WorkloadResult
 from harness.run.recovery import recovering
 from harness.run.run import Run
 from harness.run.scoreboard import Scoreboard
+from harness.steps import step
 
 Answer = TypeVar("Answer")
 
@@ -54,7 +55,8 @@ class BoardSession:
         result = WorkloadResult(name=name, kind=kind, board=self.board.info)
         started = time.monotonic()
         try:
-            yield result
+            with step(f"run {name} on {self.board.name}"):
+                yield result
         except BenchError as error:
             self.board.forget_state()
             result.bench_error = f"{self.board.explain(error)}{self._save_wire_log()}"

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.folders import cache_folder
+from harness.steps import step
 from harness.toolchain.gcc import Gcc, find_gcc
 from harness.toolchain.image import Image
 
@@ -57,6 +58,7 @@ def _read_intact(path: Path, image_id: str) -> bytes | None:
     return elf if seal == _seal(elf, image_id) else None
 
 
+@step("build an image with GCC")
 def _compile(gcc: Gcc, recipe: Recipe, image_id: str, path: Path) -> bytes:
     identity = [
         f'-DHIL_IMAGE_ID="{image_id}"',

@@ -21,7 +21,7 @@ def markdown(run: Run, results: list[Result]) -> str:
     about += [_code(f"{name}={value}") for name, value in run.labels.items()]
     counts = ", ".join(f"{count} {verdict}" for verdict, count in tally.items()) or "none"
     lines = [f"## npu-hil: {run.verdict}", "", f"{', '.join(about)}. Workloads: {counts}.", ""]
-    if any(result.key.board_kind != "physical" for result in results):
+    if run.verdict == "pass" and any(result.key.board_kind != "physical" for result in results):
         lines += ["A board that is not physical says nothing about silicon.", ""]
     ordered = sorted(results, key=lambda result: (result.verdict == "pass", result.kind != "model"))
     for result in [result for result in ordered if result.verdict != "pass"][:_MAX_PROBLEMS]:
