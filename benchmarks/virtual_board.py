@@ -10,6 +10,7 @@ from unicorn.riscv_const import UC_RISCV_REG_A0, UC_RISCV_REG_RA, UC_RISCV_REG_S
 from benchmarks.row import Row
 from harness.npu.descriptor import Span
 from harness.sim.cpu.bare import BareCore
+from harness.sim.cpu.costs import LP_1_TIMING, CpuTiming
 from testkit.riscv import build
 from testkit.virtual_monitor import Monitor, monitor
 
@@ -32,9 +33,9 @@ unsigned mix(unsigned rounds) {
 """
 
 
-def _core_speed(rounds: int = 3000) -> Row:
+def _core_speed(timing: CpuTiming, rounds: int = 3000) -> Row:
     code = build(KERNEL, RAM.address, "c")
-    core = BareCore([RAM])
+    core = BareCore([RAM], timing=timing)
     core.write(RAM.address, code)
     core.call(RAM.address, [0], RAM.end, 100)
     start = time.process_time()
@@ -52,7 +53,7 @@ def _core_speed(rounds: int = 3000) -> Row:
     theirs = result.instructions / (time.process_time() - start) / 1e6
     assert peer.reg_read(UC_RISCV_REG_A0) == result.value
     return Row(
-        "Virtual core, counting instructions",
+        f"Virtual core as {timing.model}, counting instructions",
         f"{ours:.0f} MIPS",
         f"Unicorn: {theirs:.0f} MIPS",
         f"{ours / theirs:.1f} times",
@@ -78,7 +79,8 @@ def measure() -> list[Row]:
         with monitor(Path(folder)) as board:
             unpaced = _stream(board, bursts)[0]
     return [
-        _core_speed(),
+        _core_speed(LP_1_TIMING),
+        _core_speed(CpuTiming("hazard3", ((RAM, 15),))),
         Row(
             "Paced board: a stream at 921,600 baud",
             f"{wall:.3f} s",

@@ -2,17 +2,21 @@
 
 import pytest
 
+from harness.boards.spec import CpuWaitStates
+from harness.link.protocol import unpack_words
 from harness.npu.descriptor import Span
 from harness.sim.cpu.address_space import AddressSpace
-from harness.sim.cpu.costs import CpuTiming
+from harness.sim.cpu.costs import CpuTiming, cpu_timing
 from harness.sim.cpu.hart import Hart
 from harness.sim.cpu.state import NEVER, READABLE, WRITABLE
+from harness.virtual.soc.memories import FLASH_WINDOWS, SDRAM, SRAM, WAIT_STATE_KEYS
 from testkit.data import measurements
 from testkit.riscv import WITH_BIT_MANIPULATION, build
 
 CODE, DATA = Span(0x3800_0000, 0x10_0000), Span(0x3000_0000, 0x1000)
 SLOT = 0x1000
 A0 = 10
+REGISTERS, LOG = Span(0x1000_0000, 0x3_0000), 0x3820_0000
 
 SEQUENCE = """
 .option norvc
@@ -49,6 +53,13 @@ FUNCTION = """
 """
 
 
+def memory_at(*spans):
+    space = AddressSpace(sum(span.size for span in spans))
+    for span in spans:
+        space.map(span, space.allocate(span.size), READABLE | WRITABLE)
+    return space
+
+
 def cycles(frame, sources, waits):
     """Each source in a slot of its own, all assembled at once."""
     texts = (frame.format(source=source).replace(".globl f\nf:", "") for source in sources)
@@ -56,9 +67,7 @@ def cycles(frame, sources, waits):
         f".option rvc\n.balign {SLOT}\n{text.replace('.L', f'.L{index}_')}"
         for index, text in enumerate(texts)
     )
-    space = AddressSpace(CODE.size + DATA.size)
-    for span in (CODE, DATA):
-        space.map(span, space.allocate(span.size), READABLE | WRITABLE)
+    space = memory_at(CODE, DATA)
     hart = Hart(space, timing=CpuTiming("hazard3", ((CODE, waits), (DATA, waits))))
     space.write(CODE.address, build(program, CODE.address, march=WITH_BIT_MANIPULATION))
     for index in range(len(sources)):
@@ -86,3 +95,15 @@ def test_functions_take_the_cycles_that_they_took_on_the_rtl(waits):
     assert {line["name"]: count for line, count in zip(lines, found, strict=True)} == {
         line["name"]: line["cycles"][str(waits)] for line in lines
     }
+
+
+@pytest.mark.parametrize("number", range(12))
+def test_programs_across_memories_of_unequal_speed_take_the_cycles_that_they_took_on_the_rtl(number):
+    line = measurements("hazard3_programs")[number]
+    space = memory_at(FLASH_WINDOWS[0], SRAM, SDRAM, REGISTERS)
+    for part in line["code"]:
+        space.write(part["address"], build(part["source"], part["address"], march=WITH_BIT_MANIPULATION))
+    hart = Hart(space, timing=cpu_timing("hazard3", CpuWaitStates(**line["wait_states"]), WAIT_STATE_KEYS))
+    hart.state.pc = line["code"][0]["address"]
+    hart.run(NEVER, 1 << 30)
+    assert list(unpack_words(space.read(LOG, 4 * len(line["cycles"])))) == line["cycles"]
