@@ -22,6 +22,7 @@ from harness.cli.export import export
 from harness.cli.flash import flash
 from harness.cli.fuzz import fuzz
 from harness.cli.history import history
+from harness.cli.include_dir import include_dir
 from harness.cli.init import init
 from harness.cli.models import estimate, run, simulate
 from harness.cli.options import Verbose
@@ -74,7 +75,7 @@ app.command("compile", rich_help_panel="Without a board")(compile_command)
 for _panel, _commands in {
     "Without a board": (simulate, estimate, init),
     "On a board": (run, replay, fuzz, qualify),
-    "The bench": (discover, doctor, calibrate, flash, console, probe_server),
+    "The bench": (discover, doctor, calibrate, flash, console, probe_server, include_dir),
     "Stored runs": (dashboard, export),
 }.items():
     for _command in _commands:
