@@ -12,7 +12,7 @@ from typing import NamedTuple
 from harness.bench.strategy import NpuStrategy, Reset, State
 from harness.errors import BenchError, InputError, UnrecoverableError
 from harness.link.reports import JobReport, TrapError
-from harness.link.runner import Runner
+from harness.link.runner import Hello, Runner
 from harness.link.session import Write
 from harness.link.wire import Wire
 from harness.npu.descriptor import Span
@@ -21,8 +21,10 @@ from harness.results.records import BoardInfo
 from harness.steps import step
 from harness.toolchain.image import Image
 
-# The core cycles of one poll: its five instructions at the least, and behind a slow bus at the most.
-FASTEST_POLL, SLOWEST_POLL = 5, 15
+# The core cycles of one poll: five instructions at the least. retroSoC's bus makes them 43 to 52, which
+# is doubled for a board that states no wait states.
+FASTEST_POLL, SLOWEST_POLL = 5, 104
+MOST_POLL_ACCESSES = 10
 NPU_SETTLE_SECONDS = 0.2
 # Below this, the UART is quicker than opening the probe and restarting the runner.
 JTAG_FROM_BYTES = 16_384
@@ -66,6 +68,14 @@ class Board:
         return self.strategy.runner
 
     @property
+    def runner_image(self) -> Image:
+        return self.strategy.image
+
+    @property
+    def has_jtag(self) -> bool:
+        return self.strategy.debug is not None
+
+    @property
     def wire(self) -> Wire:
         return self.strategy.wire
 
@@ -94,6 +104,18 @@ class Board:
         except BaseException:
             self.forget_state()
             raise
+
+    def connect_any_runner(self) -> None:
+        """For writing the flash, where neither the NPU nor the age of a resident runner matters."""
+        self.strategy.takes_any_runner = True
+        try:
+            self.strategy.transition(State.ready)
+        finally:
+            self.strategy.takes_any_runner = False
+            self.forget_state()
+
+    def boot_from_flash(self) -> Hello | None:
+        return self.strategy.boot_from_flash()
 
     def forget_state(self) -> None:
         """Make the next `connect` start from the beginning."""
@@ -127,7 +149,8 @@ class Board:
         }
         if (register := self.spec.npu_reset_register) is not None:
             stops["the resource controller's reset"] = partial(self._reset_resource, register)
-        return {**stops, **resets}
+        # Both stops often hang retroSoC's NPU for good, so they come last, and only after waiting.
+        return {**resets, "waiting for the job to end": self._await_job, **stops}
 
     def explain(self, error: BenchError) -> BenchError:
         """A power driver with `raise_if_ended` may know better than a port why the board fell silent."""
@@ -166,7 +189,8 @@ class Board:
     def polls_for(self, npu_cycles: int) -> tuple[int, float]:
         """The polls that last at least `npu_cycles`, and the most seconds that they can take."""
         polls = min(npu_cycles * self.spec.core_hz // self.spec.npu_hz // FASTEST_POLL + 1, 0xFFFF_FFFF)
-        return polls, polls * SLOWEST_POLL / self.spec.core_hz
+        access = 1 + max(dict(self.spec.cpu_wait_states).values())
+        return polls, polls * max(SLOWEST_POLL, MOST_POLL_ACCESSES * access) / self.spec.core_hz
 
     def run_job(self, base: int, count: int, max_cycles: int, writes: Iterable[Write] = ()) -> JobReport:
         """Store `writes` and run a descriptor array. It is hung if `max_cycles` pass with no result."""
@@ -226,7 +250,7 @@ class Board:
 
     @step("recover the NPU")
     def recover_npu(self) -> str | None:
-        """Bring back a hung NPU by the mildest means that works, and name it. None if nothing does."""
+        """Bring back a hung NPU by the first means that works, and name it. None if nothing does."""
         for means, attempt in self.ladder(for_npu=True).items():
             attempt()
             if self._npu_becomes_ready():
@@ -238,6 +262,14 @@ class Board:
         wires = {"reset line": self.strategy.reset, "power switch": self.strategy.power}
         missing = [name for name, driver in wires.items() if not driver]
         return f"the bench has no {' and no '.join(missing)}" if missing else "not even a power cycle helped"
+
+    def _await_job(self) -> None:
+        """A job that is draining has been stopped already, by the watchdog or an abort."""
+        deadline = time.monotonic() + self.spec.patience + self.spec.npu_patience
+        while time.monotonic() < deadline:
+            if self.read_register(Register.STATUS) & (Status.BUSY | Status.DRAINING) != Status.BUSY:
+                return
+            time.sleep(NPU_SETTLE_SECONDS / 10)
 
     def _reset_resource(self, register: int) -> None:
         for quiesce_and_reset in (1, 3, 0):
