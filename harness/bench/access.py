@@ -67,6 +67,7 @@ def open_board(bench: BenchFile, name: str, say: Callable[[str], None] = say_on_
         stack.callback(environment.targets.pop, name, None)
         stack.callback(target.cleanup)
         strategy = target.get_driver(NpuStrategy, activate=False)
+        strategy.say = say_of_board
         quieten(getattr(strategy.console, "serial", None))
         yield Board(place.name if place else name, strategy)
 

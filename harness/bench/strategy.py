@@ -2,22 +2,25 @@
 
 import contextlib
 import enum
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import attr
+from labgrid.driver import ManualPowerDriver
 from labgrid.factory import target_factory
 from labgrid.strategy import Strategy
 
 from harness.bench.bitstream import Bitstream
 from harness.bench.console import LabgridConsole
 from harness.bench.debug_drivers import OPTIONAL_TEXT, RiscvDebugProtocol
+from harness.bench.driver_calls import LONG_SECONDS, call_driver
 from harness.bench.resources import NpuBoard, base_folder
 from harness.boards.spec import BoardSpec
 from harness.debug.loader import load
 from harness.debug.port import DebugPort, check_idcode
-from harness.errors import BenchError, InputError
+from harness.errors import BenchError, InputError, UnrecoverableError
 from harness.link.runner import Hello, Runner
 from harness.link.session import RestartedError, Session
 from harness.link.wire import Wire
@@ -27,6 +30,8 @@ from harness.toolchain.image import Image
 
 # How long a runner that may already be there gets to answer, before it is loaded anew.
 GLANCE_SECONDS = 0.3
+
+Answer = TypeVar("Answer")
 
 
 class State(enum.Enum):
@@ -46,6 +51,11 @@ class Reset(enum.Enum):
 
 class UnfitRunnerError(BenchError):
     """A runner answers, but it is the wrong one or could not set the board up."""
+
+
+def _seconds(_: object, key: "attr.Attribute[float]", value: object) -> None:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= 86_400:
+        raise InputError(f"NpuStrategy: {key.name} is 0 to 86,400 seconds, not {value!r}")
 
 
 @attr.s(eq=False)
@@ -70,6 +80,8 @@ class NpuStrategy(Strategy):
 
     bitstream: str | None = attr.ib(default=None, validator=OPTIONAL_TEXT)
     bitstream_command: str | None = attr.ib(default=None, validator=OPTIONAL_TEXT)
+    boot_timeout: float = attr.ib(default=10, validator=_seconds)  # to come up after power or a reset
+    power_timeout: float = attr.ib(default=60, validator=_seconds)  # for a power or reset driver's command
 
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
@@ -77,6 +89,8 @@ class NpuStrategy(Strategy):
         self.module: Image | None = None  # whose symbols name a trap, beside the runner's
         self.resets = 0  # of the whole SoC, NPU included
         self.loads = 0
+        self.up_by = 0.0  # by time.monotonic: until then, a silent board may still be coming up
+        self.say: Callable[[str], None] = self.logger.warning  # tells the user why nothing moves
         self.takes_any_runner = False  # for writing the right one to the flash
         if self.reset is self.power:  # labgrid's power drivers offer a power cycle as their reset
             self.reset = None
@@ -137,7 +151,7 @@ class NpuStrategy(Strategy):
         self.target.update_resources()  # a place that was lost must not be powered or given a bitstream
         fresh = False
         if self.power:
-            was_on = self.drive("power", self.power, "get") if hasattr(self.power, "get") else None
+            was_on = self.read_switch()
             if not was_on:
                 self.drive("power", self.power, "on")
             fresh = was_on is False
@@ -145,6 +159,17 @@ class NpuStrategy(Strategy):
         fresh |= self._load_bitstream()
         self.resets += fresh
         return fresh
+
+    def read_switch(self) -> bool | None:
+        """Whether the power is on. None if the switch cannot tell, as PDUDaemon's cannot."""
+        if not hasattr(self.power, "get"):
+            return None
+        try:
+            return bool(self.drive("power", self.power, "get"))
+        except BenchError as error:
+            if isinstance(error.__cause__, NotImplementedError):
+                return None
+            raise
 
     def resynchronize(self) -> None:
         """Open the port anew and start a new session with the runner that is there."""
@@ -159,7 +184,7 @@ class NpuStrategy(Strategy):
             self._apply(after)
         self.line.close()
         self._start_runner()
-        self._greet(self.spec.patience)
+        self._once_up(lambda: self._greet(self.spec.patience))
         self.status = State.ready
 
     def restart(self) -> None:
@@ -176,9 +201,9 @@ class NpuStrategy(Strategy):
             return None
         self.status = State.unknown
         self._apply(self.fitted_resets[-1])
-        self.line.open()
+        self._once_up(self.line.open)
         try:
-            self.runner.clocks()
+            self._once_up(self.runner.clocks)
         except RestartedError:
             return self._greet(self.spec.patience)
         raise BenchError("reset", "the runner from before still answers, so the board was not restarted")
@@ -187,6 +212,9 @@ class NpuStrategy(Strategy):
     def debugger(self) -> Iterator[DebugPort]:
         assert self.debug
         self.target.activate(self.debug)
+        if time.monotonic() < self.up_by:
+            with contextlib.suppress(BenchError):  # the caller's own steps tell better what is wrong
+                self._once_up(self._halt_core)
         with contextlib.closing(self.debug.open(self.spec.idcode)) as port:
             yield port
 
@@ -209,12 +237,30 @@ class NpuStrategy(Strategy):
         if before is not State.loaded:
             _ = self.image  # a missing compiler shows before the board is touched
             if not self.power_on() and self.debug:
-                self.line.open()
+                self._once_up(self.line.open)
                 with contextlib.suppress(BenchError):
                     self._greet(GLANCE_SECONDS)
                     return
             self._start_runner()
-        self._greet(self.spec.patience)
+        self._once_up(lambda: self._greet(self.spec.patience))
+
+    def _once_up(self, attempt: Callable[[], Answer]) -> Answer:
+        """Try again for as long as the board may still be coming up."""
+        while True:
+            try:
+                return attempt()
+            except BenchError as error:
+                conclusive = isinstance(error, UnrecoverableError | UnfitRunnerError | RestartedError)
+                if conclusive or time.monotonic() >= self.up_by:
+                    raise
+            time.sleep(0.1)
+
+    def _halt_core(self) -> None:
+        assert self.debug
+        with contextlib.closing(self.debug.open(self.spec.idcode)) as port:
+            if self.spec.idcode in (port.idcode(), None):  # another chip is left alone
+                port.halt()
+        self.up_by = 0
 
     def _apply(self, reset: Reset, keep_port: bool = False) -> None:
         if reset is Reset.DEBUG:
@@ -231,7 +277,7 @@ class NpuStrategy(Strategy):
         self.resets += 1
 
     def _start_runner(self) -> None:
-        self.line.open()
+        self._once_up(self.line.open)
         if self.debug:
             self.load_over_jtag(self.image)
 
@@ -249,6 +295,7 @@ class NpuStrategy(Strategy):
                 "uart", f"the runner does not answer: {error.message}{needs}; try `hil doctor`"
             ) from None
         session.patience = self.spec.patience
+        self.up_by = 0
         self._check(hello)
         return hello
 
@@ -277,18 +324,17 @@ class NpuStrategy(Strategy):
     def _load_bitstream(self) -> bool:
         if self._design:
             self._design.load(lambda path: self.drive("bitstream", self.bootstrap, "load", path))
+            self.up_by = time.monotonic() + self.boot_timeout
         return self._design is not None
 
     def drive(self, stage: str, driver: Any, action: str, *arguments: str) -> Any:
-        """labgrid's drivers share no exception class, so whatever they raise is a failure of `stage`."""
-        try:
-            with step(f"{stage} {action}"):
-                self.target.activate(driver)
-                return getattr(driver, action)(*arguments)
-        except (BenchError, InputError):
-            raise
-        except Exception as error:
-            raise BenchError(stage, f"{type(driver).__name__}.{action} failed: {error}") from error
+        """Have a power, reset or bootstrap driver act, within a time limit."""
+        slow = driver is self.bootstrap or isinstance(driver, ManualPowerDriver)
+        seconds = LONG_SECONDS if slow else self.power_timeout
+        answer = call_driver(stage, driver, action, *arguments, seconds=seconds, say=self.say)
+        if action in ("on", "cycle", "reset"):
+            self.up_by = time.monotonic() + self.boot_timeout
+        return answer
 
 
 target_factory.reg_driver(NpuStrategy)

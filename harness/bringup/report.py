@@ -19,18 +19,18 @@ _MARKS = {Verdict.PASS: "ok", Verdict.ERROR: "BROKEN", Verdict.NOT_RUN: "-", Non
 _WHOLE_LINES = re.compile(rb"[\t\r\n -~]+\n")
 
 
-def print_rung(console: Console, name: str, verdict: Verdict | None, text: str) -> None:
+def print_check(console: Console, name: str, verdict: Verdict | None, text: str) -> None:
     style = STYLES[verdict] if verdict else "dim"
     said = harmless(text) if verdict else "not reached"
     console.print(Text.assemble((f"{_MARKS[verdict]:7}{name:15}", style), said), soft_wrap=True)
 
 
-def print_rungs_verdict(console: Console, result: WorkloadResult) -> None:
+def print_checks_verdict(console: Console, result: WorkloadResult) -> None:
     board = f"{result.board.name} ({result.board.kind} board)"
     if result.bench_error:
         verdict = f"The bench of {board} is broken at `{result.cases.failures[0].name}`."
     else:
-        verdict = f"The bench of {board} is sound: {result.cases.verdicts[Verdict.PASS]} rungs passed."
+        verdict = f"The bench of {board} is sound: {result.cases.verdicts[Verdict.PASS]} checks passed."
     console.print(Text(f"\n{verdict}", STYLES[result.verdict]), soft_wrap=True)
 
 

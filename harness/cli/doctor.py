@@ -15,12 +15,12 @@ def doctor(
         bool, Option("--write-flash", help="Also erase and program a sector of the flash, and restore it.")
     ] = False,
 ) -> None:
-    """Check the bench rung by rung, and say what is wrong at the first broken one."""
+    """Check the bench step by step, and say what is wrong at the first broken one."""
     import typer
 
     from harness.bench.access import open_board
-    from harness.bringup.doctor.run import climb
-    from harness.bringup.report import print_rung, print_rungs_verdict
+    from harness.bringup.doctor.run import run_checks
+    from harness.bringup.report import print_check, print_checks_verdict
     from harness.cli import frame
     from harness.errors import BenchError, ExitStatus
     from harness.report.json_report import write_report
@@ -30,12 +30,12 @@ def doctor(
     console, results = frame.console(), []
     try:
         with open_board(bench, name) as patient:
-            results.append(climb(patient, write_flash, lambda *rung: print_rung(console, *rung)))
+            results.append(run_checks(patient, write_flash, lambda *check: print_check(console, *check)))
     except (BenchError, OSError):
         if options.json:
             write_report(options.json, overall_verdict([]), results)
         raise
     if options.json:
         write_report(options.json, overall_verdict(results), results)
-    print_rungs_verdict(console, results[0])
+    print_checks_verdict(console, results[0])
     raise typer.Exit(ExitStatus.BENCH_FAILED if results[0].bench_error else ExitStatus.PASS)

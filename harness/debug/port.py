@@ -11,7 +11,7 @@ GPR_NAMES = _ABI_NAMES.split()
 _GPR_NUMBERS = {"s0": 8} | {name: n for n, abi in enumerate(GPR_NAMES) for name in (abi, f"x{n}")}
 WIRING_ADVICE = (
     "Check the board's power, and the TCK, TMS, TDI, TDO, TRST_n, ground and reference wires; "
-    "then try a lower frequency"
+    "then try a lower frequency, or a longer `boot_timeout`"
 )
 
 

@@ -15,23 +15,23 @@ import yaml
 from harness.bench.virtual_drivers import VirtualProcess
 from harness.boards.ports import load_spec
 from harness.boards.virtual import VirtualSettings
-from harness.bringup.doctor.run import climb
+from harness.bringup.doctor.run import run_checks
 from harness.results.records import Verdict
 from harness.toolchain.flash_image import build_flash_image
 from testkit.benches import hil, session_on, virtual_target
 from testkit.data import ROOT
 from testkit.qemu import qemu_target
 
-RUNGS = [
+CHECKS = [
     *("toolchain", "power", "probe", "jtag-idcode", "halt", "ram", "load", "uart"),
     *("baud-clock", "cycle-counter", "npu-identity", "opcodes", "flash"),
 ]
-JTAG_RUNGS = ["probe", "jtag-idcode", "halt"]
+JTAG_CHECKS = ["probe", "jtag-idcode", "halt"]
 
 
 def examine(folder, target, write_flash=False):
     with contextlib.chdir(folder), session_on(folder, target) as session:
-        return climb(session.board, write_flash)
+        return run_checks(session.board, write_flash)
 
 
 def without_jtag(folder, board=None, **virtual):
@@ -47,25 +47,25 @@ def on_port(path):
     }
 
 
-def rungs_that(result, verdict):
+def checks_that(result, verdict):
     return [case.name for case in result.cases if case.verdict is verdict]
 
 
 def assert_sound(result, not_fitted=()):
     assert (result.bench_error, result.verdict) == (None, Verdict.PASS)
-    assert [case.name for case in result.cases] == RUNGS
-    assert rungs_that(result, Verdict.NOT_RUN) == list(not_fitted)
+    assert [case.name for case in result.cases] == CHECKS
+    assert checks_that(result, Verdict.NOT_RUN) == list(not_fitted)
     assert all("not fitted" in text for text in result.not_checked)
 
 
-def assert_broken(result, rung, *phrases):
-    assert [case.name for case in result.cases] == RUNGS[: RUNGS.index(rung) + 1], result.bench_error
-    assert (rungs_that(result, Verdict.ERROR), result.verdict) == ([rung], Verdict.ERROR)
+def assert_broken(result, check, *phrases):
+    assert [case.name for case in result.cases] == CHECKS[: CHECKS.index(check) + 1], result.bench_error
+    assert (checks_that(result, Verdict.ERROR), result.verdict) == ([check], Verdict.ERROR)
     for phrase in phrases:
         assert phrase in result.bench_error
 
 
-def test_a_sound_board_passes_every_rung_through_noise_and_slow_memory(tmp_path):
+def test_a_sound_board_passes_every_check_through_noise_and_slow_memory(tmp_path):
     virtual = {"paced": True, "defects": ["boot-noise", "jtag-busy"], "read_latency": 9, "jitter": 20}
     result = examine(tmp_path, virtual_target(virtual=virtual), write_flash=True)
     assert_sound(result)
@@ -73,25 +73,25 @@ def test_a_sound_board_passes_every_rung_through_noise_and_slow_memory(tmp_path)
 
 
 def test_without_jtag_the_resident_runner_does_the_work(tmp_path):
-    assert_sound(examine(tmp_path, without_jtag(tmp_path)), JTAG_RUNGS)
+    assert_sound(examine(tmp_path, without_jtag(tmp_path)), JTAG_CHECKS)
 
 
 def test_qemu_lacks_much_and_is_sound(tmp_path):
-    lacks = [*JTAG_RUNGS, "baud-clock", "npu-identity", "opcodes", "flash"]
+    lacks = [*JTAG_CHECKS, "baud-clock", "npu-identity", "opcodes", "flash"]
     assert_sound(examine(tmp_path, qemu_target(64)), lacks)
 
 
-def test_the_command_stops_at_the_broken_rung_with_status_3(tmp_path):
+def test_the_command_stops_at_the_broken_check_with_status_3(tmp_path):
     done = hil(tmp_path, "doctor", "--defect", "wrong-idcode")
     assert (done.status, done.report["verdict"]) == (3, "error")
     cases = [(case["name"], case["verdict"]) for case in done.report["cases"]]
     assert cases == [("toolchain", "pass"), ("power", "pass"), ("probe", "pass"), ("jtag-idcode", "error")]
     assert "read IDCODE 0x13727093, expected 0xdeadbeef" in done.text
-    assert done.text.count("not reached") == len(RUNGS) - len(cases)
+    assert done.text.count("not reached") == len(CHECKS) - len(cases)
 
 
 @pytest.mark.parametrize(
-    ("defect", "rung", "phrases"),
+    ("defect", "check", "phrases"),
     [
         ("jtag-open", "jtag-idcode", ["no TAP answers"]),
         ("ram-data-line", "ram", ["sdram: data line 5 stuck low"]),
@@ -102,9 +102,9 @@ def test_the_command_stops_at_the_broken_rung_with_status_3(tmp_path):
         ("flash-write-protected", "flash", ["write-protected"]),
     ],
 )
-def test_each_defect_is_named_at_its_rung(tmp_path, defect, rung, phrases):
+def test_each_defect_is_named_at_its_check(tmp_path, defect, check, phrases):
     target = virtual_target({"patience": 4}, {"defects": [defect]})
-    assert_broken(examine(tmp_path, target), rung, *phrases)
+    assert_broken(examine(tmp_path, target), check, *phrases)
 
 
 def test_a_cycle_counter_that_returns_0_is_found(tmp_path):
@@ -122,20 +122,20 @@ def test_a_wrong_clock_is_measured_and_the_advice_mends_it(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("virtual", "rung", "phrase", "not_run"),
+    ("virtual", "check", "phrase", "not_run"),
     [
         ({"defects": ["ram-address-line"]}, "ram", "address line 22 ", []),
         ({"defects": ["uart-rx-open"]}, "uart", "host-to-board", ["ram", "load"]),
         ({"core_hz": 14_000_000}, "baud-clock", "`core_hz: 14000000`", []),
     ],
 )
-def test_defects_are_named_without_jtag_too(tmp_path, virtual, rung, phrase, not_run):
+def test_defects_are_named_without_jtag_too(tmp_path, virtual, check, phrase, not_run):
     result = examine(tmp_path, without_jtag(tmp_path, {"patience": 4}, **virtual))
-    assert_broken(result, rung, phrase)
-    assert rungs_that(result, Verdict.NOT_RUN) == JTAG_RUNGS + not_run
+    assert_broken(result, check, phrase)
+    assert checks_that(result, Verdict.NOT_RUN) == JTAG_CHECKS + not_run
 
 
-def test_a_missing_compiler_is_the_first_rung(tmp_path, monkeypatch):
+def test_a_missing_compiler_is_the_first_check(tmp_path, monkeypatch):
     monkeypatch.setenv("HIL_CC", "no-such-gcc")
     assert_broken(examine(tmp_path, virtual_target()), "toolchain", "HIL_CC names no-such-gcc")
 

@@ -1,1 +1,1 @@
-"""`hil doctor`: the bench, rung by rung, up to the first broken one."""
+"""`hil doctor`: the bench, check by check, up to the first broken one."""

@@ -1,4 +1,4 @@
-"""The rungs. Each says what it saw, or raises BenchError. Nothing here recovers, as that hides causes."""
+"""The checks. Each says what it saw, or raises BenchError. Nothing here recovers, as that hides causes."""
 
 import contextlib
 import random
@@ -26,10 +26,10 @@ _NO_NPU = "not fitted: the board has no NPU"
 
 
 class NotRunError(Exception):
-    """The rung is neither sound nor broken."""
+    """The check is neither sound nor broken."""
 
 
-class Rungs:
+class Checks:
     def __init__(self, board: Board, write_flash: bool) -> None:
         self._board, self._strategy, self._spec = board, board.strategy, board.spec
         self._write_flash = write_flash
@@ -76,8 +76,7 @@ class Rungs:
         return f"{type(switch).__name__} switched off and on" + (f", and {design}" if design else "")
 
     def _expect_switch(self, on: bool) -> None:
-        switch = self._strategy.power
-        if hasattr(switch, "get") and bool(self._strategy.drive("power", switch, "get")) != on:
+        if self._strategy.read_switch() not in (on, None):
             wanted, seen = ("on", "off") if on else ("off", "on")
             raise BenchError(
                 "power",
@@ -143,7 +142,7 @@ class Rungs:
 
     @cached_property
     def _trouble(self) -> BenchError | None:
-        """What keeps us from the runner. A board with no JTAG needs it before the `uart` rung is reached."""
+        """What keeps us from the runner. A board with no JTAG needs it before the `uart` check is reached."""
         try:
             find_runner(self._strategy)
             self._strategy.resynchronize()

@@ -1,29 +1,29 @@
-"""Climbing the rungs, and the result of it."""
+"""Running the checks in order."""
 
 import contextlib
 import time
 from collections.abc import Callable
 
 from harness.bench.board import Board
-from harness.bringup.doctor.checks import NotRunError, Rungs
+from harness.bringup.doctor.checks import Checks, NotRunError
 from harness.errors import BenchError
 from harness.results.records import Case, Verdict
 from harness.results.workload import WorkloadResult
 
-# Given a rung's name, its verdict (None if it was not reached) and what there is to say of it.
+# Given a check's name, its verdict (None if it was not reached) and what there is to say of it.
 Show = Callable[[str, Verdict | None, str], None]
 
 
-def climb(board: Board, write_flash: bool = False, show: Show = lambda *_: None) -> WorkloadResult:
-    """Each rung that was reached is a case."""
+def run_checks(board: Board, write_flash: bool = False, show: Show = lambda *_: None) -> WorkloadResult:
+    """Each check that was reached is a case."""
     result = WorkloadResult(name="doctor", kind="doctor", board=board.info)
     started = time.monotonic()
-    with contextlib.closing(Rungs(board, write_flash)) as rungs:
-        for name, rung in rungs.in_order().items():
+    with contextlib.closing(Checks(board, write_flash)) as checks:
+        for name, check in checks.in_order().items():
             if result.bench_error:
                 show(name, None, "")
                 continue
-            verdict, text = _attempt(board, rung)
+            verdict, text = _attempt(board, check)
             result.cases.append(Case(name=name, verdict=verdict, problems=[text] * (verdict != Verdict.PASS)))
             if verdict is Verdict.ERROR:
                 result.bench_error = f"{name}: {text}"
@@ -34,9 +34,9 @@ def climb(board: Board, write_flash: bool = False, show: Show = lambda *_: None)
     return result
 
 
-def _attempt(board: Board, rung: Callable[[], str]) -> tuple[Verdict, str]:
+def _attempt(board: Board, check: Callable[[], str]) -> tuple[Verdict, str]:
     try:
-        return Verdict.PASS, rung()
+        return Verdict.PASS, check()
     except NotRunError as reason:
         return Verdict.NOT_RUN, str(reason)
     except BenchError as error:

@@ -110,7 +110,7 @@ def _restart_and_listen(strategy: NpuStrategy) -> bytes | None:
     if not (strategy.debug or strategy.reset or strategy.power):
         return None
     strategy.restart()
-    heard, give_up = b"", time.monotonic() + strategy.spec.patience
+    heard, give_up = b"", max(time.monotonic() + strategy.spec.patience, strategy.up_by)
     try:
         while BANNER not in heard and time.monotonic() < give_up:
             data = strategy.wire.read(GLANCE_SECONDS)
