@@ -33,4 +33,5 @@ targets:
 
       # An FPGA loses its design with its power, so it needs this in place of {}:
       #   {bitstream: retrosoc.bit, bitstream_command: 'openFPGALoader -c digilent {}'}
+      # A board that takes over 10 s to come up needs {boot_timeout: SECONDS} there.
       NpuStrategy: {}

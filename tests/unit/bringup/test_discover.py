@@ -117,6 +117,8 @@ def test_a_file_is_replaced_only_when_asked(attach, capsys):
         discover(Path("missing/boards.yaml"))
 
 
-@pytest.mark.parametrize(("name", "kind"), [("desk", "physical"), ("verilator", "emulated")])
+@pytest.mark.parametrize(
+    ("name", "kind"), [("desk", "physical"), ("fpga", "physical"), ("verilator", "emulated")]
+)
 def test_the_examples_load(name, kind):
     assert read_bench_file(ROOT / "examples" / "boards" / f"{name}.yaml").boards[name].kind == kind
