@@ -18,28 +18,40 @@
 #define CRC_RESIDUE UINT32_C(0xdebb20e3)
 #define LONGEST_RUN 254U
 
-/* Decodes and checks as bytes arrive, so that the next frame may follow with no pause. */
-HIL_FAST uint32_t frame_receive(frame_t *frame)
+/* Decodes and checks as bytes arrive, so that the next frame may follow with no pause. Returns the size, or
+ * 0 for a damaged frame. With 11 wait states a byte's time is only some 20 bus accesses, fetches included, so
+ * a zero and any other byte each have a short loop of their own. */
+static inline __attribute__((always_inline)) uint32_t decode(uint8_t *first, const uint8_t *limit)
 {
-    uint8_t *const first = (uint8_t *)frame, *const last = first + sizeof *frame - 1;
-    for (;;) {
-        uint8_t *at = first;
-        uint32_t crc = UINT32_MAX, code = LONGEST_RUN + 1, until_code = 1;
-        for (uint32_t byte; (byte = get_byte()) != 0;) {
-            if (--until_code == 0) {
-                const bool stands_for_zero = code != LONGEST_RUN + 1;
-                until_code = code = byte;
-                if (!stands_for_zero) continue;
-                byte = 0;
-            }
-            *at = (uint8_t)byte;
-            at += at < last;
+    uint8_t *at = first;
+    uint32_t crc = UINT32_MAX;
+    for (uint32_t code = get_byte(); code != 0;) {
+        const uint8_t *const run_end = at + code - 1;
+        if (run_end >= limit) return 0;
+        while (at != run_end) {
+            const uint32_t byte = get_byte();
+            if (byte == 0) return 0;
+            *at++ = (uint8_t)byte;
             crc = hil_crc_step(crc, (uint8_t)byte);
         }
-        const uint32_t size = (uint32_t)(at - first);
-        if (until_code == 1 && crc == CRC_RESIDUE && size >= FRAME_HEADER_BYTES + CRC_BYTES && at != last) {
-            return size - FRAME_HEADER_BYTES - CRC_BYTES;
+        const bool zero_follows = code != LONGEST_RUN + 1;
+        code = get_byte();
+        if (!zero_follows) continue;
+        while (code != 0) {
+            *at++ = 0;
+            crc = hil_crc_step(crc, 0);
+            if (code != 1 || at == limit) break;
+            code = get_byte();
         }
+    }
+    return crc == CRC_RESIDUE ? (uint32_t)(at - first) : 0;
+}
+
+HIL_FAST uint32_t frame_receive(frame_t *frame)
+{
+    for (;;) {
+        const uint32_t size = decode((uint8_t *)frame, (const uint8_t *)(frame + 1));
+        if (size >= FRAME_HEADER_BYTES + CRC_BYTES) return size - FRAME_HEADER_BYTES - CRC_BYTES;
     }
 }
 
