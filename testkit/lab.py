@@ -19,7 +19,7 @@ from harness.boards.virtual import VirtualSettings
 from testkit.processes import open_files
 
 BIN = Path(sys.executable).parent
-PATIENCE = 120
+REPLY_TIMEOUT = 120
 
 # The exporter has no option for ser2net's address, and ser2net looks for Avahi on the system bus.
 SER2NET = """#!/bin/bash
@@ -32,7 +32,7 @@ SSH = '#!/bin/sh\necho "$*" >> {folder}/ssh-calls\nexit 255\n'
 
 
 def eventually(condition, what):
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + REPLY_TIMEOUT
     while not (answer := condition()):
         assert time.monotonic() < deadline, f"never happened: {what}"
         time.sleep(0.05)
@@ -80,7 +80,7 @@ class Started:
 
     def finish(self):
         """Its status, once it and all that it started have gone."""
-        status = self.process.wait(3 * PATIENCE)
+        status = self.process.wait(3 * REPLY_TIMEOUT)
         eventually(lambda: not self.family, "the end of every process")
         return status
 
@@ -99,7 +99,7 @@ def remote_target(place, **board):
     wish = {"RemotePlace": {"name": place}} if isinstance(place, str) else {"TaggedPlace": {"tags": place}}
     return {
         "resources": wish
-        | {"NpuBoard": {"port": "retrosoc-mini", "kind": "virtual", "npu_patience": 120} | board},
+        | {"NpuBoard": {"port": "retrosoc-mini", "kind": "virtual", "npu_timeout": 120} | board},
         "drivers": {"SerialDriver": {}, "PyOCDDriver": {}, "NpuStrategy": {}},
     }
 
@@ -171,7 +171,12 @@ class Lab(contextlib.ExitStack):
     def client(self, *arguments, **variables):
         command = [BIN / "labgrid-client", *arguments]
         done = subprocess.run(
-            command, env=self.env | variables, capture_output=True, text=True, timeout=PATIENCE, check=True
+            command,
+            env=self.env | variables,
+            capture_output=True,
+            text=True,
+            timeout=REPLY_TIMEOUT,
+            check=True,
         )
         return done.stdout
 
@@ -179,7 +184,7 @@ class Lab(contextlib.ExitStack):
         with grpc.insecure_channel(self.address, [("grpc.enable_http_proxy", 0)]) as channel:
             call = getattr(CoordinatorStub(channel), request)
             return call(
-                getattr(messages, f"{request}Request")(**fields), timeout=PATIENCE, wait_for_ready=True
+                getattr(messages, f"{request}Request")(**fields), timeout=REPLY_TIMEOUT, wait_for_ready=True
             )
 
     @property

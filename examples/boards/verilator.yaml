@@ -17,9 +17,11 @@ targets:
         kind: emulated
         # 16 clocks a bit, the fewest that the UART takes.
         baud: 1500000
+        # The bridge must send two stop bits at this rate: see docs/reference/link.md.
+        stop_bits: 2
         # The seconds that a reply may be late, and more for one that waits for the NPU.
-        patience: 600
-        npu_patience: 3600
+        reply_timeout: 600
+        npu_timeout: 3600
       NetworkSerialPort: {host: 127.0.0.1, port: 9825, protocol: raw}
       # For a pseudo-terminal instead:
       # RawSerialPort: {port: /dev/pts/7}

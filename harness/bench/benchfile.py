@@ -15,7 +15,7 @@ from labgrid.exceptions import InvalidConfigError
 from labgrid.factory import target_factory
 
 import harness.bench.drivers  # noqa: F401 - registers the classes that a bench file names
-from harness.boards.ports import load_spec
+from harness.boards.ports import load_spec, with_current_keys
 from harness.boards.spec import BoardSpec, CpuWaitStates
 from harness.boards.virtual import VirtualSettings
 from harness.errors import InputError
@@ -27,9 +27,9 @@ from harness.userfiles import checked_yaml, unknown_name, validate
 VERSION = 1
 BUILT_IN = SUITE / "built-in-board.yaml"
 # A virtual board compiles its loops on first use, and an outside NPU is as slow as RTL simulation is.
-VIRTUAL_NPU_PATIENCE, OUTSIDE_NPU_PATIENCE = 120, 900
-VIRTUAL_PATIENCE = 10
-SIMULATED_PATIENCE = 60
+VIRTUAL_NPU_TIMEOUT, OUTSIDE_NPU_TIMEOUT = 120, 900
+VIRTUAL_REPLY_TIMEOUT = 10
+SIMULATED_REPLY_TIMEOUT = 60
 
 _TOP_KEYS = ("version", "imports", "targets", "options", "features", "paths", "images", "tools")
 _TARGET_KEYS = ("resources", "drivers", "options", "features")
@@ -84,6 +84,7 @@ def read_bench_file(
             continue  # a bench file may hold other equipment
         if not classes.keys() >= {"NpuBoard", "NpuStrategy"}:
             raise InputError(f"{where}: a board needs both the resource NpuBoard and the driver NpuStrategy")
+        _rename_former_keys(classes["NpuBoard"], f"{where}: NpuBoard")
         if "VirtualBoard" in classes:
             _complete_virtual(classes["NpuBoard"], classes["VirtualBoard"], defects, npu_command, where)
         elif defects or npu_command:
@@ -163,6 +164,13 @@ def _entries(section: object, where: str) -> Iterator[tuple[str, Settings]]:
             yield name, entry[name]
 
 
+def _rename_former_keys(board: Settings, where: str) -> None:
+    """In place, as labgrid builds the resource from the same settings."""
+    current = with_current_keys(board, where)
+    board.clear()
+    board.update(current)
+
+
 def _complete_virtual(
     board: Settings, virtual: Settings, defects: Sequence[str], npu_command: str | None, where: str
 ) -> None:
@@ -172,9 +180,9 @@ def _complete_virtual(
         virtual["npu_command"] = npu_command
         # That program's memory latency is its own affair.
         board.pop("memory_latency", None)
-    board.setdefault("patience", VIRTUAL_PATIENCE)
+    board.setdefault("reply_timeout", VIRTUAL_REPLY_TIMEOUT)
     board.setdefault(
-        "npu_patience", OUTSIDE_NPU_PATIENCE if virtual.get("npu_command") else VIRTUAL_NPU_PATIENCE
+        "npu_timeout", OUTSIDE_NPU_TIMEOUT if virtual.get("npu_command") else VIRTUAL_NPU_TIMEOUT
     )
 
 
@@ -194,8 +202,8 @@ def _check_wait_states(cpu_model: str | None, waits: CpuWaitStates, where: str) 
 def _complete_simulated(classes: dict[str, Settings], where: str) -> None:
     if "SimulatorPowerDriver" not in classes:
         raise InputError(f"{where}: a SimulatedBoard needs the driver SimulatorPowerDriver, which starts it")
-    classes["NpuBoard"].setdefault("patience", SIMULATED_PATIENCE)
-    classes["NpuBoard"].setdefault("npu_patience", OUTSIDE_NPU_PATIENCE)
+    classes["NpuBoard"].setdefault("reply_timeout", SIMULATED_REPLY_TIMEOUT)
+    classes["NpuBoard"].setdefault("npu_timeout", OUTSIDE_NPU_TIMEOUT)
 
 
 def _spec(classes: dict[str, Settings], base: Path, where: str) -> BoardSpec:
@@ -205,6 +213,8 @@ def _spec(classes: dict[str, Settings], base: Path, where: str) -> BoardSpec:
             raise InputError(
                 f"{where}: NpuBoard: with a {resource}, `kind` must be '{kind}', not {board['kind']!r}"
             )
+    if classes.get("NetworkSerialPort", {}).get("protocol") == "raw":
+        board.setdefault("stop_bits", 1)  # the host cannot set them, and one is the usual
     spec = load_spec(_own_keys(board), base, f"{where}: NpuBoard")
     if spec.cpu_model is not None and spec.cpu_model not in CPU_MODELS:
         raise InputError(f"{where}: NpuBoard: {unknown_name('cpu_model', spec.cpu_model, CPU_MODELS)}")

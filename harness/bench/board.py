@@ -198,7 +198,7 @@ class Board:
         writes = self._checked(writes)
         self._count_job()
         polls, seconds = self.polls_for(max_cycles)
-        seconds += self.spec.npu_patience
+        seconds += self.spec.npu_timeout
         return self.runner.run_job(base, count, self.new_job_id(), polls, seconds, writes)
 
     def holds(self, module: Image) -> bool:
@@ -238,7 +238,7 @@ class Board:
         ticks = min(int(seconds * self.spec.timer_hz) + 1, 0xFFFF_FFFF)
         if uses_npu:
             self._count_job()
-            seconds += self.spec.npu_patience
+            seconds += self.spec.npu_timeout
         return self.runner.call(
             self.strategy.module.id,
             arguments,
@@ -265,7 +265,7 @@ class Board:
 
     def _await_job(self) -> None:
         """A job that is draining has been stopped already, by the watchdog or an abort."""
-        deadline = time.monotonic() + self.spec.patience + self.spec.npu_patience
+        deadline = time.monotonic() + self.spec.reply_timeout + self.spec.npu_timeout
         while time.monotonic() < deadline:
             if self.read_register(Register.STATUS) & (Status.BUSY | Status.DRAINING) != Status.BUSY:
                 return

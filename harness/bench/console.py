@@ -48,7 +48,7 @@ class _LocalPort(serial.Serial):
 class LabgridConsole:
     def __init__(self, driver: Any, spec: BoardSpec) -> None:
         self._driver = driver
-        self._timeout = spec.patience
+        self._timeout = spec.reply_timeout
         self.baud = spec.baud
         self.stop_bits: int = spec.stop_bits
         if type(port := getattr(driver, "serial", None)) is serial.Serial:

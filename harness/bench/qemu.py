@@ -73,7 +73,7 @@ class QemuPowerDriver(Driver, PowerProtocol):
         self.process = Child(
             command, _failure, stdin=self._board_end, stdout=self._board_end, cwd=base_folder(self.target)
         )
-        self._await_banner(spec.patience)
+        self._await_banner(spec.reply_timeout)
 
     def off(self) -> None:
         if self.process:

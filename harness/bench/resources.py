@@ -11,7 +11,7 @@ from labgrid.resource.common import NetworkResource, Resource
 from pydantic import BaseModel
 
 from harness.boards.ports import load_spec
-from harness.boards.spec import BoardSpec
+from harness.boards.spec import FORMER_KEYS, BoardSpec
 from harness.boards.virtual import VirtualSettings
 from harness.userfiles import validate
 
@@ -19,11 +19,11 @@ Class = TypeVar("Class", bound=type)
 _LEFT_OUT = ...  # not None, as `npu_base: null` overrides the port's value
 
 
-def _with_keys_of(model: type[BaseModel]) -> Callable[[Class], Class]:
+def _with_keys_of(model: type[BaseModel], *former: str) -> Callable[[Class], Class]:
     """Let labgrid pass on each of the model's keys. The model checks the values."""
 
     def decorate(cls: Class) -> Class:
-        for key in model.model_fields:
+        for key in (*model.model_fields, *former):
             setattr(cls, key, attr.ib(default=_LEFT_OUT))
         attr.s(eq=False)(cls)
         target_factory.reg_resource(cls)
@@ -32,10 +32,9 @@ def _with_keys_of(model: type[BaseModel]) -> Callable[[Class], Class]:
     return decorate
 
 
-def _given(resource: Resource, model: type[BaseModel]) -> dict[str, Any]:
-    return {
-        key: getattr(resource, key) for key in model.model_fields if getattr(resource, key) is not _LEFT_OUT
-    }
+def _given(resource: Resource, model: type[BaseModel], *former: str) -> dict[str, Any]:
+    keys = (*model.model_fields, *former)
+    return {key: getattr(resource, key) for key in keys if getattr(resource, key) is not _LEFT_OUT}
 
 
 def base_folder(target: Any) -> Path:
@@ -43,12 +42,13 @@ def base_folder(target: Any) -> Path:
     return Path(target.env.config.base) if target.env else Path.cwd()
 
 
-@_with_keys_of(BoardSpec)
+@_with_keys_of(BoardSpec, *FORMER_KEYS)
 class NpuBoard(Resource):
     """What the board is. Its keys override those of its port's board.yaml."""
 
     def spec(self) -> BoardSpec:
-        return load_spec(_given(self, BoardSpec), base_folder(self.target), f"{self.target.name}: NpuBoard")
+        settings = _given(self, BoardSpec, *FORMER_KEYS)
+        return load_spec(settings, base_folder(self.target), f"{self.target.name}: NpuBoard")
 
 
 @_with_keys_of(VirtualSettings)

@@ -25,8 +25,9 @@ from harness.link.runner import Hello, Runner
 from harness.link.session import RestartedError, Session
 from harness.link.wire import Wire
 from harness.steps import step
-from harness.toolchain.firmware import build_runner, runner_recipe
+from harness.toolchain.firmware import build_runner
 from harness.toolchain.image import Image
+from harness.toolchain.resident import fits_board
 
 # How long a runner that may already be there gets to answer, before it is loaded anew.
 GLANCE_SECONDS = 0.3
@@ -174,7 +175,7 @@ class NpuStrategy(Strategy):
     def resynchronize(self) -> None:
         """Open the port anew and start a new session with the runner that is there."""
         self.line.close()
-        self._greet(self.spec.patience)
+        self._greet(self.spec.reply_timeout)
         self.status = State.ready
 
     def reload(self, after: Reset = Reset.DEBUG) -> None:
@@ -184,7 +185,7 @@ class NpuStrategy(Strategy):
             self._apply(after)
         self.line.close()
         self._start_runner()
-        self._once_up(lambda: self._greet(self.spec.patience))
+        self._once_up(lambda: self._greet(self.spec.reply_timeout))
         self.status = State.ready
 
     def restart(self) -> None:
@@ -205,7 +206,7 @@ class NpuStrategy(Strategy):
         try:
             self._once_up(self.runner.clocks)
         except RestartedError:
-            return self._greet(self.spec.patience)
+            return self._greet(self.spec.reply_timeout)
         raise BenchError("reset", "the runner from before still answers, so the board was not restarted")
 
     @contextlib.contextmanager
@@ -231,7 +232,7 @@ class NpuStrategy(Strategy):
 
     def load_module_over_jtag(self, module: Image) -> None:
         self.load_over_jtag(module)
-        self._greet(self.spec.patience)
+        self._greet(self.spec.reply_timeout)
 
     def _become_ready(self, before: State) -> None:
         if before is not State.loaded:
@@ -242,7 +243,7 @@ class NpuStrategy(Strategy):
                     self._greet(GLANCE_SECONDS)
                     return
             self._start_runner()
-        self._once_up(lambda: self._greet(self.spec.patience))
+        self._once_up(lambda: self._greet(self.spec.reply_timeout))
 
     def _once_up(self, attempt: Callable[[], Answer]) -> Answer:
         """Try again for as long as the board may still be coming up."""
@@ -282,10 +283,10 @@ class NpuStrategy(Strategy):
             self.load_over_jtag(self.image)
 
     @step("greet the runner")
-    def _greet(self, patience: float) -> Hello:
+    def _greet(self, timeout: float) -> Hello:
         self.line.open()
         frame_bytes = self.runner.session.frame_bytes if hasattr(self, "runner") else self.spec.frame_bytes
-        session = Session(self.wire, frame_bytes, patience)
+        session = Session(self.wire, frame_bytes, timeout)
         self.runner = Runner(session, self.spec.core_hz, self._locate)
         try:
             hello = self.runner.hello()
@@ -294,7 +295,7 @@ class NpuStrategy(Strategy):
             raise BenchError(
                 "uart", f"the runner does not answer: {error.message}{needs}; try `hil doctor`"
             ) from None
-        session.patience = self.spec.patience
+        session.timeout = self.spec.reply_timeout
         self.up_by = 0
         self._check(hello)
         return hello
@@ -307,10 +308,7 @@ class NpuStrategy(Strategy):
                 "are the probe and the UART on one board?",
             )
         # A resident runner may come from a colleague's compiler, but not from other sources or settings.
-        if (
-            not (self.debug or self.takes_any_runner)
-            and hello.source_id != runner_recipe(self.spec).source_id
-        ):
+        if not (self.debug or self.takes_any_runner) and not fits_board(hello.source_id, self.spec):
             raise UnfitRunnerError(
                 "load",
                 "the resident runner was built from other sources or board settings; `hil flash` replaces it",

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from harness.boards.spec import BoardSpec
+from harness.boards.spec import FORMER_KEYS, BoardSpec
 from harness.errors import InputError
 from harness.folders import FIRMWARE
 from harness.userfiles import read_yaml, unknown_name, validate
@@ -23,7 +23,15 @@ def load_spec(settings: Mapping[str, Any], base: Path = Path(), where: object = 
     merged = read_yaml(file) if file.exists() else {}
     if not isinstance(merged, dict):
         raise InputError(f"{file}: expected keys and values")
-    for key, value in settings.items():
+    merged = with_current_keys(merged, file)
+    for key, value in with_current_keys(settings, where).items():
         nested = isinstance(value, dict) and isinstance(merged.get(key), dict)
         merged[key] = merged[key] | value if nested else value
     return validate(BoardSpec, merged | {"port": folder}, where)
+
+
+def with_current_keys(settings: Mapping[str, Any], where: object) -> dict[str, Any]:
+    for former, current in FORMER_KEYS.items():
+        if former in settings and current in settings:
+            raise InputError(f"{where}: `{former}` is the former name of `{current}`; give only one")
+    return {FORMER_KEYS.get(key, key): value for key, value in settings.items()}

@@ -16,6 +16,8 @@ MacroName = Annotated[str, Field(pattern=r"^[A-Z][A-Z0-9_]*$")]
 MemoryName = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")]
 CacheKind = Literal["none", "zicbom", "thead"]
 
+FORMER_KEYS = {"patience": "reply_timeout", "npu_patience": "npu_timeout"}
+
 MOST_MEMORIES = 64
 MOST_WAIT_STATES = 1_000
 WaitStates = Annotated[int, Field(ge=0, le=MOST_WAIT_STATES)]
@@ -84,8 +86,8 @@ class BoardSpec(UserModel):
     cpu_wait_states: CpuWaitStates = CpuWaitStates()
     tolerance: Tolerance = Tolerance()
     frame_bytes: int = Field(default=1536, ge=32, le=1536, multiple_of=16)
-    patience: float = Field(default=5, gt=0, le=86_400)  # seconds that a reply may be late
-    npu_patience: float = Field(default=0, ge=0, le=86_400)  # and more, where the NPU is simulated
+    reply_timeout: float = Field(default=5, gt=0, le=86_400)  # seconds that a reply may be late
+    npu_timeout: float = Field(default=0, ge=0, le=86_400)  # and more, where the NPU is simulated
     defines: dict[MacroName, int] = Field(default_factory=dict)
     rtl_revision: str | None = None
     known_defects: tuple[str, ...] = ()
@@ -99,6 +101,16 @@ class BoardSpec(UserModel):
             if any(area.span.overlaps(other.span) for key, other in areas.items() if key != name):
                 raise ValueError(f"layout.{name} overlaps another area")
         return self
+
+    @property
+    def patience(self) -> float:
+        """The former name of `reply_timeout`."""
+        return self.reply_timeout
+
+    @property
+    def npu_patience(self) -> float:
+        """The former name of `npu_timeout`."""
+        return self.npu_timeout
 
     @property
     def has_npu(self) -> bool:

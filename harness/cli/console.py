@@ -61,7 +61,7 @@ def _watch(strategy: "NpuStrategy", seconds: float | None, greet: bool) -> bool:
     lines, frames, started, heard = UartLines(), FrameDecoder(), time.monotonic(), False
     hello = Frame(0, 1, Kind.HELLO, 8, REQUEST.pack(0, 0))
     # A slow board may pause this long within a frame.
-    long_pause, last_byte_at = resend_seconds(strategy.spec.patience), started
+    long_pause, last_byte_at = resend_seconds(strategy.spec.reply_timeout), started
     greet_at = started + PAUSE_SECONDS
 
     def show(data: bytes) -> None:

@@ -4,11 +4,10 @@ import struct
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from harness.errors import BenchError
 from harness.link import protocol
 from harness.link.protocol import Kind, Status, unpack_words, words
 from harness.link.reports import JOB_REPORT, JobReport, Trap, TrapError
-from harness.link.session import Session, Write
+from harness.link.session import LinkError, Session, Write
 from harness.npu.descriptor import Span
 
 MODULE_ARGUMENTS = 5
@@ -36,7 +35,7 @@ class Runner:
     def hello(self) -> Hello:
         data = self._ask(Kind.HELLO)
         if len(data) < _HELLO.size or _HELLO.unpack_from(data)[0] != protocol.VERSION:
-            raise BenchError("link", f"the board does not speak version {protocol.VERSION} of the protocol")
+            raise LinkError(f"the board does not speak version {protocol.VERSION} of the protocol")
         texts = (*_HELLO.unpack_from(data)[1:], data[_HELLO.size :])
         return Hello(*(text.decode("ascii", "replace") for text in texts))
 
@@ -106,7 +105,7 @@ class Runner:
             raise TrapError(trap, self._locate(trap.pc))
         if reply.status != Status.OK:
             why = ": the module on the board is another one" if kind == Kind.CALL else ""
-            raise BenchError("link", f"the runner refused {kind.name}{why}")
+            raise LinkError(f"the runner refused {kind.name}{why}")
         if size is not None and len(reply.data) != size:
-            raise BenchError("link", f"the reply to {kind.name} has {len(reply.data)} bytes, not {size}")
+            raise LinkError(f"the reply to {kind.name} has {len(reply.data)} bytes, not {size}")
         return reply.data

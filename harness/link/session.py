@@ -35,9 +35,16 @@ FRAME_OVERHEAD_BYTES = 48
 Write = tuple[int, bytes]
 
 
-class RestartedError(BenchError):
+class LinkError(BenchError):
+    """The port works, but the runner gave no usable answer."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("link", message)
+
+
+class RestartedError(LinkError):
     def __init__(self) -> None:
-        super().__init__("link", "the runner no longer knows this run's token: the board was reset")
+        super().__init__("the runner no longer knows this run's token: the board was reset")
 
 
 @dataclass(frozen=True)
@@ -107,7 +114,7 @@ class Session:
         self._sequence = (self._sequence + 1) & 0xFFFF
         first = self._until_answered(kind, arguments, burst, seconds, 0)
         if first.total > MAX_REPLY_BYTES:
-            raise BenchError("link", f"the board announced a reply of {first.total:,} bytes")
+            raise LinkError(f"the board announced a reply of {first.total:,} bytes")
         data = bytearray(first.data)
         while len(data) < first.total:
             part = self._until_answered(kind, arguments, [], 0, len(data))
@@ -147,12 +154,10 @@ class Session:
             backoff = backoff * 2 if this.first_byte_at is None else self._resend_seconds
             if vain_answers >= MAX_ROUNDS:
                 what = "its data did not arrive" if reply else "the reply was damaged"
-                raise BenchError("link", f"sent {kind.name} {MAX_ROUNDS} times, and each time {what}")
+                raise LinkError(f"sent {kind.name} {MAX_ROUNDS} times, and each time {what}")
             if not reply and time.monotonic() >= give_up:
                 came = "only bytes that are no valid reply came" if heard else "nothing came"
-                raise BenchError(
-                    "link", f"awaited the reply to {kind.name} for {give_up - began:.1f} s; {came}"
-                )
+                raise LinkError(f"awaited the reply to {kind.name} for {give_up - began:.1f} s; {came}")
             self.wire.traffic.retries += 1
             if rounds >= ROUNDS_BEFORE_SMALL_FRAMES and heard and self.frame_bytes > SMALL_FRAME_BYTES:
                 self.wire.note("long frames do not get through; going on with short ones")
@@ -160,8 +165,6 @@ class Session:
             # A MISSING reply proves that the request has not run, so it may be made anew.
             if reply and burst and self.frame_bytes <= SMALL_FRAME_BYTES:
                 raise _BurstsAreLostError
-
-    patience = property(fset=lambda self, seconds: setattr(self, "timeout", seconds))
 
     @property
     def _resend_seconds(self) -> float:

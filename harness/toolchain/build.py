@@ -25,8 +25,12 @@ class Recipe:
     @property
     def source_id(self) -> str:
         """The same with any compiler."""
-        contents = [(name, hashlib.sha256(data).hexdigest()) for name, data in sorted(self.files.items())]
-        return _short_hash(repr((contents, list(self.arguments), list(self.multilib))))
+        hashes = {name: hashlib.sha256(data).hexdigest() for name, data in self.files.items()}
+        return source_id(hashes, self.arguments, self.multilib)
+
+
+def source_id(hashes: Mapping[str, str], arguments: Sequence[str], multilib: Sequence[str]) -> str:
+    return _short_hash(repr((sorted(hashes.items()), list(arguments), list(multilib))))
 
 
 def build(recipe: Recipe) -> Image:

@@ -39,7 +39,7 @@ def runner_recipe(spec: BoardSpec) -> Recipe:
     files = firmware_files("runner/*", *(NPU_DRIVER if spec.has_npu else ()))
     settings = [f"-DHIL_HOST_STOP_BITS={spec.stop_bits}", f"-DHIL_RUNNER_BYTES={spec.layout.runner.size}"]
     flags = [*settings, "-Lport", "-Tport/link.ld"]
-    return _recipe(spec, files | _port_files(spec, "*.[chS]", "*.ld"), flags)
+    return _recipe(spec, files | port_files(spec, "*.[chS]", "*.ld"), flags)
 
 
 def build_runner(spec: BoardSpec) -> Image:
@@ -53,7 +53,7 @@ def build_module(spec: BoardSpec, files: Mapping[str, bytes], flags: Sequence[st
 
 
 def build_flash_loader(spec: BoardSpec) -> Image:
-    return build_module(spec, firmware_files("flash/*.[ch]") | _port_files(spec, "flash/*.[chS]"))
+    return build_module(spec, firmware_files("flash/*.[ch]") | port_files(spec, "flash/*.[chS]"))
 
 
 def build_boot_code(spec: BoardSpec, slots: Mapping[str, int]) -> bytes:
@@ -62,7 +62,7 @@ def build_boot_code(spec: BoardSpec, slots: Mapping[str, int]) -> bytes:
     return image.read(image.symbols["_start"])
 
 
-def _port_files(spec: BoardSpec, *patterns: str) -> dict[str, bytes]:
+def port_files(spec: BoardSpec, *patterns: str) -> dict[str, bytes]:
     return {f"port/{name}": data for name, data in _read_files(spec.port, patterns).items()}
 
 
@@ -73,7 +73,7 @@ def _read_files(folder: Path, patterns: Iterable[str]) -> dict[str, bytes]:
 
 def _recipe(spec: BoardSpec, own: Mapping[str, bytes], flags: Sequence[str]) -> Recipe:
     files = firmware_files("include/**/*.h", "hal/retrosoc/**/*.h", "hal/string.c") | dict(own)
-    files |= {"board_config.h": _config_header(spec).encode(), "layout.ld": _layout_script(spec).encode()}
+    files |= {"board_config.h": _config_header(spec).encode(), "layout.ld": layout_script(spec).encode()}
     base, *extensions = spec.march.split("_")
     needed = ["zicsr", "zifencei", *(["zicbom"] if spec.cache == "zicbom" else [])]
     march = "_".join([base, *sorted({*extensions, *needed})])
@@ -99,7 +99,7 @@ def _config_header(spec: BoardSpec) -> str:
     return "".join(f"#define {name} {value:#x}\n" for name, value in sorted(macros.items()))
 
 
-def _layout_script(spec: BoardSpec) -> str:
+def layout_script(spec: BoardSpec) -> str:
     regions = (
         f"{name.upper()} : ORIGIN = {area.base:#x}, LENGTH = {area.size:#x}" for name, area in spec.layout
     )

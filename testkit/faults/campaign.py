@@ -20,7 +20,7 @@ from testkit.faults.rig import Rig
 # Its inputs take several frames and its image goes over JTAG, yet an inference is short.
 MODEL = "pretrainedResnet_quant"
 INPUTS = 3
-PATIENCE = 1.5
+REPLY_TIMEOUT = 1.5
 
 
 def _on_the_line(damage):
@@ -81,7 +81,7 @@ FAULTS = {
     "lost bytes": _on_the_line(lambda rig, rng, data: data[rng.choice([1, 1, 7, 500]) :]),
     "repeated bytes": _on_the_line(lambda rig, rng, data: data[: rng.choice([1, 1, 40, 5000])] + data),
     "noise at boot": _boot_noise,
-    "stall": _passing(lambda rig, rng: rig.line.stall(rng.choice([0.1, 0.6, 1.3 * PATIENCE]))),
+    "stall": _passing(lambda rig, rng: rig.line.stall(rng.choice([0.1, 0.6, 1.3 * REPLY_TIMEOUT]))),
     "64-byte adapter": _short_buffer,
     "port vanishes": _passing(lambda rig, rng: rig.line.vanish(rng.uniform(0.05, 1))),
     "reset": _passing(lambda rig, rng: rig.command("reset")),
@@ -112,10 +112,10 @@ class Campaign:
         self.rig = Rig(folder, defects=[defect] if defect else [], cycle_counter_start=2**32 - 3_000_000)
         self._defect = defect
         self._package = obtain_package(DIGITS if defect else public_model(MODEL))
-        self._run(0, patience=10, npu_patience=120)  # loads the board and compiles its loops
+        self._run(0, reply_timeout=10, npu_timeout=120)  # loads the board and compiles its loops
         loading = self.rig.probe.count
         before = dict(self.rig.line.counts)
-        self._run(0, patience=10, npu_patience=120)
+        self._run(0, reply_timeout=10, npu_timeout=120)
         self._sizes = {way: count - before[way] for way, count in self.rig.line.counts.items()}
         self._sizes["probe"] = loading
 
@@ -126,7 +126,7 @@ class Campaign:
         sizes = self._sizes | {way: int(self._sizes[way] * share) for way in (TO_BOARD, TO_HOST)}
         FAULTS[fault](self.rig, rng, lambda: setattr(played, "struck", True), sizes)
         started = time.monotonic()
-        result, golden = self._run(seed, patience=PATIENCE, npu_patience=0)
+        result, golden = self._run(seed, reply_timeout=REPLY_TIMEOUT, npu_timeout=0)
         played.seconds = time.monotonic() - started
         self.rig.disarm()
         played.verdict = result.verdict

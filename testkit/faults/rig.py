@@ -68,7 +68,7 @@ class Rig:
         port = {"port": self.endpoints["control_port"]}
         return {
             "resources": {
-                "NpuBoard": facts | {"patience": 10, "npu_patience": 120} | board,
+                "NpuBoard": facts | {"reply_timeout": 10, "npu_timeout": 120} | board,
                 "RawSerialPort": {"port": str(self.line.link)},
                 "NetworkCmsisDapProbe": {"host": "127.0.0.1", "port": self.probe.port},
             },

@@ -95,7 +95,7 @@ def test_a_port_that_is_not_there_yet_is_waited_for(rig):
 
 def test_a_failed_load_names_its_stage_and_leaves_a_log(rig):
     """After https://github.com/zephyrproject-rtos/zephyr/pull/47820"""
-    with rig.session(switches=False, patience=0.5) as session:
+    with rig.session(switches=False, reply_timeout=0.5) as session:
         result = run(session)
     assert result.verdict is Verdict.ERROR and result.bench_error.startswith("jtag-idcode: ")
     assert "trying a debug reset" in session.path_for("wire.log").read_text()

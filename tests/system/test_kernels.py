@@ -132,7 +132,9 @@ def test_a_kernel_that_takes_the_board_down_fails_and_the_board_is_brought_back(
     session, mistakes, monkeypatch
 ):
     copy(session, mistakes, "right")
-    monkeypatch.setattr(session.board.strategy, "spec", session.board.spec.model_copy(update={"patience": 1}))
+    monkeypatch.setattr(
+        session.board.strategy, "spec", session.board.spec.model_copy(update={"reply_timeout": 1})
+    )
     session.board.strategy.runner.session.timeout = 1
     assert problems(session, copy, session, mistakes, "deaf")[0].startswith("never returned")
     assert session.run.results[-1].recoveries

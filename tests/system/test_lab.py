@@ -180,7 +180,7 @@ def test_a_run_that_lost_its_place_leaves_the_board_and_the_new_lock_alone(lab, 
             lab.client("-p", "mini-1", "acquire", LG_USERNAME="colleague")
             os.kill(keeper, signal.SIGCONT)
 
-    with open_board(bench_of(tmp_path, a=remote_target("mini-1", patience=2)), "a") as board:
+    with open_board(bench_of(tmp_path, a=remote_target("mini-1", reply_timeout=2)), "a") as board:
         board.connect()
         loads = board.strategy.loads
         result = run_digits(board, 5, kick)
@@ -197,7 +197,7 @@ def test_a_run_that_lost_its_place_leaves_the_board_and_the_new_lock_alone(lab, 
 def test_a_board_that_vanishes_behind_the_exporter_is_a_bench_error_without_a_traceback(lab, tmp_path):
     # Held open, the pty's name goes to no other test's board, where ser2net would open it again.
     lab.callback(os.close, os.open(lab.boards["doomed"].endpoints["serial"], os.O_RDONLY | os.O_NOCTTY))
-    with open_board(bench_of(tmp_path, a=remote_target("doomed", patience=2)), "a") as board:
+    with open_board(bench_of(tmp_path, a=remote_target("doomed", reply_timeout=2)), "a") as board:
         result = run_digits(board, 50, lambda done: lab.boards["doomed"].close())
     assert result.verdict is Verdict.ERROR
     passed = result.cases.verdicts[Verdict.PASS]
@@ -237,7 +237,7 @@ def test_a_restarted_coordinator_is_ridden_out(lab, tmp_path):
 
 
 def test_a_coordinator_that_stays_down_is_a_bench_error(lab, tmp_path):
-    bench, said = bench_of(tmp_path, wait=0.5, a=remote_target("mini-2", patience=2)), []
+    bench, said = bench_of(tmp_path, wait=0.5, a=remote_target("mini-2", reply_timeout=2)), []
     silent = f"the coordinator at {lab.address} does not answer"
     with contextlib.ExitStack() as stack:
         stack.callback(lab.start_servers)
@@ -297,7 +297,7 @@ def test_two_runs_compete_for_four_boards_and_never_share_one(lab, tmp_path):
     folders = [tmp_path / "first", tmp_path / "second"]
     for folder, count in zip(folders, (4, 1), strict=True):
         folder.mkdir()
-        bench_of(folder, **{f"t{number}": remote_target(MINI, patience=30) for number in range(count)})
+        bench_of(folder, **{f"t{number}": remote_target(MINI, reply_timeout=30) for number in range(count)})
     with start_hil(folders[0], "--random", 96, "--split", "--json", "report.json") as first:
         eventually(lambda: lab.holders, "an acquisition")
         first.process.send_signal(signal.SIGSTOP)  # it deals no inputs until the second run is waiting

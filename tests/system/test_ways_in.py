@@ -54,7 +54,7 @@ def control(board, words):
 
 def desk_target(board, resources=None, **drivers):
     wires = {
-        "NpuBoard": {"kind": "virtual", "patience": 20, "npu_patience": 120},
+        "NpuBoard": {"kind": "virtual", "reply_timeout": 20, "npu_timeout": 120},
         "RawSerialPort": {"port": board.endpoints["serial"]},
         "NetworkCmsisDapProbe": {"host": "127.0.0.1", "port": board.endpoints["dap_port"]},
     }

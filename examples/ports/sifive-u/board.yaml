@@ -4,7 +4,7 @@ mabi: lp64
 core_hz: 1000000000
 timer_hz: 1000000
 baud: 115200
-patience: 60
+reply_timeout: 60
 memories:
   ddr: {base: 0x80000000, size: 0x8000000}
 layout:

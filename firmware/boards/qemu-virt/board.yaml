@@ -7,7 +7,7 @@ timer_hz: 10000000
 # The line has no rate of its own; the harness times its resends by this one.
 baud: 115200
 # The host runs fewer instructions a second than that.
-patience: 60
+reply_timeout: 60
 memories:
   dram: {base: 0x80000000, size: 0x8000000}
 layout:

@@ -8,7 +8,7 @@ from harness.bench.strategy import NpuStrategy
 from harness.boards.spec import BoardSpec
 from harness.errors import BenchError
 from harness.link.runner import Runner
-from harness.link.session import Session, resend_seconds
+from harness.link.session import LinkError, Session, resend_seconds
 from harness.link.wire import Console, Wire
 
 BANNER = b"npu-hil runner "
@@ -32,7 +32,7 @@ def find_runner(strategy: NpuStrategy) -> None:
         return
     heard = _restart_and_listen(strategy)
     if heard and BANNER in heard:
-        if _answers(strategy, spec.patience / 2):
+        if _answers(strategy, spec.reply_timeout / 2):
             return
         if _answers_in_the_end(strategy):
             return
@@ -43,14 +43,14 @@ def find_runner(strategy: NpuStrategy) -> None:
             "Check the wire from the adapter's TX to the board's RX, and its voltage",
         )
     # Garbage after a restart points to another rate, and silence to none. Otherwise it may be either.
-    if not heard and _answers(strategy, spec.patience / 2):
+    if not heard and _answers(strategy, spec.reply_timeout / 2):
         return
     # Before the scan, which would find that a slightly slower rate works and blame the clock.
     if heard is None and _answers_in_the_end(strategy):
         return
     if heard != b"" and _scan(strategy):
         return
-    if not heard or not _answers(strategy, spec.patience / 2):
+    if not heard or not _answers(strategy, spec.reply_timeout / 2):
         raise BenchError("uart", _why_silent(strategy, heard))
 
 
@@ -70,19 +70,19 @@ class _SpacedWire(Wire):
 def _answers_in_the_end(strategy: NpuStrategy) -> bool:
     """Tries single bytes, and raises if only those get an answer."""
     spec = strategy.spec
-    pause = resend_seconds(spec.patience) / SPACED_BYTES_PER_RESEND
-    if not _answers(strategy, spec.patience / 2 + 1, _SpacedWire(strategy.line, pause)):
+    pause = resend_seconds(spec.reply_timeout) / SPACED_BYTES_PER_RESEND
+    if not _answers(strategy, spec.reply_timeout / 2 + 1, _SpacedWire(strategy.line, pause)):
         return False
-    if not _answers(strategy, spec.patience / 2):  # or else it was only late
+    if not _answers(strategy, spec.reply_timeout / 2):  # or else it was only late
         raise BenchError(
             "uart",
             "the board's receiver loses bytes that come back to back: the runner answers only when there is "
-            f"a pause after each byte, so the wires are sound. {stop_bits_advice(spec)}",
+            f"a pause after each byte, so the wires are sound. {_stop_bits_advice(spec)}",
         )
     return True
 
 
-def stop_bits_advice(spec: BoardSpec) -> str:
+def _stop_bits_advice(spec: BoardSpec) -> str:
     if spec.stop_bits == 2:
         return (
             "It needs two stop bits, and the adapter or serial server seems to send one. Set that to 8N2, "
@@ -98,9 +98,7 @@ def _answers(strategy: NpuStrategy, seconds: float, wire: Wire | None = None) ->
     session = Session(wire or strategy.wire, SHORT_FRAME_BYTES, seconds)
     try:
         Runner(session, strategy.spec.core_hz, lambda _: None).hello()
-    except BenchError as error:
-        if error.stage != "link":
-            raise
+    except LinkError:
         return False
     return True
 
@@ -110,7 +108,7 @@ def _restart_and_listen(strategy: NpuStrategy) -> bytes | None:
     if not (strategy.debug or strategy.reset or strategy.power):
         return None
     strategy.restart()
-    heard, give_up = b"", max(time.monotonic() + strategy.spec.patience, strategy.up_by)
+    heard, give_up = b"", max(time.monotonic() + strategy.spec.reply_timeout, strategy.up_by)
     try:
         while BANNER not in heard and time.monotonic() < give_up:
             data = strategy.wire.read(GLANCE_SECONDS)
