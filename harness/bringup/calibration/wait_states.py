@@ -12,7 +12,7 @@ from harness.link.protocol import unpack_words, words
 from harness.link.reports import TrapError
 from harness.npu.descriptor import Span
 from harness.sim.cpu.bare import BareCore
-from harness.sim.cpu.costs import board_timing
+from harness.sim.cpu.costs import LP_1, board_timing
 from harness.toolchain.firmware import build_module, firmware_files
 
 TURNS, LOADS_IN_A_TURN = 64, 16
@@ -42,7 +42,7 @@ class _Cycles(NamedTuple):
 
 def places_to_read(spec: BoardSpec) -> dict[str, int]:
     """An address for each kind of wait states. RAM that the harness uses comes first, as it surely works."""
-    places = {}
+    places: dict[str, int] = {}
     for address in (*(area.base for _, area in spec.layout), *(m.base for m in spec.memories.values())):
         name = next(name for name, memory in spec.memories.items() if memory.span.contains(Span(address, 1)))
         places.setdefault(spec.wait_state_key(name), address)
@@ -81,17 +81,19 @@ class CoreTimer:
         return max(
             abs(seen - golden) / golden
             for key, cycles in timed.items()
-            for seen, golden in zip(cycles, self._simulated(spec, self._places[key]), strict=True)
+            for seen, golden in zip(cycles, self._simulated(spec, key), strict=True)
         )
 
-    def _simulated(self, spec: BoardSpec, address: int) -> _Cycles:
-        image, start = self._image, spec.layout.module.base
+    def _simulated(self, spec: BoardSpec, key: str) -> _Cycles:
+        image, start, address = self._image, spec.layout.module.base, self._places[key]
         stack = Span(spec.layout.runner.base, _STACK_BYTES)
         memories = [Span(start, image.address("hil_bss_end") - start), stack, Span(address, 4)]
-        # What the loads are sent to may be a register, which here must be memory.
         core = BareCore(memories, spec.cache, board_timing(spec))
         for at, data in image.segments:
             core.write(at, data)
         core.write(stack.address, words(address, TURNS))
         core.call(image.address("hil_module_main"), [stack.address], stack.end, _MOST_ACCESSES)
-        return _Cycles(*unpack_words(core.read(image.address("hil_cycles_taken"), 12)))
+        cycles = _Cycles(*unpack_words(core.read(image.address("hil_cycles_taken"), 12)))
+        # The register is memory here. Wait states go by its address, but lp-1's extra cycles do not.
+        extra = LP_1.register_extra if (spec.cpu_model, key) == ("lp-1", "registers") else 0
+        return cycles._replace(with_loads=cycles.with_loads + extra * TURNS * LOADS_IN_A_TURN)
