@@ -62,7 +62,7 @@ def _watch(strategy: "NpuStrategy", seconds: float | None, greet: bool) -> bool:
     hello = Frame(0, 1, Kind.HELLO, 8, REQUEST.pack(0, 0))
     # A slow board may pause this long within a frame.
     long_pause, last_byte_at = resend_seconds(strategy.spec.reply_timeout), started
-    greet_at = started + PAUSE_SECONDS
+    greet_at, interval = started + PAUSE_SECONDS, PAUSE_SECONDS
 
     def show(data: bytes) -> None:
         for line in lines.feed(data):
@@ -83,7 +83,8 @@ def _watch(strategy: "NpuStrategy", seconds: float | None, greet: bool) -> bool:
                     greet_at = min(greet_at, now + PAUSE_SECONDS)
             # A runner that is still starting loses a greeting.
             if greet and now >= greet_at and not (data and frames.may_be(*hello[:2], hello.kind | REPLY_BIT)):
-                greet_at = now + long_pause
+                interval = min(2 * interval, long_pause)
+                greet_at = now + interval
                 strategy.line.write(b"\0" + hello.encode())
             if seconds is not None and not now - started < seconds:
                 break
