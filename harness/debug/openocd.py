@@ -16,7 +16,7 @@ _MEMORY_ADVICE = "Expected a halted core and memory at that address: check the b
 
 # An adapter that also speaks SWD takes that by default, at the first command that needs a transport.
 _SELECT_JTAG = "if {[adapter name] ne {undefined}} {transport select jtag}"
-_PULSE_TRST = "catch {adapter assert trst; adapter deassert trst}"
+_SCAN_CHAIN = "catch {adapter assert trst; adapter deassert trst}; catch {jtag arp_init}"
 _RISCV_TARGETS = "lmap t [target names] {if {[$t cget -type] ne {riscv}} continue; set t}"
 
 
@@ -36,7 +36,7 @@ def open_openocd(
     """
     if not (config or commands or remote_bitbang):
         raise InputError("OpenOCD needs an adapter: give `config`, `commands` or `remote_bitbang`")
-    setup = ["reset_config trst_only", "adapter speed 10000"]
+    setup = ["reset_config trst_only", "adapter speed 10000", f"proc jtag_init {{}} {{{_SCAN_CHAIN}}}"]
     if adapter_serial:
         setup.append(f"adapter serial {quote(adapter_serial)}")
     if remote_bitbang:
@@ -51,10 +51,7 @@ def open_openocd(
     if frequency_hz is not None:
         setup.append(f"adapter speed {max(1, frequency_hz // 1000)}")
     expected = "" if idcode is None else f" -expected-id {idcode:#x}"
-    setup += [
-        f"if {{[jtag names] eq {{}}}} {{jtag newtap soc cpu -irlen 5{expected}}}",
-        f"proc jtag_init {{}} {{{_PULSE_TRST}; catch {{jtag arp_init}}}}",
-    ]
+    setup.append(f"if {{[jtag names] eq {{}}}} {{jtag newtap soc cpu -irlen 5{expected}}}")
     return OpenOcdPort(executable, setup, idcode, abrupt=remote_bitbang is not None)
 
 
@@ -82,7 +79,7 @@ class OpenOcdPort:
 
     def _find_tap(self) -> tuple[str, int]:
         """The name and the IDCODE of the SoC's TAP."""
-        taps = self._jtag("jtag_init; jtag names").split()
+        taps = self._jtag(f"{_SCAN_CHAIN}; jtag names").split()
         tap = taps[0] if len(taps) == 1 else self._choose_tap(taps)
         return tap, check_idcode(int(self._jtag(f"irscan {quote(tap)} 1; drscan {quote(tap)} 32 0"), 16))
 

@@ -168,3 +168,13 @@ def test_a_chain_is_not_guessed_at(stranger, idcode, commands, advice) -> None:
     ):
         port.halt()
     assert stranger.read(0x10, 0) == 0
+
+
+def test_a_configuration_that_calls_init_itself_meets_a_stuck_transport() -> None:
+    commands = [TAPS[1], "target create lp riscv -chain-position soc.cpu", "init", "halt"]
+    with (
+        running_rig(defects=["jtag-needs-trst"]) as rig,
+        closing(open_openocd(remote_bitbang=rig.bitbang, commands=commands, idcode=0xDEADBEEF)) as port,
+    ):
+        port.reset(halt=True)
+        assert rig.hart.halted
