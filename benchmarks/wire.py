@@ -9,7 +9,7 @@ from benchmarks.row import Row
 from harness.link.protocol import BITS_PER_BYTE
 from harness.results.workload import WorkloadResult
 from harness.run.session import BoardSession
-from testkit.benches import session_on
+from testkit.benches import one_inference, session_on
 from testkit.data import public_data
 from testkit.faults.proxies import TO_BOARD, TO_HOST
 from testkit.faults.rig import Rig
@@ -84,28 +84,8 @@ def _payload_seconds(session: BoardSession, result: WorkloadResult) -> float:
 
 
 def _compute_seconds(session: BoardSession, model) -> float:
-    """The board's time for one input, in modelled cycles: the plan's three windows, poison and digests."""
-    result, _ = timed_run(session, model, 2)
-    windows = sum(next(iter(result.cases)).cpu.values())
-    layer_bytes = sum(layer.golden.dma_write_bytes for layer in result.layers)
-    return (windows + layer_bytes * _cycles_per_checked_byte(session)) / session.board.spec.core_hz
-
-
-def _cycles_per_checked_byte(session: BoardSession) -> float:
-    """Of the runner's own fill and digest loops, on the simulated core."""
-    from harness.sim.cpu.bare import BareCore
-
-    image, layout, size = session.board.strategy.image, session.board.spec.layout, 1 << 16
-    core = BareCore([layout.runner.span, layout.fast.span])
-    for address, data in image.segments:
-        core.write(address, data)
-    fast = image.between("hil_fast_start", "hil_fast_end")
-    core.write(fast.address, core.read(image.address("hil_fast_source"), fast.size))
-    top = image.address("hil_stack_top")
-    calls = (
-        core.call(image.address(name), [top, size, 0], top, 1 << 24) for name in ("hil_fill", "hil_crc32")
-    )
-    return sum(call.cycles for call in calls) / size
+    """The board's time for one input, in modelled cycles: the plan, poison and digests."""
+    return one_inference(session, model).call_cycles / session.board.spec.core_hz
 
 
 def _corrupting(seed: int) -> Callable[[bytes], bytes]:

@@ -7,6 +7,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import yaml
 
 from harness.bench.access import open_board
@@ -14,10 +15,13 @@ from harness.bench.benchfile import BUILT_IN, read_bench_file
 from harness.folders import SUITE
 from harness.run.run import Run, RunOptions
 from harness.run.session import BoardSession
+from harness.workloads.models.packages import obtain_package
+from harness.workloads.models.plan import PlanModule
 
 DIGITS = SUITE / "data" / "digits.tflite"
 DIGIT_INPUTS = SUITE / "data" / "digits.csv"
 HIL = str(Path(sys.executable).with_name("hil"))
+SLOW_CORE = {"cpu_model": "hazard3", "cpu_wait_states": {"sram": 7, "sdram": 15, "flash": 8, "registers": 8}}
 
 
 def virtual_target(board=None, virtual=None, drivers=None, without=()):
@@ -47,6 +51,15 @@ def session_on(folder, target=None, **options):
         run = Run("test", RunOptions(**options))
     with contextlib.closing(run), open_board(bench, "virtual") as board:
         yield BoardSession(board, run)
+
+
+def one_inference(session, model, arena="separate"):
+    """The board's answer for an input of zeros, with its modelled cycles."""
+    board = session.board
+    plan = PlanModule(obtain_package(model, arena), board.spec)
+    board.connect()
+    board.load(plan.image)
+    return plan.infer(board, np.zeros(plan.package.input.size, np.int8), 0, 1 << 28)
 
 
 @dataclass

@@ -15,6 +15,9 @@ SECTIONS
         . = ALIGN(64);
         *(.rodata .rodata.* .srodata .srodata.*)
         . = ALIGN(8);
+        hil_harness_start = .;
+        *(.harness.text .harness.rodata)
+        . = ALIGN(8);
         hil_constants_end = .;
         *(.data .data.* .sdata .sdata.*)
         . = ALIGN(8);

@@ -9,6 +9,10 @@ from harness.compiler.options import CompileOptions
 from harness.compiler.program import Layer
 from harness.compiler.views import Buffer
 from harness.npu.descriptor import Span, align_up
+from harness.package.limits import MAX_ARENA_BYTES
+
+# A whole line, so that each burst meets the 4 KiB lines as it would without guards, and takes as long.
+GAP_BYTES = 4096
 
 
 class Life(NamedTuple):
@@ -41,7 +45,7 @@ def lives_of(layers: Sequence[Layer], source: Buffer, result: Buffer) -> Lives:
 def placements(lives: Lives, options: CompileOptions) -> list[Places]:
     """The smallest first."""
     if options.arena == "separate":
-        return [_separate(lives)]
+        return [_separate(lives, GAP_BYTES if guard_bytes(lives, options) else 0)]
     if options.upstream:
         return [_first_fit(lives)]
     orders: list[Callable[[Buffer], int]] = [
@@ -58,10 +62,16 @@ def arena_size(places: Places) -> int:
     return max(span.end for span in places.values())
 
 
-def _separate(lives: Lives) -> Places:
-    places, end = {}, 0
+def guard_bytes(lives: Lives, options: CompileOptions) -> int:
+    """What the gaps before, between and after the buffers add. An arena with no room for them has none."""
+    added = GAP_BYTES * (len(lives) + 1) if options.for_testing and options.arena == "separate" else 0
+    return added if added + sum(life.size for life in lives.values()) <= MAX_ARENA_BYTES else 0
+
+
+def _separate(lives: Lives, gap: int) -> Places:
+    places, address = {}, gap
     for buffer, life in lives.items():
-        places[buffer], end = Span(end, life.size), end + life.size
+        places[buffer], address = Span(address, life.size), address + life.size + gap
     return places
 
 

@@ -41,7 +41,9 @@ def manifest_of(
         "required_opcode_mask": opcode_mask(package),
     }
     operators = operator_reports(package, graph, lowered, linked, counters)
+    guards = {"guard_bytes": package.guard_bytes} if package.guard_bytes else {}
     return common | {
+        **guards,
         "schema": SCHEMA,
         "extension": EXTENSION,
         "options": {"arena": options.arena, "cache": options.cache, "upstream": options.upstream},

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from harness.compiler.arena import arena_size
+from harness.compiler.arena import GAP_BYTES, arena_size, guard_bytes
 from harness.compiler.boundary import edge
 from harness.compiler.defects import defect_warnings
 from harness.compiler.graph import Graph
@@ -49,6 +49,7 @@ def _compile(data: bytes, options: CompileOptions) -> Package:
     boundary = lowered.boundary
     linked = link(tune(lowered.program), lowered, options, _cycles_to_beat(graph, options))
     defects = defect_warnings(linked.descriptors, [describe(layer.operator) for layer in linked.layers])
+    guards = guard_bytes(linked.lives, options)
     package = Package(
         workload=options.workload,
         prefix=options.prefix,
@@ -57,7 +58,8 @@ def _compile(data: bytes, options: CompileOptions) -> Package:
         layer_names=tuple(_layer_names(linked.layers)),
         weights=linked.weights,
         params=linked.params,
-        arena_bytes=arena_size(linked.places),
+        arena_bytes=arena_size(linked.places) + (GAP_BYTES if guards else 0),
+        guard_bytes=guards,
         input=edge(boundary.input, boundary.model_input, linked.places[lowered.input].address),
         output=edge(boundary.output, boundary.model_output, linked.places[lowered.result].address),
         softmax=lowered.softmax,

@@ -72,6 +72,7 @@ class Package:
     source: str
     manifest: Mapping[str, Any]
     warnings: tuple[str, ...] = ()
+    guard_bytes: int = 0  # the gaps in the arena of a plan built for testing, which does not clear it
 
     def relocated(self, bases: Bases = NOMINAL_BASES) -> list[Descriptor]:
         return [

@@ -118,6 +118,7 @@ class Manifest(Section):
     source_model_sha256: Sha256
     files: dict[str, FileEntry]
     arena_bytes: int = Field(ge=1, le=MAX_ARENA_BYTES)
+    guard_bytes: Count = 0
     input_offset: Count
     relocations: list[RelocationEntry]
     steps: list[Annotated[NpuStep | SoftmaxStep, Field(discriminator="kind")]]

@@ -69,6 +69,7 @@ def load_package(folder: Path) -> Package:
         weights=contents[files.WEIGHTS],
         params=contents[files.PARAMS],
         arena_bytes=manifest.arena_bytes,
+        guard_bytes=manifest.guard_bytes,
         input=_edge(tensors.input, manifest.input_offset, tensors.input.scale, tensors.input.zero_point),
         output=_edge(output, output.source_offset, result.output_scale, result.output_zero_point),
         softmax=softmax,

@@ -50,9 +50,8 @@ def new_table(*columns: str, left: int = 1, title: str | None = None) -> Table:
 
 
 def print_summary(console: Console, results: Sequence[WorkloadResult]) -> None:
-    table = new_table(
-        "Board", "Workload", "Verdict", "Passed", "Top-1", "NPU cycles", "Median ms", "p99 ms", left=3
-    )
+    latencies = "NPU ms", "p99", "Whole ms"
+    table = new_table("Board", "Workload", "Verdict", "Passed", "Top-1", "NPU cycles", *latencies, left=3)
     for (board, name), pooled in _rows(results).items():
         verdict = next(
             v for v in (Verdict.FAIL, Verdict.ERROR, Verdict.PASS, Verdict.NOT_RUN) if _any(pooled, v)
@@ -115,10 +114,12 @@ def _model_cells(result: WorkloadResult) -> list[str]:
     cycles = cases.measured.get("active_cycles")
     if result.kind != "model" or not cycles or not hertz:
         return [top1]
+    whole = cases.measured.get("inference_cycles")
     return [
         top1,
         f"{cycles.median:,}",
         *(f"{1000 * value / hertz:.2f}" for value in (cycles.median, cycles.p99)),
+        f"{1000 * whole.median / result.board.core_hz:.2f}" if whole else "",
     ]
 
 

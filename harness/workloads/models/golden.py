@@ -83,7 +83,7 @@ def _model_result(name: str, package: Package, latency: Latency) -> WorkloadResu
         board=SIMULATOR,
         model_sha256=package.model_sha256,
         layers=layer_metrics(package.layer_names, descriptors, predict(descriptors, latency)),
-        metrics={"arena_bytes": package.arena_bytes},
+        metrics={"arena_bytes": package.arena_bytes - package.guard_bytes},
         notes=list(package.warnings),
     )
 

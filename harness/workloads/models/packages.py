@@ -36,6 +36,7 @@ def obtain_package(target: Path, plan: PlanKind = "separate", cache: CacheKind =
         workload=re.sub(r"[^A-Za-z0-9_.-]", "_", target.stem)[:60] or "model",
         cache=cache,
         arena="separate" if plan == "separate" else "tight",
+        for_testing=plan == "separate",
         upstream=plan == "upstream",
     )
     key = hashlib.sha256(read_bytes(target, MAX_MODEL_BYTES) + repr(options).encode() + _compiler_digest())

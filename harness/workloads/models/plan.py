@@ -17,6 +17,7 @@ from harness.npu.result import Counters
 from harness.package.model import Bases, Package
 from harness.toolchain.firmware import NPU_DRIVER, PORTABLE_ENGINE, build_module, firmware_files
 from harness.toolchain.gcc import BuildError
+from harness.workloads.models.guards import Guards
 
 WINDOWS = ("input_copy_cycles", "npu_wait_cycles", "softmax_cycles")
 # Code, and the padding that puts each region on a 4 KiB line.
@@ -26,8 +27,8 @@ SOFTMAX_CYCLES_PER_CLASS = 50_000
 ENGINE_CYCLES_PER_STEP, ENGINE_STEPS_PER_OUTPUT = 300, 20
 
 _INFER, _STEP = 0, 1
-_WINDOWS = struct.Struct("<3Q")
-_LAYER_STEP = struct.Struct("<10QI")
+_TIMED = struct.Struct("<5Q3I")
+_LAYER_STEP = struct.Struct("<10Q2I")
 
 
 @dataclass(frozen=True)
@@ -38,10 +39,14 @@ class Timed:
     windows: dict[str, int]
     digests: list[int] | None  # None if the plan has written over its layers
     output: NDArray[np.int8]
+    call_cycles: int  # all that the core did for this input, poison and digests included
+    input_digest: int
+    descriptors_digest: int
+    guard_digests: int  # their sum
 
     @property
     def payload_bytes(self) -> int:
-        return COUNTER_BYTES + _WINDOWS.size + 4 * len(self.digests or ()) + self.output.size
+        return COUNTER_BYTES + _TIMED.size + 4 * len(self.digests or ()) + self.output.size
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,7 @@ class Stepped:
     last_job: JobReport
     counters: list[Counters]
     digests: list[int]
+    changed: list[int]  # for each layer, a bit for each of guards.WATCHED
 
     @property
     def payload_bytes(self) -> int:
@@ -66,8 +72,9 @@ class PlanModule:
         self.on_npu = use_npu and spec.has_npu
         self._spec = spec
         _check_fits(package, spec)
+        self.guards = Guards(package)
         try:
-            self.image = build_module(spec, _sources(package, self.on_npu))
+            self.image = build_module(spec, _sources(package, self.guards, self.on_npu))
         except BuildError as error:
             raise InputError(f"{package.workload}: the C plan does not build: {error.message}") from None
         workspace, arena = unpack_words(self.image.read(self.image.symbols["hil_plan_offsets"]))
@@ -92,19 +99,31 @@ class PlanModule:
         """Code, weights and parameters: the bytes that nothing may change."""
         return self.image.between("hil_module", "hil_constants_end")
 
+    @property
+    def metrics(self) -> dict[str, int]:
+        """The plan's sizes, without the guards and the code that test it."""
+        own = self.image.between("hil_harness_start", "hil_constants_end").size
+        arena = self.package.arena_bytes - self.package.guard_bytes
+        return {"arena_bytes": arena, "image_bytes": self.image.size - own}
+
     def infer(self, board: Board, data: NDArray[np.int8], poison: int, max_cycles: int) -> Timed:
         job_id, layers, size = board.new_job_id(), len(self.descriptors), self.package.output.size
         reply = self._call(board, _INFER, job_id, max_cycles, poison, [(self.input_address, data.tobytes())])
-        digests_at = JOB_REPORT.size + _WINDOWS.size
+        digests_at = JOB_REPORT.size + _TIMED.size
         if len(reply) != digests_at + 4 * layers + size:
             raise BenchError(
                 "firmware", f"the plan's report has {len(reply)} bytes, which does not fit the package"
             )
+        *cycles, call_cycles, source, descriptors, guards = _TIMED.unpack_from(reply, JOB_REPORT.size)
         return Timed(
             JobReport.parse(reply, job_id),
-            dict(zip(WINDOWS, _WINDOWS.unpack_from(reply, JOB_REPORT.size), strict=True)),
+            dict(zip((*WINDOWS, "inference_cycles"), cycles, strict=True)),
             list(unpack_words(reply[digests_at:-size])) if self.keeps_layers else None,
             np.frombuffer(reply[-size:], np.int8),
+            call_cycles=call_cycles,
+            input_digest=source,
+            descriptors_digest=descriptors,
+            guard_digests=guards,
         )
 
     def step(self, board: Board, poison: int, max_cycles: int) -> Stepped:
@@ -114,7 +133,8 @@ class PlanModule:
         layers = list(_LAYER_STEP.iter_unpack(reply[JOB_REPORT.size :]))
         return Stepped(
             JobReport.parse(reply, job_id + len(layers) - 1),
-            [Counters(*layer[:-1]) for layer in layers],
+            [Counters(*layer[:-2]) for layer in layers],
+            [layer[-2] for layer in layers],
             [layer[-1] for layer in layers],
         )
 
@@ -128,7 +148,8 @@ class PlanModule:
         writes: list[tuple[int, bytes]],
     ) -> bytes:
         polls, waiting = board.polls_for(max_cycles) if self.on_npu else (0, self._engine_seconds)
-        touched = _footprint(self.package) + 3 * sum(layer.output_span.size for layer in self.descriptors)
+        spans = [*self.guards.outputs, *(span for layer in self.guards.watched for span in layer)]
+        touched = _footprint(self.package) + 3 * sum(span.size for span in spans)
         cycles = touched * CYCLES_PER_BYTE + self.package.output.size * SOFTMAX_CYCLES_PER_CLASS
         return board.call(
             [action, job_id, polls, poison, self.keeps_layers],
@@ -145,7 +166,7 @@ class PlanModule:
 
 
 def _footprint(package: Package) -> int:
-    per_layer = 2 * DESCRIPTOR_BYTES + _LAYER_STEP.size + 64
+    per_layer = 2 * DESCRIPTOR_BYTES + _LAYER_STEP.size + 128
     tensors = package.arena_bytes + package.input.size + package.output.size
     constants = len(package.weights) + len(package.params)
     return tensors + constants + per_layer * len(package.descriptors) + MODULE_OVERHEAD_BYTES
@@ -161,7 +182,7 @@ def _check_fits(package: Package, spec: BoardSpec) -> None:
         )
 
 
-def _sources(package: Package, on_npu: bool) -> dict[str, bytes]:
+def _sources(package: Package, guards: Guards, on_npu: bool) -> dict[str, bytes]:
     stem = f"{package.prefix}_npu"
     names = (
         f'#include "plan/{stem}.h"\n'
@@ -170,6 +191,7 @@ def _sources(package: Package, on_npu: bool) -> dict[str, bytes]:
     )
     return firmware_files("module/plan.c", *(NPU_DRIVER if on_npu else PORTABLE_ENGINE)) | {
         "plan_names.h": names.encode(),
+        "plan_spans.h": guards.header().encode(),
         f"plan/{stem}.h": package.header.encode(),
         f"plan/{stem}.c": package.source.encode(),
     }

@@ -70,7 +70,7 @@ class ModelStream:
         self._sample_before: Sample | None = None
         self._failures: list[tuple[Sample, Case, Sample | None]] = []
         result.image_id, result.toolchain = plan.image.id, plan.image.toolchain
-        result.metrics |= {"arena_bytes": package.arena_bytes, "image_bytes": plan.image.size}
+        result.metrics |= plan.metrics
         result.not_checked += (
             unchecked_counters(spec) if plan.on_npu else ["NPU counters: the plan ran on the CPU"]
         )
