@@ -12,7 +12,7 @@ from harness.results.records import Verdict
 from harness.results.workload import WorkloadResult
 from harness.run.session import BoardSession
 from harness.workloads.models.packages import obtain_package
-from harness.workloads.models.run import run_model
+from harness.workloads.models.workload import ModelWorkload
 from testkit.data import public_model
 
 KWS = public_model("kws_ref_model")
@@ -33,7 +33,7 @@ def timed_run(session: BoardSession, model: Path, inputs: int | Path) -> tuple[W
     else:
         samples = open_inputs(inputs, package.input, InputOptions())
     started = time.monotonic()
-    result = run_model(session, model.stem, package, samples)
+    result = ModelWorkload(model.stem, package, samples).run(session)
     seconds = time.monotonic() - started
     if result.verdict is not Verdict.PASS:
         raise RuntimeError(f"the benchmark's run did not pass: {result}")

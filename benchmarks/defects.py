@@ -19,10 +19,10 @@ from harness.run.jobs import BoardJobs
 from harness.run.session import BoardSession
 from harness.sim.known_defects import KNOWN_DEFECTS
 from harness.workloads.conformance.groups import GROUPS
-from harness.workloads.conformance.run import run_group
-from harness.workloads.fuzz.run import fuzz
+from harness.workloads.conformance.run import ConformanceWorkload
+from harness.workloads.fuzz.run import FuzzWorkload
 from harness.workloads.models.packages import obtain_package
-from harness.workloads.models.run import run_model
+from harness.workloads.models.workload import ModelWorkload
 from testkit.benches import session_on, virtual_target
 from testkit.data import DATA
 from testkit.diagnosis import JOB_DEFECTS, fails_on_simulator, size_of
@@ -50,15 +50,15 @@ class Catch(NamedTuple):
 def _models(session: BoardSession) -> Iterator[WorkloadResult]:
     for name, stem in MODELS.items():
         package = obtain_package(DATA / "models" / f"{stem}.tflite")
-        yield run_model(session, name, package, random_inputs(package.input, INPUTS, 0))
+        yield ModelWorkload(name, package, random_inputs(package.input, INPUTS, 0)).run(session)
 
 
 def _conformance(session: BoardSession) -> Iterator[WorkloadResult]:
-    return (run_group(session, group) for group in GROUPS)
+    return (ConformanceWorkload(group).run(session) for group in GROUPS)
 
 
 def _fuzz(session: BoardSession) -> Iterator[WorkloadResult]:
-    return (fuzz(session, 0, jobs)[0] for jobs in FUZZ_JOBS)
+    return (FuzzWorkload(0, jobs).run(session)[0] for jobs in FUZZ_JOBS)
 
 
 CHECKS: dict[str, Check] = {"models": _models, "conformance": _conformance, "fuzz": _fuzz}
@@ -74,7 +74,9 @@ def _catch(defect: str, check: Check) -> Catch | None:
         paths = [Path(finding.reproducer) for finding in result.findings if finding.reproducer]
         paths.sort(key=lambda path: _rank(size_of(path)))
         size = next((size_of(path) for path in paths if _holds(session, path)), None)
-        first = result.cases.failures[0].name.rpartition("-")[2] if result.kind == "fuzz" else result.name
+        first = (
+            result.cases.failures[0].name.rpartition("-")[2] if result.kind.name == "fuzz" else result.name
+        )
         return Catch(first.removeprefix("conformance-"), size)
 
 
@@ -109,7 +111,7 @@ def defect_row(defect: str) -> tuple[Row, set[str]]:
 def sound_row() -> Row:
     with tempfile.TemporaryDirectory() as folder, session_on(folder) as session:
         started = time.monotonic()
-        result, coverage = fuzz(session, 1, SOUND_JOBS)
+        result, coverage = FuzzWorkload(1, SOUND_JOBS).run(session)
         seconds = time.monotonic() - started
     passed = result.cases.verdicts[Verdict.PASS]
     return Row(

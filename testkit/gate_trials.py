@@ -7,6 +7,7 @@ from harness.history.comparison import Snapshot, compare
 from harness.history.gate import REMEMBERED_RUNS
 from harness.history.noise import find_steps
 from harness.history.summary import metrics_of
+from harness.results.workload import Kind
 from testkit.history_samples import noisy_result
 
 LEVEL = 1_000_000
@@ -31,7 +32,7 @@ def alarm_rate(bench: Bench, step: float, trials: int, within_runs: int = 1) -> 
         past = [bench.run(rng, LEVEL) for _ in range(bench.runs)]
         for _ in range(within_runs):
             now = bench.run(rng, LEVEL * (1 + step))
-            if compare(past, now, kind="kernel", board_kind="physical", past=past).worse:
+            if compare(past, now, kind=Kind("kernel"), board_kind="physical", past=past).worse:
                 alarms += 1
                 break
             past = [*past, now][-REMEMBERED_RUNS:]

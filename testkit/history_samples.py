@@ -11,7 +11,8 @@ from harness.cli.app import app
 from harness.history.store import History
 from harness.npu.result import Counters
 from harness.results.records import BoardInfo, Case, Finding, LayerMetrics, Verdict, WrongBytes
-from harness.results.workload import WorkloadResult, overall_verdict
+from harness.results.workload import Kind, WorkloadResult, overall_verdict
+from harness.workloads.models import MODEL
 
 VIRTUAL = BoardInfo(name="mini", kind="virtual", core_hz=72_000_000, npu_hz=72_000_000, npu_version="1.0")
 PHYSICAL = BoardInfo(name="fpga", kind="physical", bitstream_sha256="ab" * 32, rtl_revision="r7")
@@ -22,7 +23,7 @@ LAYERS = (40_000, 25_000, 35_000)
 def model_result(
     name: str = "kws", board: BoardInfo = VIRTUAL, layers: Sequence[int] = LAYERS, cases: int = 3, **cpu: int
 ) -> WorkloadResult:
-    result = WorkloadResult(name=name, kind="model", board=board, model_sha256="cd" * 32, toolchain="gcc 12")
+    result = WorkloadResult(name=name, kind=MODEL, board=board, model_sha256="cd" * 32, toolchain="gcc 12")
     total = Counters()
     for index, cycles in enumerate(layers):
         counters = Counters(active_cycles=cycles, dma_stall_cycles=1000, dma_read_bytes=512)
@@ -43,7 +44,7 @@ def model_result(
 
 def noisy_result(rng: random.Random, level: float, cases: int, noise: float = 0.01) -> WorkloadResult:
     """A kernel on a physical board, whose cycles scatter from case to case."""
-    result = WorkloadResult(name="dot", kind="kernel", board=PHYSICAL)
+    result = WorkloadResult(name="dot", kind=Kind("kernel"), board=PHYSICAL)
     for index in range(cases):
         cycles = round(level * rng.gauss(1, noise))
         result.cases.append(Case(name=str(index), verdict=Verdict.PASS, cpu={"cycles": cycles}))

@@ -16,7 +16,7 @@ from harness.errors import BenchError, InputError
 from harness.folders import state_folder
 from harness.npu.descriptor import Span
 from harness.results.records import Case, Verdict
-from harness.results.workload import WorkloadResult
+from harness.results.workload import Kind, WorkloadResult
 from harness.run.session import BoardSession
 from harness.toolchain.flash_image import (
     BOOT,
@@ -37,7 +37,7 @@ def has_flash(spec: BoardSpec) -> bool:
 def flash_board(session: BoardSession, plan: Image | None = None) -> WorkloadResult:
     """Write the runner and `plan`, and see the board boot them."""
     board = session.board
-    with session.workload("flash", "flash") as result:
+    with session.workload("flash", Kind("flash")) as result:
         _write(session, result, build_flash_image(board.spec, plan))
         if not _boots(board, plan):
             result.not_checked.append(f"booting: {board.missing_wires}; the image starts at the next reset")
@@ -51,7 +51,7 @@ def restore_flash(session: BoardSession, contents: bytes) -> WorkloadResult:
     """Write any raw image from address 0."""
     if not session.board.strategy.debug:
         raise InputError("restoring needs JTAG, as it may take away the runner, this board's only way in")
-    with session.workload("flash", "flash") as result:
+    with session.workload("flash", Kind("flash")) as result:
         _write(session, result, whole_sectors(contents))
     return result
 

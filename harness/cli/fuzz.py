@@ -25,13 +25,13 @@ def fuzz(
     """Run random legal jobs, compare their bytes and counters, and shrink each failure to a reproducer."""
     from harness.cli import frame
     from harness.workloads.fuzz.report import print_coverage
-    from harness.workloads.fuzz.run import fuzz as fuzz_board
+    from harness.workloads.fuzz.run import FuzzWorkload
 
     chosen = frame.choose_board(options)
     if out:
         _check_writable(out)
     with frame.board_session(*chosen, options) as session:
-        _, coverage = fuzz_board(session, seed, jobs, out and out.absolute())
+        _, coverage = FuzzWorkload(seed, jobs, out and out.absolute()).run(session)
         print_coverage(frame.console(), coverage.by_group())
 
 

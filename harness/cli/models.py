@@ -18,8 +18,8 @@ def run(target: Target, options: Options) -> None:
     from harness.cli import frame
     from harness.cli.targets import find_model, inputs_of
     from harness.workloads.models.packages import obtain_package
-    from harness.workloads.models.run import run_model
-    from harness.workloads.models.speedup import measure_speedup
+    from harness.workloads.models.speedup import SpeedupWorkload
+    from harness.workloads.models.workload import ModelWorkload
 
     bench, names = frame.choose_boards(options)
     model = find_model(target)
@@ -34,9 +34,9 @@ def run(target: Target, options: Options) -> None:
     else:
         with frame.board_session(bench, names[0], options) as session:
             if options.speedup:
-                measure_speedup(session, model.name, package, samples)
+                SpeedupWorkload(model.name, package, samples).run(session)
             else:
-                run_model(session, model.name, package, samples, options.min_top1)
+                ModelWorkload(model.name, package, samples, options.min_top1).run(session)
 
 
 @takes(INPUTS, OUTPUT, "arena")
@@ -75,12 +75,13 @@ def estimate(
     from harness.cli.targets import find_model
     from harness.npu.result import Latency
     from harness.report.cases import counter_table, layer_table
+    from harness.workloads.jobs.golden import estimate_jobs
     from harness.workloads.models import golden
     from harness.workloads.models.packages import obtain_package
 
     latency = Latency(read_latency, write_latency, read_gap, write_gap)
     if target.suffix.lower() in (".jsonl", ".json", ".ndjson"):
-        result = golden.estimate_jobs(target, latency)
+        result = estimate_jobs(target, latency)
     else:
         model = find_model(target)
         result = golden.estimate_model(model.name, obtain_package(model.path, options.arena), latency)

@@ -22,11 +22,11 @@ def replay(
     if simulator:
         if options.lg_env or options.board or options.defect or options.npu_command:
             raise InputError("--simulator uses no board, so it takes no board options")
-        from harness.workloads.models.golden import replay_on_simulator
+        from harness.workloads.jobs.golden import replay_on_simulator
 
         frame.conclude([replay_on_simulator(jobs)], options.json)
 
-    from harness.workloads.jobs.replay import replay as replay_on_board
+    from harness.workloads.jobs.replay import JobsWorkload
 
     with frame.board_session(*frame.choose_board(options), options) as session:
-        replay_on_board(session, jobs.stem, jobs)
+        JobsWorkload(jobs.stem, jobs).run(session)

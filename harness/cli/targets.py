@@ -9,14 +9,14 @@ from harness.inputs.sources import InputSet
 from harness.options import Options
 from harness.package.model import EdgeTensor
 from harness.userfiles import unknown_name
-from harness.workloads.catalog import DIGITS, PINNED, ModelWorkload, Unavailable
+from harness.workloads.catalog import DIGITS, PINNED, Unavailable, WorkloadEntry
 from harness.workloads.models.packages import target_name
 
 
 class Model(NamedTuple):
     name: str
     path: Path
-    named: ModelWorkload | None = None  # for a model that workloads.yaml knows by name
+    named: WorkloadEntry | None = None  # for a model that workloads.yaml knows by name
 
 
 def find_model(target: Path) -> Model:
@@ -26,7 +26,7 @@ def find_model(target: Path) -> Model:
         return Model(target_name(target), target)
     if text not in (DIGITS, *PINNED):
         raise InputError(unknown_name("model", text, [DIGITS, *PINNED]))
-    named = ModelWorkload(name=text.partition(":")[2], model=text)
+    named = WorkloadEntry(name=text.partition(":")[2], model=text)
     return Model(named.name, _locate(named, random=1)[0], named)
 
 
@@ -47,7 +47,7 @@ def inputs_of(model: Model, edge: EdgeTensor, options: Options) -> InputSet:
     return inputs
 
 
-def _locate(named: ModelWorkload, **keys: object) -> tuple[Path, Path | None]:
+def _locate(named: WorkloadEntry, **keys: object) -> tuple[Path, Path | None]:
     try:
         return named.model_copy(update=keys).locate()
     except Unavailable as error:

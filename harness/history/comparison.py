@@ -8,6 +8,7 @@ from typing import NamedTuple
 from harness.history.noise import MINIMUM_EFFECT, level_left, noise_between_runs, noise_within_runs
 from harness.history.records import Measurement, Result
 from harness.results.metrics import GATED, METRICS, metric_named
+from harness.results.workload import Kind
 
 COARSE_LIMIT = 0.05  # stands in for the test while nothing is known about the noise
 
@@ -40,7 +41,7 @@ def compare(
     references: Sequence[Snapshot],
     now: Snapshot,
     *,
-    kind: str,
+    kind: Kind,
     board_kind: str,
     past: Sequence[Snapshot] = (),
     threshold_percent: float = 0,
@@ -72,7 +73,7 @@ def compare(
     return comparison
 
 
-def obstacle_to_comparing(name: str, before: Snapshot, now: Snapshot, kind: str, board_kind: str) -> str:
+def obstacle_to_comparing(name: str, before: Snapshot, now: Snapshot, kind: Kind, board_kind: str) -> str:
     """Why a difference in this metric would say nothing. Empty if it would."""
     if name not in now.metrics:
         return "it is no longer measured"
@@ -82,7 +83,7 @@ def obstacle_to_comparing(name: str, before: Snapshot, now: Snapshot, kind: str,
     if metric.needs_same == "workload":
         return ""
     if before.setup.get("cases") != now.setup.get("cases"):
-        if kind in ("jobs", "conformance") or metric.needs_same == "cases":
+        if kind.varied_cases or metric.needs_same == "cases":
             return "the cases differ"
     elif before.setup.get("outputs") == now.setup.get("outputs"):
         return ""

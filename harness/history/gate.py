@@ -10,7 +10,7 @@ from harness.errors import InputError
 from harness.history.amounts import change
 from harness.history.checkout import current_checkout
 from harness.history.comparison import Comparison, Shift, Snapshot, compare, layer_shifts
-from harness.history.records import UNGATED_KINDS, setup_changes
+from harness.history.records import setup_changes
 from harness.history.summary import key_of, layers_of, metrics_of, setup_of
 from harness.results.metrics import GATED, LAYER_METRICS, METRICS
 from harness.results.records import Finding, Verdict
@@ -53,7 +53,7 @@ class GateOptions:
 
 def apply_gate(result: WorkloadResult, options: GateOptions, history: History) -> None:
     """Adds a finding for each regression, and says what was and was not compared."""
-    if not (options.baseline or options.against_branch) or result.kind in UNGATED_KINDS:
+    if not (options.baseline or options.against_branch) or not result.kind.gated:
         return
     if result.verdict is not Verdict.PASS:
         left = "the baseline was not updated" if options.update_baseline else "nothing was compared"

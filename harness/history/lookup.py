@@ -3,13 +3,13 @@
 import re
 
 from harness.errors import InputError
-from harness.history.records import Run
+from harness.history.records import RunRecord
 from harness.history.store import History
 
 _SHORTEST_PART = 4
 
 
-def find_run(history: History, name: str) -> Run:
+def find_run(history: History, name: str) -> RunRecord:
     """`latest`, a branch, a commit, or either end of a run id. `~N` goes N matching runs back."""
     runs = history.runs()
     if not runs:
@@ -26,7 +26,7 @@ def find_run(history: History, name: str) -> Run:
     return matches[back]
 
 
-def _by_id_or_commit(runs: list[Run], part: str) -> list[Run]:
+def _by_id_or_commit(runs: list[RunRecord], part: str) -> list[RunRecord]:
     part = part.lower()
     by_id = [run for run in runs if run.id.startswith(part) or run.id.endswith(part)]
     by_commit = [run for run in runs if (run.commit or "").startswith(part.removesuffix("+"))]

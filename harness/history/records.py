@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 from harness.npu.result import Counters
 from harness.results.records import Verdict
+from harness.results.workload import Kind
 
 INCOMPLETE = "incomplete"
 _SEVERITY = (Verdict.NOT_RUN, Verdict.PASS, Verdict.ERROR, Verdict.FAIL)
-UNGATED_KINDS = frozenset({"fuzz", "doctor"})
 
 
-class Run(NamedTuple):
+class RunRecord(NamedTuple):
     id: str
     started: str  # ISO 8601, UTC
     command: str
@@ -53,7 +53,7 @@ class Measurement(NamedTuple):
     cases: int = 1
 
 
-class Layer(NamedTuple):
+class LayerRecord(NamedTuple):
     name: str  # unique within a result
     opcode: str
     golden: dict[str, int]
@@ -68,12 +68,12 @@ class Layer(NamedTuple):
 class Result(NamedTuple):
     run_id: str
     key: Key
-    kind: str
+    kind: Kind
     verdict: Verdict
     seconds: float
     setup: dict[str, str]  # what the metrics depend on: bitstream, model, toolchain and so on
     metrics: dict[str, Measurement]
-    layers: list[Layer]
+    layers: list[LayerRecord]
     details: dict[str, Any]  # findings, failed cases, notes and what was not checked
 
 

@@ -16,14 +16,22 @@ from harness.errors import InputError
 from harness.folders import state_folder
 from harness.history import database
 from harness.history.checkout import current_checkout
-from harness.history.records import INCOMPLETE, Key, Layer, Measurement, Result, Run
+from harness.history.records import INCOMPLETE, Key, LayerRecord, Measurement, Result, RunRecord
 from harness.history.summary import key_of, layers_of, metrics_of, setup_of
 from harness.results.records import Finding, Verdict
-from harness.results.workload import WorkloadResult
+from harness.results.workload import Kind, WorkloadResult
 from harness.userfiles import read_bytes
 
 MAX_REPRODUCER_BYTES = 8 << 20
 _MAX_BLOB_BYTES = 64 << 20
+# A result is stored with the traits of its kind. The first release stored only these names.
+_FIRST_RELEASE_KINDS = {
+    "model": {"inferences": True},
+    "jobs": {"varied_cases": True},
+    "conformance": {"varied_cases": True},
+    "fuzz": {"gated": False},
+    "doctor": {"gated": False},
+}
 _Statement = tuple[str, Sequence[object]]
 
 
@@ -37,7 +45,7 @@ class History:
         self._connection = database.connect(path, create=create)
         self._plain = self._reader(lambda data: data)
         self._metrics = self._reader(lambda data: {name: Measurement(*row) for name, row in data.items()})
-        self._layers = self._reader(lambda data: [Layer(*row) for row in data])
+        self._layers = self._reader(lambda data: [LayerRecord(*row) for row in data])
 
     def __enter__(self) -> Self:
         return self
@@ -68,7 +76,7 @@ class History:
         # NumPy's scalars turn into Python's through item().
         digests = [keep(json.dumps(part, default=lambda value: value.item()).encode()) for part in parts]
         result_id = f"{time.time_ns():x}{secrets.token_hex(2)}"
-        row = (run_id, result_id, *key_of(result), result.kind, result.verdict, result.seconds, *digests)
+        row = (run_id, result_id, *key_of(result), result.kind.name, result.verdict, result.seconds, *digests)
         self._write(*inserts, (f"INSERT INTO results VALUES ({', '.join('?' * len(row))})", row))
 
     def finish_run(self, run_id: str, verdict: Verdict) -> None:
@@ -99,11 +107,11 @@ class History:
         [(after,)] = self._rows("SELECT count(*) FROM runs")
         return int(after - before)
 
-    def runs(self, *, branch: str | None = None, limit: int = -1) -> list[Run]:
+    def runs(self, *, branch: str | None = None, limit: int = -1) -> list[RunRecord]:
         """Newest first."""
         query = "SELECT * FROM runs WHERE ? IS NULL OR branch = ? ORDER BY id DESC LIMIT ?"
         return [
-            Run(run_id, started, command, commit, name, bool(dirty), json.loads(labels), verdict)
+            RunRecord(run_id, started, command, commit, name, bool(dirty), json.loads(labels), verdict)
             for run_id, started, command, commit, name, dirty, labels, verdict in self._rows(
                 query, branch, branch, limit
             )
@@ -151,7 +159,9 @@ class History:
         for row in self._rows(f"SELECT results.* FROM results {clause}", *values):
             run_id, _, board, board_kind, workload, kind, verdict, seconds = row[:8]
             setup, metrics, layers, details = row[8:]
-            parts = self._plain(setup), self._metrics(metrics), self._layers(layers), self._plain(details)
+            details = dict(self._plain(details))
+            kind = Kind(**details.pop("kind", None) or {"name": kind, **_FIRST_RELEASE_KINDS.get(kind, {})})
+            parts = self._plain(setup), self._metrics(metrics), self._layers(layers), details
             yield Result(run_id, Key(board, board_kind, workload), kind, Verdict(verdict), seconds, *parts)
 
     def _rows(self, query: str, *values: object) -> list[Any]:
@@ -172,6 +182,7 @@ def _storable(values: Sequence[object]) -> list[object]:
 
 def _details_of(result: WorkloadResult, keep: Callable[[bytes], str]) -> dict[str, Any]:
     details = {
+        "kind": asdict(result.kind),
         "cases": dict(result.cases.verdicts),
         "findings": [_finding(finding, keep) for finding in result.findings],
         "failures": [{"name": case.name, "problems": case.problems} for case in result.cases.failures],

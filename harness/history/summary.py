@@ -6,7 +6,7 @@ from functools import cache
 from importlib.metadata import version
 
 from harness.history.noise import outliers, trimmed_mean
-from harness.history.records import Key, Layer, Measurement, named_counts, unique_names
+from harness.history.records import Key, LayerRecord, Measurement, named_counts, unique_names
 from harness.results.cases import Distribution
 from harness.results.metrics import metric_named
 from harness.results.workload import WorkloadResult
@@ -51,10 +51,10 @@ def metrics_of(result: WorkloadResult) -> dict[str, Measurement]:
     return metrics | {name: Measurement(v, v, v) for name, v in whole.items() if math.isfinite(v)}
 
 
-def layers_of(result: WorkloadResult) -> list[Layer]:
+def layers_of(result: WorkloadResult) -> list[LayerRecord]:
     names = unique_names(layer.name for layer in result.layers)
     return [
-        Layer(
+        LayerRecord(
             name,
             layer.opcode,
             named_counts(layer.golden),

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from harness.history.amounts import change, number
 from harness.history.comparison import Snapshot, layer_shifts, obstacle_to_comparing
-from harness.history.records import Result, Run, by_key, remarks, setup_changes
+from harness.history.records import Result, RunRecord, by_key, remarks, setup_changes
 from harness.history.store import History
 
 
-def list_runs(history: History, runs: Sequence[Run]) -> Iterator[str]:
+def list_runs(history: History, runs: Sequence[RunRecord]) -> Iterator[str]:
     rows = [("run", "verdict", "passed", "commit", "branch", "boards", "labels")]
     for run in runs:
         results = history.results(run.id)
@@ -18,7 +18,7 @@ def list_runs(history: History, runs: Sequence[Run]) -> Iterator[str]:
     return _table(rows)
 
 
-def show_run(history: History, run: Run) -> Iterator[str]:
+def show_run(history: History, run: RunRecord) -> Iterator[str]:
     yield _heading(run)
     yield f"command: {run.command}"
     for result in history.results(run.id):
@@ -39,7 +39,7 @@ def show_run(history: History, run: Run) -> Iterator[str]:
             yield from _table([("metric", "median", "p99", "golden"), *rows], "  ")
 
 
-def compare_runs(history: History, old: Run, new: Run, layer_metric: str) -> Iterator[str]:
+def compare_runs(history: History, old: RunRecord, new: RunRecord, layer_metric: str) -> Iterator[str]:
     yield f"from {_heading(old)}"
     yield f"to   {_heading(new)}"
     before, after = by_key(history.results(old.id)), by_key(history.results(new.id))
@@ -73,12 +73,12 @@ def _differences(old: Result, new: Result, layer_metric: str) -> Iterator[str]:
         yield from _table([("layer", layer_metric), *layers], "  ")
 
 
-def _heading(run: Run) -> str:
+def _heading(run: RunRecord) -> str:
     parts = (run.id, run.verdict, run.revision, run.branch, _labels(run))
     return "  ".join(filter(None, parts))
 
 
-def _labels(run: Run) -> str:
+def _labels(run: RunRecord) -> str:
     return " ".join(f"{name}={value}" for name, value in run.labels.items())
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from harness.history.comparison import Snapshot, moved, obstacle_to_comparing
 from harness.history.noise import find_steps
-from harness.history.records import UNGATED_KINDS, Result, Run
+from harness.history.records import Result, RunRecord
 from harness.results.metrics import metric_named
 
 _LEAD_IN = 20
@@ -23,7 +23,7 @@ class Step(NamedTuple):
     after: float
 
 
-def steps_of(series: Sequence[Result], runs: Mapping[str, Run]) -> list[Step]:
+def steps_of(series: Sequence[Result], runs: Mapping[str, RunRecord]) -> list[Step]:
     """Each branch is followed on its own, setting out from the runs of the busiest branch before it."""
     branches: defaultdict[str | None, list[int]] = defaultdict(list)
     for index, result in enumerate(series):
@@ -41,7 +41,7 @@ def steps_of(series: Sequence[Result], runs: Mapping[str, Run]) -> list[Step]:
 
 def _has_sound_metrics(result: Result) -> bool:
     """A result that the gate failed has them. One that computed wrongly or broke off has not."""
-    return result.kind not in UNGATED_KINDS and not result.details.keys() & {"failures", "bench_error"}
+    return result.kind.gated and not result.details.keys() & {"failures", "bench_error"}
 
 
 def _steps_along(series: Sequence[Result], line: list[int], metric: str) -> Iterator[Step]:

@@ -17,7 +17,8 @@ from harness.results.records import Verdict
 from harness.results.workload import WorkloadResult
 from harness.run.session import BoardSession
 from harness.userfiles import validate
-from harness.workloads.catalog import ModelWorkload, Unavailable
+from harness.workloads.catalog import Unavailable, WorkloadEntry
+from harness.workloads.models import MODEL
 from harness.workloads.models.packages import PlanKind, obtain_package, target_name
 
 if TYPE_CHECKING:
@@ -48,20 +49,22 @@ class BoardUnderTest:
         **input_options: Any,
     ) -> WorkloadResult:
         """Run a .tflite file or a package folder. `input_options` are those of workloads.yaml."""
-        from harness.workloads.models.run import run_model
+        from harness.workloads.models.workload import ModelWorkload
 
         package = obtain_package(Path(model), arena, self._session.board.spec.cache)
         options = validate(InputOptions, input_options, "run_model")
         samples = select_inputs(
             package.input, None if inputs is None else Path(inputs), random, seed, options
         )
-        return passed(run_model(self._session, name or target_name(Path(model)), package, samples, min_top1))
+        return passed(
+            ModelWorkload(name or target_name(Path(model)), package, samples, min_top1).run(self._session)
+        )
 
     def replay(self, jobs: AnyPath, *, name: str | None = None) -> WorkloadResult:
         """Run a file of raw jobs from a reset."""
-        from harness.workloads.jobs.replay import replay
+        from harness.workloads.jobs.replay import JobsWorkload
 
-        return passed(replay(self._session, name or Path(jobs).stem, Path(jobs)))
+        return passed(JobsWorkload(name or Path(jobs).stem, Path(jobs)).run(self._session))
 
     def run_kernel(
         self,
@@ -78,9 +81,9 @@ class BoardUnderTest:
         name: str | None = None,
     ) -> "KernelRun":
         """Call a function of C or assembly files. `reference` gives its outputs from the inputs it names."""
-        from harness.workloads.kernels.run import KernelRequest, run_kernel
+        from harness.workloads.kernels.run import KernelWorkload
 
-        request = KernelRequest(
+        run = KernelWorkload(
             sources=[Path(path) for path in ([source] if isinstance(source, str | PathLike) else source)],
             function=function,
             arguments=arguments,
@@ -90,9 +93,8 @@ class BoardUnderTest:
             layout=layout,
             stack_bytes=stack_bytes,
             max_instructions=max_instructions,
-            name=name,
-        )
-        run = run_kernel(self._session, request)
+            name=name or "",
+        ).run(self._session)
         passed(run.result)
         return run
 
@@ -114,20 +116,20 @@ class BoardUnderTest:
     ) -> "MatmulRun":
         """X[M, K] times the transpose of W[N, K] on the NPU, in uint8."""
         from harness.workloads.matmul.product import Product
-        from harness.workloads.matmul.run import run_matmul
+        from harness.workloads.matmul.run import MatmulWorkload
 
         zeros, scales = (input_zero, weight_zero, output_zero), (input_scale, weight_scale, output_scale)
-        run = run_matmul(self._session, Product(x, w, bias, zeros, scales), tile_m, tile_n, name)
+        run = MatmulWorkload(Product(x, w, bias, zeros, scales), tile_m, tile_n, name).run(self._session)
         passed(run.result)
         return run
 
-    def _run_workload(self, workload: ModelWorkload) -> WorkloadResult:
-        from harness.workloads.models.run import run_model
+    def _run_workload(self, workload: WorkloadEntry) -> WorkloadResult:
+        from harness.workloads.models.workload import ModelWorkload
 
         try:
             path, _ = workload.locate()
         except Unavailable as error:
-            with self._session.workload(workload.name, "model") as result:
+            with self._session.workload(workload.name, MODEL) as result:
                 result.unavailable = error.reason
             if self._strict:
                 raise BenchError("workload", f"{workload.name} is unavailable: {error.reason}") from None
@@ -136,7 +138,7 @@ class BoardUnderTest:
             return self.replay(path, name=workload.name)
         package = obtain_package(path, workload.arena or "separate", self._session.board.spec.cache)
         inputs = workload.open_inputs(package.input)
-        return passed(run_model(self._session, workload.name, package, inputs, workload.min_top1))
+        return passed(ModelWorkload(workload.name, package, inputs, workload.min_top1).run(self._session))
 
 
 def passed(result: WorkloadResult) -> WorkloadResult:

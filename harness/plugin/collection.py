@@ -12,7 +12,7 @@ from harness.userfiles import unknown_name
 
 if TYPE_CHECKING:
     from harness.boards.spec import BoardSpec
-    from harness.workloads.catalog import ModelWorkload
+    from harness.workloads.catalog import WorkloadEntry
 
 # The memories that a board lists are features too.
 _KINDS = ("virtual", "emulated", "simulated", "physical")
@@ -50,7 +50,7 @@ def _parametrize(metafunc: pytest.Metafunc, state: State) -> None:
         metafunc.parametrize("hil_workload", workloads, ids=[workload.name for workload in workloads])
 
 
-def _workloads(metafunc: pytest.Metafunc, state: State) -> "list[ModelWorkload]":
+def _workloads(metafunc: pytest.Metafunc, state: State) -> "list[WorkloadEntry]":
     from harness.workloads.catalog import load_workloads
 
     nearby = [
@@ -106,7 +106,7 @@ def boards_of(item: pytest.Item) -> list[str]:
     ]
 
 
-def _workload_of(item: pytest.Item) -> "ModelWorkload | None":
+def _workload_of(item: pytest.Item) -> "WorkloadEntry | None":
     return item.callspec.params.get("hil_workload")  # type: ignore[attr-defined, no-any-return]
 
 

@@ -11,7 +11,7 @@ from harness.errors import BenchError
 from harness.plugin.collection import TOGETHER, boards_of
 from harness.plugin.state import STATE
 from harness.results.records import BoardInfo
-from harness.results.workload import WorkloadResult
+from harness.results.workload import Kind, WorkloadResult
 
 if TYPE_CHECKING:
     from harness.plugin.board import BoardUnderTest
@@ -43,7 +43,7 @@ def hil_session(request: pytest.FixtureRequest, hil_board_name: str) -> "Iterato
             # For the summary and the JSON. It is no workload, so the history keeps only the run's verdict.
             info = BoardInfo(name=hil_board_name, kind=state.boards[hil_board_name].kind)
             run.results.append(
-                WorkloadResult(name="access", kind="access", board=info, bench_error=str(error))
+                WorkloadResult(name="access", kind=Kind("access"), board=info, bench_error=str(error))
             )
             raise
         yield BoardSession(board, run)

@@ -9,7 +9,8 @@ from harness.plugin.state import State
 from harness.report.terminal import trouble
 from harness.results.records import BoardInfo, Verdict
 from harness.results.workload import WorkloadResult, overall_verdict
-from harness.workloads.catalog import ModelWorkload, Unavailable
+from harness.workloads.catalog import Unavailable, WorkloadEntry
+from harness.workloads.models import MODEL
 from harness.workloads.models.packages import obtain_package
 
 
@@ -17,7 +18,7 @@ class BoardsTogether:
     def __init__(self, state: State, names: list[str], *, strict: bool) -> None:
         self._state, self._names, self._strict = state, names, strict
 
-    def _run_workload(self, workload: ModelWorkload) -> None:
+    def _run_workload(self, workload: WorkloadEntry) -> None:
         from harness.workloads.models.split import SplitModel, run_split
 
         state = self._state
@@ -37,9 +38,7 @@ class BoardsTogether:
     def _not_run(self, workload: str, reason: str) -> NoReturn:
         for name in self._names:
             board = BoardInfo(name=name, kind=self._state.boards[name].kind)
-            self._state.run.record(
-                WorkloadResult(name=workload, kind="model", board=board, unavailable=reason)
-            )
+            self._state.run.record(WorkloadResult(name=workload, kind=MODEL, board=board, unavailable=reason))
         if self._strict:
             raise BenchError("workload", f"{workload} is unavailable: {reason}") from None
         pytest.skip(f"not run: {reason}")

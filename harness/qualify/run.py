@@ -20,13 +20,14 @@ from harness.qualify import criteria
 from harness.qualify.criteria import Corpus, Criterion
 from harness.report.json_report import write_report
 from harness.results.records import Case, Finding, Verdict
-from harness.results.workload import WorkloadResult, overall_verdict
+from harness.results.workload import Kind, WorkloadResult, overall_verdict
 from harness.run.session import BoardSession
-from harness.workloads.catalog import ModelWorkload, Unavailable
+from harness.workloads.catalog import Unavailable, WorkloadEntry
 from harness.workloads.conformance.run import run_conformance
+from harness.workloads.models import MODEL
 from harness.workloads.models.packages import obtain_package
-from harness.workloads.models.run import run_model
-from harness.workloads.models.speedup import is_qualifying, measure_speedup
+from harness.workloads.models.speedup import SpeedupWorkload, is_qualifying
+from harness.workloads.models.workload import ModelWorkload
 
 FORMAT = 1
 
@@ -42,7 +43,7 @@ class Prepared(NamedTuple):
 def prepare(model: str, inputs: Path | None, limit: int | None, spec: BoardSpec) -> Prepared | Unavailable:
     """One of the pinned MLPerf Tiny models. Every input is read here, so that a bad one is refused early."""
     given = str(inputs.absolute()) if inputs else None
-    workload = ModelWorkload(name=model, model=f"mlperf-tiny:{model}", inputs=given, limit=limit)
+    workload = WorkloadEntry(name=model, model=f"mlperf-tiny:{model}", inputs=given, limit=limit)
     try:
         path, real_inputs = workload.locate()
     except Unavailable as missing:
@@ -86,17 +87,17 @@ def qualify(
 
 def _run_corpus(session: BoardSession, name: str, model: Prepared | Unavailable) -> Corpus:
     if isinstance(model, Unavailable):
-        with session.workload(name, "model") as result:
+        with session.workload(name, MODEL) as result:
             result.unavailable = model.reason
         return Corpus(result, None, 0)
-    exact, speed = run_model(session, name, model.package, model.inputs), None
+    exact, speed = ModelWorkload(name, model.package, model.inputs).run(session), None
     if exact.verdict is Verdict.PASS and is_qualifying(session.board.spec):
-        speed = measure_speedup(session, f"{name}-speedup", model.package, model.inputs)
+        speed = SpeedupWorkload(f"{name}-speedup", model.package, model.inputs).run(session)
     return Corpus(exact, speed, len({digest for _, digest in model.hashes}))
 
 
 def _record(session: BoardSession, judged: Sequence[Criterion]) -> None:
-    with session.workload("qualification", "qualification") as result:
+    with session.workload("qualification", Kind("qualification")) as result:
         for name, verdict, evidence in judged:
             problems = [] if verdict is Verdict.PASS else [evidence]
             result.cases.append(Case(name=name, verdict=verdict, problems=problems))
@@ -125,7 +126,7 @@ def _summary(session: BoardSession, judged: Sequence[Criterion], results: Sequen
             "no_longer_apply": session.scoreboard.withdrawn,
         },
         "not_checked": {result.name: result.not_checked for result in results if result.not_checked},
-        "cycles": {result.name: _cycles(result) for result in results if result.kind == "model"},
+        "cycles": {result.name: _cycles(result) for result in results if result.kind.inferences},
     }
 
 

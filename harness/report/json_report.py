@@ -68,6 +68,7 @@ def _workload(result: WorkloadResult) -> Record:
     ]
     spread = {name: {"median": seen.median, "p99": seen.p99} for name, seen in result.cases.measured.items()}
     return own | _totals([result]) | {
+        "kind": result.kind.name,
         "board": asdict(result.board),
         "verdict": result.verdict,
         "layers": layers,

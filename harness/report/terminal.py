@@ -19,8 +19,6 @@ STYLES = {
     Verdict.ERROR: "bold magenta",
     Verdict.NOT_RUN: "yellow",
 }
-# pytest makes a workload of each of these, and a summary has one row for all of a kind.
-POOLED_KINDS = ("conformance", "kernel", "matmul")
 SHOWN_DETAILS = 12
 SHOWN_RECOVERIES = 10
 
@@ -97,7 +95,7 @@ def _any(results: Sequence[WorkloadResult], verdict: Verdict) -> bool:
 
 
 def _row_name(result: WorkloadResult) -> str:
-    return result.kind if result.kind in POOLED_KINDS else result.name
+    return result.kind.name if result.kind.pooled else result.name
 
 
 def _rows(results: Sequence[WorkloadResult]) -> dict[tuple[str, str], list[WorkloadResult]]:
@@ -112,7 +110,7 @@ def _model_cells(result: WorkloadResult) -> list[str]:
     cases, hertz = result.cases, result.board.npu_hz
     top1 = f"{cases.correct}/{cases.labelled}" if cases.labelled else ""
     cycles = cases.measured.get("active_cycles")
-    if result.kind != "model" or not cycles or not hertz:
+    if not result.kind.inferences or not cycles or not hertz:
         return [top1]
     whole = cases.measured.get("inference_cycles")
     return [

@@ -7,10 +7,21 @@ from harness.results.cases import CaseLog
 from harness.results.records import BoardInfo, Finding, LayerMetrics, LinkTraffic, Verdict
 
 
+@dataclass(frozen=True)
+class Kind:
+    """A kind of workload, and how the history and the reports treat its results."""
+
+    name: str
+    gated: bool = True  # its metrics are compared from run to run
+    varied_cases: bool = False  # its cases are unlike each other, so metrics compare only for the same cases
+    pooled: bool = False  # pytest makes many workloads of it, and a summary has one row for them all
+    inferences: bool = False  # each case is one inference, so a summary shows the latency
+
+
 @dataclass(kw_only=True)
 class WorkloadResult:
     name: str
-    kind: str  # model, jobs, fuzz, conformance, kernel, matmul, doctor
+    kind: Kind
     board: BoardInfo
     cases: CaseLog = field(default_factory=CaseLog)
     findings: list[Finding] = field(default_factory=list)
@@ -31,6 +42,10 @@ class WorkloadResult:
     def figures(self) -> dict[str, float]:
         """The released name of `metrics`."""
         return self.metrics
+
+    def __post_init__(self) -> None:
+        if isinstance(name := self.kind, str):
+            self.kind = Kind(name, gated=name != "doctor", inferences=name == "model")
 
     @property
     def verdict(self) -> Verdict:

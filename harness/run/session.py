@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from harness.bench.board import Board
-from harness.errors import BenchError
+from harness.errors import BenchError, InputError
 from harness.results.records import LinkTraffic
-from harness.results.workload import WorkloadResult
+from harness.results.workload import Kind, WorkloadResult
 from harness.run.recovery import recovering
 from harness.run.run import Run
 from harness.run.scoreboard import Scoreboard
+from harness.run.workload import Workload
 from harness.steps import step
 
 Answer = TypeVar("Answer")
@@ -49,8 +50,18 @@ class BoardSession:
             self._shared[make] = make(self)
         return self._shared[make]  # type: ignore[no-any-return]
 
+    def running(self, workload: Workload) -> contextlib.AbstractContextManager[WorkloadResult]:
+        """The workload's result, to fill in. A board that lacks what it needs is refused untouched."""
+        if missing := sorted(workload.needs - self.board.spec.features):
+            lacks = " and no ".join(missing).replace("npu", "NPU")
+            raise InputError(
+                f"{workload.name} cannot run on board {self.board.name}, which has no {lacks}; "
+                f"under pytest, mark the test with needs({', '.join(map(repr, missing))})"
+            )
+        return self.workload(workload.name, workload.kind)
+
     @contextlib.contextmanager
-    def workload(self, name: str, kind: str) -> Iterator[WorkloadResult]:
+    def workload(self, name: str, kind: Kind) -> Iterator[WorkloadResult]:
         """A result to fill in, recorded at the end. A bench error ends the block and goes into the result."""
         result = WorkloadResult(name=name, kind=kind, board=self.board.info)
         started = time.monotonic()

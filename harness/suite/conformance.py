@@ -18,6 +18,6 @@ __all__ = ["test_conformance"]
 @pytest.mark.usefixtures("board")
 @pytest.mark.parametrize("group", GROUPS)
 def test_conformance(hil_session: "BoardSession", group: str) -> None:
-    from harness.workloads.conformance.run import run_group
+    from harness.workloads.conformance.run import ConformanceWorkload
 
-    passed(run_group(hil_session, group))
+    passed(ConformanceWorkload(group).run(hil_session))

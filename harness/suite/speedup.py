@@ -14,9 +14,9 @@ __all__ = ["test_speedup"]
 @pytest.mark.models
 @pytest.mark.needs("npu")
 def test_speedup(board: BoardUnderTest) -> None:
-    from harness.workloads.models.speedup import measure_speedup
+    from harness.workloads.models.speedup import SpeedupWorkload
 
     session = board._session
     package = obtain_package(SUITE / "data" / "digits.tflite", cache=session.board.spec.cache)
     inputs = select_inputs(package.input, SUITE / "data" / "digits.csv", None, 0, InputOptions(limit=3))
-    passed(measure_speedup(session, "digits-speedup", package, inputs))
+    passed(SpeedupWorkload("digits-speedup", package, inputs).run(session))

@@ -16,7 +16,7 @@ from harness.package.model import EdgeTensor
 from harness.userfiles import UserModel, read_yaml, unknown_name, validate
 from harness.workloads.models.downloads import MLPERF_TINY, Unavailable, data_path, has_data_folder, obtain
 
-__all__ = ["ModelWorkload", "Unavailable", "load_workloads"]
+__all__ = ["Unavailable", "WorkloadEntry", "load_workloads"]
 
 VERSION = 1
 STAND_IN_INPUTS = 8
@@ -25,7 +25,7 @@ PINNED = {f"mlperf-tiny:{name}": model for name, model in MLPERF_TINY.items()}
 _SHIPPED = Path(str(files("harness"))) / "suite" / "data"
 
 
-class ModelWorkload(InputOptions):
+class WorkloadEntry(InputOptions):
     """A model with its inputs or, where `jobs` is set, a file of raw jobs."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
@@ -130,7 +130,7 @@ class _Catalog(UserModel):
     workloads: list[object] = Field(min_length=1)
 
 
-def load_workloads(path: Path) -> list[ModelWorkload]:
+def load_workloads(path: Path) -> list[WorkloadEntry]:
     """Check the file itself. The files that it names are not looked at until `locate`."""
     data = read_yaml(path)
     if not isinstance(data, dict):
@@ -139,13 +139,13 @@ def load_workloads(path: Path) -> list[ModelWorkload]:
         raise InputError(
             f"{path}: version {version} is newer than this npu-hil reads ({VERSION}); upgrade it"
         )
-    workloads: dict[str, ModelWorkload] = {}
+    workloads: dict[str, WorkloadEntry] = {}
     for position, item in enumerate(validate(_Catalog, data, path).workloads, 1):
         if not isinstance(item, dict):
             raise InputError(f"{path}: workload {position} must have keys, such as 'name' and 'model'")
         name = item.get("name")
         where = f"{path}: workload {f'{name!r:.80}' if isinstance(name, str) else position}"
-        workload = validate(ModelWorkload, item, where)
+        workload = validate(WorkloadEntry, item, where)
         if workload.name in workloads:
             raise InputError(f"{path}: two workloads are named '{workload.name}'")
         workload._file = path.absolute()

@@ -11,7 +11,7 @@ from harness.inputs.sources import random_inputs
 from harness.results.records import Verdict
 from harness.workloads.models.golden import simulate
 from harness.workloads.models.packages import obtain_package
-from harness.workloads.models.run import run_model
+from harness.workloads.models.workload import ModelWorkload
 from testkit.benches import DIGITS
 from testkit.data import public_model
 from testkit.faults.proxies import TO_BOARD, TO_HOST
@@ -141,7 +141,7 @@ class Campaign:
         inputs = random_inputs(self._package.input, INPUTS, seed)
         brief_diagnosis = patch.multiple(investigation, EFFORT_PER_DIAGNOSIS=10, LEAST_EFFORT=10)
         with brief_diagnosis, self.rig.session(**board) as session:
-            result = run_model(session, "faulted", self._package, inputs)
+            result = ModelWorkload("faulted", self._package, inputs).run(session)
         return result, list(simulate("golden", self._package, inputs).cases)
 
     def _violations(self, fault, result, golden):

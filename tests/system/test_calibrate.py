@@ -12,9 +12,9 @@ from harness.bringup.calibration.run import calibrate
 from harness.bringup.calibration.wait_states import CoreTimer
 from harness.inputs.sources import random_inputs
 from harness.results.records import Verdict
-from harness.workloads.jobs.replay import replay
+from harness.workloads.jobs.replay import JobsWorkload
 from harness.workloads.models.packages import obtain_package
-from harness.workloads.models.run import run_model
+from harness.workloads.models.workload import ModelWorkload
 from testkit.benches import DIGITS, hil, session_on, virtual_target, write_bench
 from testkit.data import measurements_file
 from testkit.qemu import qemu_target
@@ -33,8 +33,8 @@ def verdicts_of_work(session):
     with measurements_file("vectors.jsonl").open() as vectors:
         JOBS.write_text("".join(islice(vectors, 12)))
     package = obtain_package(DIGITS)
-    model = run_model(session, "digits", package, random_inputs(package.input, 10, 0))
-    return [model.verdict, replay(session, "jobs", JOBS).verdict]
+    model = ModelWorkload("digits", package, random_inputs(package.input, 10, 0)).run(session)
+    return [model.verdict, JobsWorkload("jobs", JOBS).run(session).verdict]
 
 
 def test_the_printed_settings_fit_the_board_and_still_catch_a_slow_one(tmp_path):

@@ -15,6 +15,7 @@ from playwright.sync_api import sync_playwright
 from harness.history.store import History
 from harness.report.dashboard import site as site_module
 from harness.results.workload import WorkloadResult
+from harness.workloads.models import MODEL
 from testkit.history_samples import (
     PHYSICAL,
     REPRODUCER,
@@ -51,7 +52,7 @@ def site(tmp_path_factory):
         store(history, model_result("digits"), failed_result(folder / "job.jsonl", "digits"))
         git(folder, "switch", "--create", "mended")
         store(history, model_result("digits"))
-        unplugged = WorkloadResult(name="vww", kind="model", board=VIRTUAL, bench_error="probe: not found")
+        unplugged = WorkloadResult(name="vww", kind=MODEL, board=VIRTUAL, bench_error="probe: not found")
         store(history, odd_result(folder), unplugged)
         index = site_module.write_site(history, folder / "site")
     return SimpleNamespace(index=index, commits=commits, runs=runs)

@@ -4,9 +4,9 @@ import pytest
 
 from harness.inputs.sources import random_inputs
 from harness.results.records import Verdict
-from harness.workloads.conformance.run import run_group
+from harness.workloads.conformance.run import ConformanceWorkload
 from harness.workloads.models.packages import obtain_package
-from harness.workloads.models.run import run_model
+from harness.workloads.models.workload import ModelWorkload
 from testkit.benches import DIGITS, session_on, virtual_target
 
 
@@ -18,10 +18,10 @@ def test_only_a_plan_that_maintains_the_cache_passes(tmp_path, monkeypatch, cach
 
         def verdicts(built_for):
             package = obtain_package(DIGITS, cache=built_for)
-            result = run_model(session, built_for, package, random_inputs(package.input, 3, 0))
+            result = ModelWorkload(built_for, package, random_inputs(package.input, 3, 0)).run(session)
             return [case.verdict for case in result.cases]
 
         assert verdicts(cache) == [Verdict.PASS] * 3
         assert verdicts("none") == [Verdict.FAIL] * 3
         # Unlike the shipped board, this core traps at a refused register access.
-        assert run_group(session, "registers").verdict is Verdict.PASS
+        assert ConformanceWorkload("registers").run(session).verdict is Verdict.PASS

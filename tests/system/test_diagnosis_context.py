@@ -6,6 +6,7 @@ import pytest
 
 from harness.inputs.sources import random_inputs
 from harness.plugin.board import BoardUnderTest
+from harness.workloads.models import MODEL
 from harness.workloads.models.packages import obtain_package
 from harness.workloads.models.run import ModelStream
 from testkit.benches import DIGITS, session_on, virtual_target
@@ -34,7 +35,7 @@ def test_after_ctrl_c_a_failure_is_reported_without_using_the_board(session):
         ages.append(session.board.npu_age)
         raise KeyboardInterrupt
 
-    with pytest.raises(KeyboardInterrupt), session.workload("digits", "model") as result:
+    with pytest.raises(KeyboardInterrupt), session.workload("digits", MODEL) as result:
         ModelStream(session, result, package).run(random_inputs(package.input, 2, 0), interrupt)
     assert [finding.reproducer for finding in result.findings] == [None]
     assert [session.board.npu_age] == ages

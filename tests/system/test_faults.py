@@ -9,7 +9,7 @@ import pytest
 from harness.inputs.sources import random_inputs
 from harness.results.records import Verdict
 from harness.workloads.models.packages import obtain_package
-from harness.workloads.models.run import run_model
+from harness.workloads.models.workload import ModelWorkload
 from testkit.benches import DIGITS, session_on
 from testkit.data import public_model
 from testkit.faults.campaign import FAULTS, MODEL, campaign_in
@@ -34,7 +34,7 @@ def rig(campaign):
 
 def run(session, model=DIGITS, count=2):
     package = obtain_package(model)
-    return run_model(session, "model", package, random_inputs(package.input, count, 0))
+    return ModelWorkload("model", package, random_inputs(package.input, count, 0)).run(session)
 
 
 @pytest.mark.parametrize("fault", FAULTS)

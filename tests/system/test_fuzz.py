@@ -10,7 +10,7 @@ from harness.results.records import Verdict
 from harness.sim.known_defects import known_defects
 from harness.workloads.models.packages import obtain_package
 from harness.workloads.models.plan import PlanModule
-from harness.workloads.models.run import run_model
+from harness.workloads.models.workload import ModelWorkload
 from testkit.benches import DIGITS, hil, session_on, virtual_target
 from testkit.data import ROOT, public_data
 from testkit.diagnosis import BareNpu, fails_on, fails_on_simulator, size_of
@@ -39,7 +39,7 @@ def test_a_folder_that_cannot_be_made_is_refused_before_any_job(tmp_path):
 def test_a_model_that_fails_from_its_second_input_on_is_shrunk_to_two_pools(tmp_path):
     package, defects = load_package(public_data("upstream-package/kws")), ["stale-pool-sums"]
     with session_on(tmp_path, virtual_target(virtual={"defects": defects})) as session:
-        result = run_model(session, "kws", package, random_inputs(package.input, 3, 0))
+        result = ModelWorkload("kws", package, random_inputs(package.input, 3, 0)).run(session)
     (finding,) = result.findings
     assert finding.occurrences == result.cases.verdicts[Verdict.FAIL]
     assert "layer 9 (GLOBAL_AVERAGE_POOL" in finding.summary
@@ -56,7 +56,7 @@ def test_without_an_npu_the_first_wrong_layer_is_described(tmp_path, monkeypatch
     )
     package = obtain_package(DIGITS)
     with session_on(tmp_path, virtual_target({"npu_base": None})) as session:
-        result = run_model(session, "digits", package, random_inputs(package.input, 2, 0))
+        result = ModelWorkload("digits", package, random_inputs(package.input, 2, 0)).run(session)
     (finding,) = result.findings
     assert (finding.occurrences, finding.reproducer) == (2, None)
     assert any(

@@ -21,7 +21,7 @@ from harness.results.records import Verdict
 from harness.run.run import Run, RunOptions
 from harness.run.session import BoardSession
 from harness.workloads.models.packages import obtain_package
-from harness.workloads.models.run import run_model
+from harness.workloads.models.workload import ModelWorkload
 from testkit.benches import DIGITS
 from testkit.data import ROOT
 from testkit.lab import Lab, Started, eventually, processes_with, remote_target
@@ -87,7 +87,9 @@ def run_digits(board, count, after_each=lambda done: None):
 
     package = obtain_package(DIGITS)
     with contextlib.closing(Run("test", RunOptions(progress=progress))) as run:
-        return run_model(BoardSession(board, run), "digits", package, random_inputs(package.input, count, 0))
+        return ModelWorkload("digits", package, random_inputs(package.input, count, 0)).run(
+            BoardSession(board, run)
+        )
 
 
 def test_the_example_runs_on_places_by_name_and_by_tag_through_loopback_alone(lab, tmp_path):

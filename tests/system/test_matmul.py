@@ -11,7 +11,7 @@ from harness.npu.descriptor import Span
 from harness.plugin.board import BoardUnderTest
 from harness.results.records import Verdict
 from harness.suite.matmul import SHAPES, Shape, random_operands, reference
-from harness.workloads.jobs.replay import replay
+from harness.workloads.jobs.replay import JobsWorkload
 from testkit.benches import session_on, virtual_target
 
 MEASURED_RTL = Path(__file__).parents[2] / "examples" / "boards" / "measured-rtl.yaml"
@@ -85,4 +85,4 @@ def test_wrong_values_guards_and_cycles_fail_with_a_reproducer(tmp_path):
         assert values.startswith("rows 0-4, columns 0-11: 5 of 60 elements differ; at [0, 5], expected")
         assert "6 of 208 bytes differ" in stored
         assert "cycles" in cycles
-        assert replay(session, "again", Path(result.findings[0].reproducer)).verdict is Verdict.FAIL
+        assert JobsWorkload("again", Path(result.findings[0].reproducer)).run(session).verdict is Verdict.FAIL

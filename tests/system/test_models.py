@@ -6,10 +6,10 @@ from harness.errors import InputError
 from harness.inputs.options import InputOptions
 from harness.inputs.sources import open_inputs, random_inputs
 from harness.results.records import Verdict
-from harness.workloads.jobs.replay import replay
+from harness.workloads.jobs.replay import JobsWorkload
 from harness.workloads.models.packages import obtain_package
 from harness.workloads.models.plan import PlanModule
-from harness.workloads.models.run import run_model
+from harness.workloads.models.workload import ModelWorkload
 from testkit.benches import DIGITS, session_on, virtual_target
 from testkit.data import STATELESS_MODELS, measurements_file, public_data, public_model
 
@@ -22,7 +22,7 @@ def session(tmp_path_factory):
 
 def run(session, target=DIGITS, count=2, plan="separate", **options):
     package = obtain_package(target, plan)
-    return run_model(session, "model", package, random_inputs(package.input, count, 0), **options)
+    return ModelWorkload("model", package, random_inputs(package.input, count, 0), **options).run(session)
 
 
 def run_on(tmp_path, board=None, plan="separate", **virtual):
@@ -47,16 +47,16 @@ def test_a_public_model_passes_with_nothing_left_unchecked(session, model):
 
 def test_upstreams_package_runs_as_it_is_with_its_t_head_instructions(session):
     package = obtain_package(public_data("upstream-package/kws"))
-    result = run_model(
-        session, "kws", package, open_inputs(public_data("inputs/kws"), package.input, InputOptions())
-    )
+    result = ModelWorkload(
+        "kws", package, open_inputs(public_data("inputs/kws"), package.input, InputOptions())
+    ).run(session)
     assert (result.verdict, result.cases.correct, len(result.cases)) == (Verdict.PASS, 11, 20)
     assert {case.counters.active_cycles for case in result.cases} == {1_268_566}
     assert all(len(case.digests) == 11 for case in result.cases)
 
 
 def test_every_job_measured_on_the_rtl_passes_on_the_board(session):
-    result = replay(session, "vectors", measurements_file("vectors.jsonl"))
+    result = JobsWorkload("vectors", measurements_file("vectors.jsonl")).run(session)
     assert result.cases.verdicts == {Verdict.PASS: 137}
 
 
@@ -86,9 +86,9 @@ class FlippingInputs:
 def run_flipped(session, offset):
     package = obtain_package(DIGITS)
     address = PlanModule(package, session.board.spec).bases.weights + offset(package)
-    return run_model(
-        session, "flipped", package, FlippingInputs(session, random_inputs(package.input, 4, 0), address)
-    )
+    return ModelWorkload(
+        "flipped", package, FlippingInputs(session, random_inputs(package.input, 4, 0), address)
+    ).run(session)
 
 
 def test_one_flipped_weight_bit_turns_the_run_red_and_the_next_run_mends_it(session):

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from harness.results.records import Verdict
-from harness.workloads.conformance.run import run_group
+from harness.workloads.conformance.run import ConformanceWorkload
 from testkit.benches import DIGITS, hil, session_on, virtual_target
 from testkit.data import ROOT, measurements_file
 
@@ -23,7 +23,7 @@ def test_the_program_of_a_bench_file_conforms_at_its_stated_latency(tmp_path):
     target = virtual_target({"memory_latency": {"read": 12, "write": 6}}, {"npu_command": SLOW})
     with session_on(tmp_path, target) as session:
         for group in ("registers", "faults", "memories", "add"):
-            result = run_group(session, group)
+            result = ConformanceWorkload(group).run(session)
             assert (set(result.cases.verdicts), result.not_checked) == ({Verdict.PASS}, []), group
 
 

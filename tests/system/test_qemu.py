@@ -18,10 +18,10 @@ from harness.inputs.sets import RandomInputs
 from harness.link.reports import TrapError
 from harness.results.records import Verdict
 from harness.toolchain.firmware import build_module
-from harness.workloads.jobs.replay import replay
+from harness.workloads.jobs.replay import JobsWorkload
 from harness.workloads.models.packages import obtain_package
-from harness.workloads.models.run import run_model
-from harness.workloads.models.speedup import measure_speedup
+from harness.workloads.models.speedup import SpeedupWorkload
+from harness.workloads.models.workload import ModelWorkload
 from testkit.benches import DIGITS, session_on, write_bench
 from testkit.data import ROOT, measurements_file, public_data
 from testkit.processes import open_files
@@ -41,7 +41,7 @@ def session(request, tmp_path_factory):
 
 def run(session, target, arena="separate"):
     package = obtain_package(target, arena)
-    return run_model(session, target.stem, package, RandomInputs(package.input.size, 1, 0, ""))
+    return ModelWorkload(target.stem, package, RandomInputs(package.input.size, 1, 0, "")).run(session)
 
 
 def assert_every_layer_is_right(result):
@@ -71,10 +71,10 @@ def test_cycle_counts_repeat_across_a_power_cycle(session):
 
 def test_the_timer_works_and_what_needs_an_npu_is_refused(session):
     assert_an_endless_module_is_stopped(session.board)
-    with pytest.raises(InputError, match="raw jobs need an NPU"):
-        replay(session, "vectors", measurements_file("vectors.jsonl"))
     with pytest.raises(InputError, match="has no NPU"):
-        measure_speedup(session, "digits", obtain_package(DIGITS), RandomInputs(64, 1, 0, ""))
+        JobsWorkload("vectors", measurements_file("vectors.jsonl")).run(session)
+    with pytest.raises(InputError, match="has no NPU"):
+        SpeedupWorkload("digits", obtain_package(DIGITS), RandomInputs(64, 1, 0, "")).run(session)
 
 
 def test_qemu_has_no_socket_and_its_core_sleeps_when_idle(session):

@@ -6,7 +6,7 @@ from harness.inputs.sets import RandomInputs
 from harness.results.records import Verdict
 from harness.workloads.models import plan, speedup
 from harness.workloads.models.packages import obtain_package
-from harness.workloads.models.speedup import is_qualifying, measure_speedup
+from harness.workloads.models.speedup import SpeedupWorkload, is_qualifying
 from testkit.benches import DIGITS, session_on, virtual_target
 
 ONE_CLOCK = {"core_hz": 72_000_000, "defines": {"CLOCK_SELECT": 1}}
@@ -14,7 +14,7 @@ ONE_CLOCK = {"core_hz": 72_000_000, "defines": {"CLOCK_SELECT": 1}}
 
 def measure(session):
     package = obtain_package(DIGITS)
-    return measure_speedup(session, "digits", package, RandomInputs(package.input.size, 2, 0, ""))
+    return SpeedupWorkload("digits", package, RandomInputs(package.input.size, 2, 0, "")).run(session)
 
 
 @pytest.fixture(scope="module")

@@ -20,7 +20,7 @@ from harness.npu.registers import TIMEOUT_AFTER_RESET, Register
 from harness.results.records import Verdict
 from harness.suite import tests as suite
 from harness.workloads.models.packages import obtain_package
-from harness.workloads.models.run import run_model
+from harness.workloads.models.workload import ModelWorkload
 from testkit.benches import DIGITS, hil, session_on, virtual_target, write_bench
 from testkit.data import measurements_file, public_model
 
@@ -29,7 +29,7 @@ DESIGN = b"a design"
 
 def run_digits(session):
     package = obtain_package(DIGITS)
-    result = run_model(session, "digits", package, RandomInputs(package.input.size, 1, 0, ""))
+    result = ModelWorkload("digits", package, RandomInputs(package.input.size, 1, 0, "")).run(session)
     assert (result.verdict, result.recoveries) == (Verdict.PASS, []), result.bench_error
     return result
 
@@ -140,7 +140,7 @@ def test_the_whole_path_through_openocd_on_an_fpga_with_a_bootstrap_driver(tmp_p
         assert run_digits(session).board.bitstream_sha256 == hashlib.sha256(DESIGN).hexdigest()
         assert resets_the_npu(session.board, session.board.ladder()["a power cycle"])
         package = obtain_package(public_model("kws_ref_model"))  # large enough to go over JTAG
-        result = run_model(session, "kws", package, RandomInputs(package.input.size, 1, 0, ""))
+        result = ModelWorkload("kws", package, RandomInputs(package.input.size, 1, 0, "")).run(session)
         assert (result.verdict, result.recoveries) == (Verdict.PASS, []), result.bench_error
 
 

@@ -29,7 +29,7 @@ from harness.jobs.raw import RawJob
 from harness.link.reports import JOB_REPORT, JobReport
 from harness.npu.result import Counters
 from harness.results.records import Case, Finding, Verdict
-from harness.results.workload import WorkloadResult
+from harness.results.workload import Kind, WorkloadResult
 from harness.run.counters import problems_of_ending, rough_hang_limit
 from harness.run.jobs import BoardJobs
 from harness.run.session import BoardSession
@@ -57,7 +57,7 @@ class _DisagreementError(Exception):
 def calibrate(session: BoardSession) -> dict[str, Setting]:
     """The settings that were established, by their keys under NpuBoard."""
     settings: dict[str, Setting] = {}
-    with session.workload("calibration", "calibration") as result:
+    with session.workload("calibration", Kind("calibration")) as result:
         session.connect(result)
         calibration = _Calibration(session, result, settings)
         try:

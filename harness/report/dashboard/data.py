@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from harness.history.comparison import Snapshot, layer_shifts
-from harness.history.records import Layer, Result, Run, by_key, problems, remarks, setup_changes
+from harness.history.records import LayerRecord, Result, RunRecord, by_key, problems, remarks, setup_changes
 from harness.history.trends import Step
 from harness.results.metrics import GATED, LAYER_METRICS, metric_named
 
@@ -38,7 +38,7 @@ def cell(series: Sequence[Result], steps: Sequence[Step], places: Mapping[str, i
     }
 
 
-def masked_failure(series: Sequence[Result], runs: Mapping[str, Run]) -> dict[str, Any] | None:
+def masked_failure(series: Sequence[Result], runs: Mapping[str, RunRecord]) -> dict[str, Any] | None:
     """The busiest branch's newest result, if it is red and a run of another branch has come since."""
     [(trunk, _)] = Counter(runs[result.run_id].branch for result in series).most_common(1)
     newest = next(result for result in reversed(series) if runs[result.run_id].branch == trunk)
@@ -91,11 +91,11 @@ def page(results: Sequence[Result]) -> dict[str, Any]:
     }
 
 
-def run_row(run: Run) -> tuple[object, ...]:
+def run_row(run: RunRecord) -> tuple[object, ...]:
     return run.id, run.started, run.revision, run.branch, run.verdict, run.labels
 
 
-def _layer(layer: Layer) -> tuple[object, ...]:
+def _layer(layer: LayerRecord) -> tuple[object, ...]:
     golden = [layer.golden[name] for name in LAYER_METRICS]
     measured = layer.measured and [layer.measured[name] for name in LAYER_METRICS]
     return layer.name, golden, measured, layer.phases

@@ -16,7 +16,7 @@ from tempfile import TemporaryDirectory
 import jinja2
 
 from harness.errors import InputError
-from harness.history.records import Result, Run
+from harness.history.records import Result, RunRecord
 from harness.history.store import History
 from harness.history.trends import steps_of
 from harness.report.dashboard import data
@@ -68,7 +68,7 @@ def _write_page(draft: Path) -> None:
     (draft / "index.html").write_text(template.render(folder=FOLDER, build=secrets.token_hex(4)))
 
 
-def _write_data(history: History, runs: Mapping[str, Run], folder: Path) -> None:
+def _write_data(history: History, runs: Mapping[str, RunRecord], folder: Path) -> None:
     places = {run_id: place for place, run_id in enumerate(runs)}
     cells: list[object] = []
     for key in history.keys():  # noqa: SIM118 - not a mapping

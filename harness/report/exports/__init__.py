@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 
-from harness.history.records import Result, Run
+from harness.history.records import Result, RunRecord
 from harness.report.exports.markdown import markdown
 from harness.report.exports.openmetrics import openmetrics
 from harness.report.exports.spreadsheet import spreadsheet
 from harness.report.exports.trackers import bencher, github_benchmark
 
-WRITERS: dict[str, Callable[[Run, list[Result]], str]] = {
+WRITERS: dict[str, Callable[[RunRecord, list[Result]], str]] = {
     "github-benchmark": github_benchmark,
     "bencher": bencher,
     "openmetrics": openmetrics,

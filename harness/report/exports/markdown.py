@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from harness.history.amounts import number
-from harness.history.records import Result, Run, problems
+from harness.history.records import Result, RunRecord, problems
 
 # With these, a run of hundreds of workloads fits the 65,536 characters of a comment on GitHub.
 _MAX_ROWS = 60
@@ -14,7 +14,7 @@ _MAX_LINES = 10
 _MAX_CHARACTERS = 200
 
 
-def markdown(run: Run, results: list[Result]) -> str:
+def markdown(run: RunRecord, results: list[Result]) -> str:
     tally = Counter(result.verdict for result in results)
     about = [f"Run {run.id}, {_code(run.revision)}"]
     about += [f"branch {_code(run.branch)}"] if run.branch else []
@@ -23,7 +23,7 @@ def markdown(run: Run, results: list[Result]) -> str:
     lines = [f"## npu-hil: {run.verdict}", "", f"{', '.join(about)}. Workloads: {counts}.", ""]
     if run.verdict == "pass" and any(result.key.board_kind != "physical" for result in results):
         lines += ["A board that is not physical says nothing about silicon.", ""]
-    ordered = sorted(results, key=lambda result: (result.verdict == "pass", result.kind != "model"))
+    ordered = sorted(results, key=lambda result: (result.verdict == "pass", not result.kind.inferences))
     for result in [result for result in ordered if result.verdict != "pass"][:_MAX_PROBLEMS]:
         lines += _diagnosis(result)
     return "\n".join([*lines, *_table(ordered), *_not_checked(results)])

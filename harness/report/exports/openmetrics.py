@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
-from harness.history.records import Result, Run, by_key
+from harness.history.records import Result, RunRecord, by_key
 from harness.results.metrics import LAYER_METRICS, metric_named
 
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n", "\r": " "})
@@ -19,7 +19,7 @@ class _Sample(NamedTuple):
     value: float
 
 
-def openmetrics(run: Run, results: list[Result]) -> str:
+def openmetrics(run: RunRecord, results: list[Result]) -> str:
     families: defaultdict[str, list[_Sample]] = defaultdict(list)
     for sample in _samples(run, results):
         families["npu_hil_" + re.sub(r"[^a-zA-Z0-9_]", "_", sample.family)].append(sample)
@@ -36,7 +36,7 @@ def openmetrics(run: Run, results: list[Result]) -> str:
     return "\n".join([*lines, "# EOF", ""])
 
 
-def _samples(run: Run, results: list[Result]) -> Iterator[_Sample]:
+def _samples(run: RunRecord, results: list[Result]) -> Iterator[_Sample]:
     about = {"run": run.id, "commit": run.commit or "", "branch": run.branch or "", "verdict": run.verdict}
     yield _Sample("run", "The run that these metrics come from.", about, 1)
     yield _Sample("run_passed", "1 if the run finished and passed.", {}, int(run.verdict == "pass"))

@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Iterator
 
-from harness.history.records import Result, Run
+from harness.history.records import Result, RunRecord
 from harness.results.metrics import metric_named
 
 _RUN_COLUMNS = (
@@ -21,7 +21,7 @@ _RUN_COLUMNS = (
 _METRIC_COLUMNS = ("layer", "figure", "unit", "measured", "p99", "golden")
 
 
-def spreadsheet(run: Run, results: list[Result]) -> str:
+def spreadsheet(run: RunRecord, results: list[Result]) -> str:
     text = io.StringIO()
     # Quotes keep a name whole in a spreadsheet that splits at semicolons too.
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)

@@ -4,11 +4,11 @@ import json
 from collections.abc import Iterator
 
 from harness.history.amounts import number
-from harness.history.records import UNGATED_KINDS, Measurement, Result, Run, by_key
+from harness.history.records import Measurement, Result, RunRecord, by_key
 from harness.results.metrics import metric_named
 
 
-def github_benchmark(run: Run, results: list[Result]) -> str:
+def github_benchmark(run: RunRecord, results: list[Result]) -> str:
     """For `tool: customSmallerIsBetter`, so a percentage that should be high is given as its error."""
     entries = []
     for name, result in _benchmarks(results):
@@ -29,7 +29,7 @@ def github_benchmark(run: Run, results: list[Result]) -> str:
     return json.dumps(entries, indent=2) + "\n"
 
 
-def bencher(_run: Run, results: list[Result]) -> str:
+def bencher(_run: RunRecord, results: list[Result]) -> str:
     report = {
         name: {title: _bounds(seen) for title, seen in result.metrics.items()}
         for name, result in _benchmarks(results)
@@ -44,5 +44,5 @@ def _bounds(seen: Measurement) -> dict[str, float]:
 def _benchmarks(results: list[Result]) -> Iterator[tuple[str, Result]]:
     """These tools compare by name, so the name holds the board and its kind."""
     for key, result in by_key(results).items():
-        if result.metrics and result.kind not in UNGATED_KINDS:
+        if result.metrics and result.kind.gated:
             yield f"{key.place}/{key.workload}", result

@@ -8,10 +8,11 @@ from harness.jobs.memory import UnbuildableError
 from harness.jobs.raw import RawJob
 from harness.npu.descriptor import Opcode
 from harness.results.records import Case, Finding, Verdict
-from harness.results.workload import WorkloadResult
+from harness.results.workload import Kind, WorkloadResult
 from harness.run.counters import unchecked_counters
 from harness.run.jobs import BoardJobs, JobOutcome
 from harness.run.session import BoardSession, then_diagnose
+from harness.run.workload import Workload
 from harness.sim.known_defects import AbortHangs, TimeoutResetsToZero
 from harness.workloads.conformance.edges import edge_jobs
 from harness.workloads.conformance.faults import fault_jobs
@@ -36,29 +37,34 @@ NAMED_FAILURES = 12
 
 
 def run_conformance(session: BoardSession) -> list[WorkloadResult]:
-    return [run_group(session, group) for group in GROUPS]
+    return [ConformanceWorkload(group).run(session) for group in GROUPS]
 
 
-def run_group(session: BoardSession, group: str) -> WorkloadResult:
-    board = session.board
-    if not board.spec.has_npu:
-        raise InputError(f"the conformance suite needs an NPU, and board {board.name} has none")
-    with session.workload(f"conformance-{group}", "conformance") as result:
-        session.connect(result)
-        try:
-            if group == "softmax":
-                ModelStream(session, result, softmax_package(board.spec.cache)).run(
-                    edge_logits(), lambda: None
-                )
-            elif group == "registers":
-                _RegisterRules(session, result).run()
-            else:
-                _run_jobs(session, result, list(_jobs_of(session, result, group)))
-        except UnbuildableError as error:
-            raise InputError(
-                f"board {board.name} has too little free RAM for {result.name}: {error}"
-            ) from None
-    return result
+class ConformanceWorkload(Workload):
+    kind = Kind("conformance", varied_cases=True, pooled=True)
+    needs = frozenset({"npu"})
+
+    def __init__(self, group: str) -> None:
+        self.name, self._group = f"conformance-{group}", group
+
+    def run(self, session: BoardSession) -> WorkloadResult:
+        board, group = session.board, self._group
+        with session.running(self) as result:
+            session.connect(result)
+            try:
+                if group == "softmax":
+                    ModelStream(session, result, softmax_package(board.spec.cache)).run(
+                        edge_logits(), lambda: None
+                    )
+                elif group == "registers":
+                    _RegisterRules(session, result).run()
+                else:
+                    _run_jobs(session, result, list(_jobs_of(session, result, group)))
+            except UnbuildableError as error:
+                raise InputError(
+                    f"board {board.name} has too little free RAM for {result.name}: {error}"
+                ) from None
+        return result
 
 
 def _jobs_of(session: BoardSession, result: WorkloadResult, group: str) -> Iterable[RawJob]:
@@ -174,3 +180,7 @@ class _RegisterRules:
         outcome = session.recovering(self._result, lambda: BoardJobs(session.scoreboard).check(job))
         session.recovering(self._result, self._load)
         return outcome
+
+
+def run_group(session: BoardSession, group: str) -> WorkloadResult:
+    return ConformanceWorkload(group).run(session)

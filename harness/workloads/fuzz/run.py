@@ -1,6 +1,7 @@
 """Random jobs streamed to a board, which goes on after a finding."""
 
 from collections import Counter
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
@@ -8,11 +9,12 @@ from harness.diagnosis.causes import Cause
 from harness.diagnosis.diagnose import Failure
 from harness.diagnosis.investigation import investigation_of
 from harness.diagnosis.symptoms import HANG, Observation
-from harness.errors import BenchError, InputError
+from harness.errors import BenchError
 from harness.results.records import Case, Verdict
-from harness.results.workload import WorkloadResult
+from harness.results.workload import Kind, WorkloadResult
 from harness.run.counters import unchecked_counters
 from harness.run.session import BoardSession
+from harness.run.workload import Workload
 from harness.workloads.fuzz.coverage import Coverage
 from harness.workloads.fuzz.stream import FuzzJob, JobStream, job_name
 
@@ -21,33 +23,38 @@ HANGS_TO_BE_SURE = 12
 _NEARLY_ALWAYS = 0.8
 
 
-def fuzz(
-    session: BoardSession, seed: int, jobs: int, out: Path | None = None
-) -> tuple[WorkloadResult, Coverage]:
-    """Reproducers go to `out`, or else to the run's folder. Only jobs that were checked count as coverage."""
-    board = session.board
-    if not board.spec.has_npu:
-        raise InputError(f"fuzzing needs an NPU, and board {board.name} has none")
-    stream = JobStream(board.spec, seed, board.can_reset)
-    coverage = Coverage(stream.bins)
-    with session.workload("fuzz", "fuzz") as result:
-        result.not_checked += unchecked_counters(board.spec)
-        try:
-            session.connect(result)
-            campaign = _Campaign(session, result, coverage, out)
-            with session.run.options.progress("fuzz", jobs) as advance:
-                for job in islice(stream, jobs):
-                    campaign.run(job)
-                    advance()
-            campaign.finish()
-        except BenchError:
-            names = (job_name(seed, number) for number in range(len(result.cases), jobs))
-            result.cases.extend(Case(name=name, verdict=Verdict.NOT_RUN) for name in names)
-            raise
-        finally:
-            hit = sum(map(bool, coverage.hits.values()))
-            result.metrics |= {"coverage_bins": len(coverage.hits), "coverage_hit": hit}
-    return result, coverage
+@dataclass
+class FuzzWorkload(Workload):
+    seed: int
+    jobs: int
+    out: Path | None = None  # the folder for reproducers, in place of the run's own
+    name: str = "fuzz"
+    kind = Kind("fuzz", gated=False)
+    needs = frozenset({"npu"})
+
+    def run(self, session: BoardSession) -> tuple[WorkloadResult, Coverage]:
+        """Only jobs that were checked count as coverage."""
+        board, seed, jobs = session.board, self.seed, self.jobs
+        with session.running(self) as result:
+            stream = JobStream(board.spec, seed, board.can_reset)
+            coverage = Coverage(stream.bins)
+            result.not_checked += unchecked_counters(board.spec)
+            try:
+                session.connect(result)
+                campaign = _Campaign(session, result, coverage, self.out)
+                with session.run.options.progress(self.name, jobs) as advance:
+                    for job in islice(stream, jobs):
+                        campaign.run(job)
+                        advance()
+                campaign.finish()
+            except BenchError:
+                names = (job_name(seed, number) for number in range(len(result.cases), jobs))
+                result.cases.extend(Case(name=name, verdict=Verdict.NOT_RUN) for name in names)
+                raise
+            finally:
+                hit = sum(map(bool, coverage.hits.values()))
+                result.metrics |= {"coverage_bins": len(coverage.hits), "coverage_hit": hit}
+        return result, coverage
 
 
 class _Campaign:

@@ -1,6 +1,7 @@
 """A file of raw jobs, in order from a reset."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -15,16 +16,25 @@ from harness.results.workload import WorkloadResult
 from harness.run.counters import unchecked_counters
 from harness.run.jobs import BoardJobs, JobOutcome, in_flash
 from harness.run.session import BoardSession, then_diagnose
+from harness.run.workload import Workload
+from harness.workloads.jobs import JOBS
 
 
-def replay(session: BoardSession, name: str, path: Path) -> WorkloadResult:
-    board = session.board
-    count = _check_file(path, board.spec, board.name)
-    with session.workload(name, "jobs") as result:
-        result.not_checked += unchecked_counters(board.spec)
-        with then_diagnose(partial(diagnose_file, session, result, path)):
-            JobSequence(session, result, lambda: read_jobs(path)).run(count)
-    return result
+@dataclass
+class JobsWorkload(Workload):
+    name: str
+    path: Path
+    kind = JOBS
+    needs = frozenset({"npu"})
+
+    def run(self, session: BoardSession) -> WorkloadResult:
+        board, path = session.board, self.path
+        with session.running(self) as result:
+            count = _check_file(path, board.spec, board.name)
+            result.not_checked += unchecked_counters(board.spec)
+            with then_diagnose(partial(diagnose_file, session, result, path)):
+                JobSequence(session, result, lambda: read_jobs(path)).run(count)
+        return result
 
 
 class JobSequence:
@@ -79,8 +89,6 @@ class JobSequence:
 
 def _check_file(path: Path, spec: BoardSpec, board: str) -> int:
     """Refuse the file before the board is touched, or count its jobs."""
-    if not spec.has_npu:
-        raise InputError(f"{path}: raw jobs need an NPU, and board {board} has none")
     count = 0
     for job in read_jobs(path):
         count += 1
@@ -97,3 +105,7 @@ def _check_file(path: Path, spec: BoardSpec, board: str) -> int:
                     f"which is not RAM that the runner leaves free on board {board}"
                 )
     return count
+
+
+def replay(session: BoardSession, name: str, path: Path) -> WorkloadResult:
+    return JobsWorkload(name, path).run(session)

@@ -26,14 +26,14 @@ _RUNNER_PAGE = Span(0xFFF0_0000, PAGE_BYTES)
 
 
 @dataclass(frozen=True)
-class Rehearsal:
+class DryRun:
     seen: Observation
     board_cycles: int  # after these, the board's call is stopped
     escapes: bool = False  # it leaves its memory, and could wreck the runner or a peripheral
     beyond_simulator: bool = False  # it uses an extension that the board has and the simulator lacks
 
 
-def rehearse(kernel: Kernel, frame: Frame, spec: BoardSpec) -> Rehearsal:
+def try_on_simulator(kernel: Kernel, frame: Frame, spec: BoardSpec) -> DryRun:
     """Twice, with other guard bytes, as a stray write may happen to store what was there."""
     first = _Simulated(kernel, frame, spec).call()
     if first.seen.problems or first.beyond_simulator:
@@ -62,7 +62,7 @@ class _Simulated:
     def digests(self, spans: Sequence[Span]) -> list[int]:
         return [zlib.crc32(self.read(*span)) for span in spans]
 
-    def call(self) -> Rehearsal:
+    def call(self) -> DryRun:
         kernel, image = self._kernel, self._kernel.module.image
         allowed = kernel.max_instructions + _SHIM_ALLOWANCE
         try:
@@ -77,9 +77,9 @@ class _Simulated:
                 f"{kernel.module.where}: the arguments are of layout {kernel.layout or 'none'}, "
                 f"and {kernel.module.function}_layout is {returned.layout or 'not defined'}"
             )
-        return Rehearsal(observe_return(kernel, self._frame, self, returned), SLOWEST_CYCLE * returned.cycles)
+        return DryRun(observe_return(kernel, self._frame, self, returned), SLOWEST_CYCLE * returned.cycles)
 
-    def _stopped(self, error: CallError) -> Rehearsal:
+    def _stopped(self, error: CallError) -> DryRun:
         kernel, cycles = self._kernel, self._kernel.max_instructions
         if error.cause is None:
             cause = never_returned(kernel, f"{kernel.max_instructions:,} instructions", error.pc)
@@ -88,7 +88,7 @@ class _Simulated:
             cycles *= USUAL_INSTRUCTION
         seen = observe_stop(kernel, self._frame, self, cause, error.stack_pointer)
         beyond = error.cause is Cause.ILLEGAL_INSTRUCTION and _has_other_extensions(self._spec.march)
-        return Rehearsal(seen, cycles, error.cause in _ACCESS_FAULTS, beyond)
+        return DryRun(seen, cycles, error.cause in _ACCESS_FAULTS, beyond)
 
 
 def _has_other_extensions(march: str) -> bool:

@@ -1,4 +1,4 @@
-"""One function, built, rehearsed on the simulator, called on a board and judged."""
+"""One function, built, tried on the simulator, called on a board and judged."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -14,11 +14,12 @@ from harness.boards.spec import BoardSpec
 from harness.errors import BenchError, InputError
 from harness.link.reports import TIMER_INTERRUPT, TrapError
 from harness.results.records import Case, Finding, Verdict
-from harness.results.workload import WorkloadResult
+from harness.results.workload import Kind, WorkloadResult
 from harness.run.counters import differences
 from harness.run.session import BoardSession
+from harness.run.workload import Workload
 from harness.workloads.kernels.check import Kernel, Observation, name_address, observe_return, observe_stop
-from harness.workloads.kernels.dry_run import Rehearsal, never_returned, rehearse
+from harness.workloads.kernels.dry_run import DryRun, never_returned, try_on_simulator
 from harness.workloads.kernels.frame import Frame, Placement
 from harness.workloads.kernels.module import REPORT, KernelModule, Returned
 from harness.workloads.kernels.signature import Array, Reference, Signature
@@ -26,20 +27,6 @@ from harness.workloads.kernels.signature import Array, Reference, Signature
 # The shim reads only the low word of the instruction counter.
 MAX_INSTRUCTIONS = 4_000_000_000
 SHIM_SECONDS = 0.02
-
-
-@dataclass(frozen=True, kw_only=True)
-class KernelRequest:
-    sources: Sequence[Path]
-    function: str
-    arguments: Mapping[str, Argument]
-    reference: Reference
-    returns: DTypeLike | None
-    flags: Sequence[str]
-    layout: int
-    stack_bytes: int
-    max_instructions: int
-    name: str | None
 
 
 @dataclass(frozen=True)
@@ -50,51 +37,67 @@ class KernelRun:
     instructions: int
 
 
-def run_kernel(session: BoardSession, request: KernelRequest) -> KernelRun:
-    """Bad input raises InputError, and leaves no result."""
-    spec = session.board.spec
-    files = "+".join(path.name for path in request.sources)
-    signature = Signature(f"{files}:{request.function}", request.arguments, request.returns)
-    seen = Observation([])
-    with session.workload(request.name or f"{signature.where}({signature})", "kernel") as result:
-        kernel = _prepare(request, signature, spec)
-        result.image_id, result.toolchain = kernel.module.image.id, kernel.module.image.toolchain
-        seen = _KernelCall(session, result, kernel).run()
-    counts = _counts(seen.returned)
-    return KernelRun(result, seen.outputs, counts.get("cycles", 0), counts.get("instructions", 0))
+@dataclass(kw_only=True)
+class KernelWorkload(Workload):
+    sources: Sequence[Path]
+    function: str
+    arguments: Mapping[str, Argument]
+    reference: Reference
+    returns: DTypeLike | None
+    flags: Sequence[str]
+    layout: int
+    stack_bytes: int
+    max_instructions: int
+    name: str  # empty for one made from the signature
+    kind = Kind("kernel", pooled=True)
 
+    def __post_init__(self) -> None:
+        files = "+".join(path.name for path in self.sources)
+        self._signature = Signature(f"{files}:{self.function}", self.arguments, self.returns)
+        self.name = self.name or f"{self._signature.where}({self._signature})"
 
-def _prepare(request: KernelRequest, signature: Signature, spec: BoardSpec) -> Kernel:
-    for name, lowest in (("layout", 0), ("stack_bytes", 0), ("max_instructions", 1)):
-        value = getattr(request, name)
-        if not isinstance(value, int) or not lowest <= value <= MAX_INSTRUCTIONS:
-            raise InputError(
-                f"{signature.where}: {name} is a whole number from {lowest} to {MAX_INSTRUCTIONS:,}"
-            )
-    module = KernelModule(request.sources, request.function, request.flags, spec)
-    placement = Placement(signature, request.stack_bytes, module.span, spec)
-    expected = signature.expected(request.reference)
-    return Kernel(module, placement, expected, request.layout, request.max_instructions)
+    def run(self, session: BoardSession) -> KernelRun:
+        """Bad input raises InputError, and leaves no result."""
+        seen = Observation([])
+        with session.running(self) as result:
+            kernel = self._build(session.board.spec)
+            result.image_id, result.toolchain = kernel.module.image.id, kernel.module.image.toolchain
+            seen = _KernelCall(session, result, kernel).run()
+        counts = _counts(seen.returned)
+        return KernelRun(result, seen.outputs, counts.get("cycles", 0), counts.get("instructions", 0))
+
+    def _build(self, spec: BoardSpec) -> Kernel:
+        signature = self._signature
+        for name, lowest in (("layout", 0), ("stack_bytes", 0), ("max_instructions", 1)):
+            value = getattr(self, name)
+            if not isinstance(value, int) or not lowest <= value <= MAX_INSTRUCTIONS:
+                raise InputError(
+                    f"{signature.where}: {name} is a whole number from {lowest} to {MAX_INSTRUCTIONS:,}"
+                )
+        module = KernelModule(self.sources, self.function, self.flags, spec)
+        placement = Placement(signature, self.stack_bytes, module.span, spec)
+        expected = signature.expected(self.reference)
+        return Kernel(module, placement, expected, self.layout, self.max_instructions)
 
 
 class _KernelCall:
     def __init__(self, session: BoardSession, result: WorkloadResult, kernel: Kernel) -> None:
         self._session, self._result, self._kernel = session, result, kernel
         self._frame = Frame(kernel.placement, kernel.expected)
-        self._rehearsal = rehearse(kernel, self._frame, session.board.spec)
+        self._dry_run = try_on_simulator(kernel, self._frame, session.board.spec)
         self._called = False
 
     def run(self) -> Observation:
-        session, rehearsal = self._session, self._rehearsal
-        if rehearsal.escapes:
+        session, dry_run = self._session, self._dry_run
+        if dry_run.escapes:
             remark = "found on the simulator; the board was spared, as the call leaves its own memory"
-            return self._conclude(Observation([*rehearsal.seen.problems, remark]))
+            return self._conclude(Observation([*dry_run.seen.problems, remark]))
         try:
             session.connect(self._result)
             seen = session.recovering(self._result, self._ask)
         except BenchError:
             if self._is_broken:
-                self._conclude(rehearsal.seen)
+                self._conclude(dry_run.seen)
             else:
                 self._result.cases.append(Case(name=self._result.name, verdict=Verdict.NOT_RUN))
             raise
@@ -102,25 +105,25 @@ class _KernelCall:
 
     @property
     def _is_broken(self) -> bool:
-        return bool(self._rehearsal.seen.problems) and not self._rehearsal.beyond_simulator
+        return bool(self._dry_run.seen.problems) and not self._dry_run.beyond_simulator
 
     def _ask(self) -> Observation:
         if self._called and self._is_broken:
             remark = "found on the simulator; the board stopped answering during the call"
-            return Observation([*self._rehearsal.seen.problems, remark])
+            return Observation([*self._dry_run.seen.problems, remark])
         board = self._session.board
         board.load(self._kernel.module.image)
         with self._session.counting_traffic(self._result) as link:
             board.fill(self._frame.stack, int.from_bytes(self._frame.stack_pattern, "little"))
             self._called = True
-            seen = _call(board, self._kernel, self._frame, self._rehearsal)
+            seen = _call(board, self._kernel, self._frame, self._dry_run)
         link.payload_bytes += sum(array.nbytes for array in self._kernel.placement.signature.arrays.values())
         link.payload_bytes += sum(array.nbytes for array in seen.outputs.values()) + REPORT.size
         return Observation(seen.problems + self._against_simulator(seen), seen.returned, seen.outputs)
 
     def _against_simulator(self, seen: Observation) -> list[str]:
-        golden, spec, not_checked = self._rehearsal.seen, self._session.board.spec, self._result.not_checked
-        if self._rehearsal.beyond_simulator:
+        golden, spec, not_checked = self._dry_run.seen, self._session.board.spec, self._result.not_checked
+        if self._dry_run.beyond_simulator:
             not_checked.append(f"instructions and cycles: the simulator lacks part of {spec.march}")
             return []
         if seen.problems:
@@ -138,7 +141,7 @@ class _KernelCall:
         return differences(compared)
 
     def _conclude(self, seen: Observation) -> Observation:
-        golden = _counts(self._rehearsal.seen.returned)
+        golden = _counts(self._dry_run.seen.returned)
         if not self._session.board.spec.cpu_model:
             golden.pop("cycles", None)
         case = Case(
@@ -155,8 +158,8 @@ class _KernelCall:
         return seen
 
 
-def _call(board: Board, kernel: Kernel, frame: Frame, rehearsal: Rehearsal) -> Observation:
-    seconds = rehearsal.board_cycles / board.spec.core_hz + SHIM_SECONDS
+def _call(board: Board, kernel: Kernel, frame: Frame, dry_run: DryRun) -> Observation:
+    seconds = dry_run.board_cycles / board.spec.core_hz + SHIM_SECONDS
     writes = [(kernel.placement.stack_top, bytes(frame.data))]
     try:
         reply = board.call(kernel.module_arguments, seconds=seconds, writes=writes, uses_npu=False)

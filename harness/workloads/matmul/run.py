@@ -6,14 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harness.diagnosis.job_findings import diagnose_job
-from harness.errors import InputError
 from harness.jobs.raw import RawJob
 from harness.npu.result import NO_COUNTS
 from harness.results.records import Case, Verdict
-from harness.results.workload import WorkloadResult
+from harness.results.workload import Kind, WorkloadResult
 from harness.run.counters import unchecked_counters
 from harness.run.jobs import BoardJobs, JobOutcome
 from harness.run.session import BoardSession
+from harness.run.workload import Workload
 from harness.workloads.matmul.product import Product
 from harness.workloads.matmul.tiles import Tile, Tiling, choose_tiling
 
@@ -28,24 +28,31 @@ class MatmulRun:
     jobs: int
 
 
-def run_matmul(
-    session: BoardSession, product: Product, tile_m: int | None, tile_n: int | None, name: str | None
-) -> MatmulRun:
-    spec = session.board.spec
-    if not spec.has_npu:
-        raise InputError(f'matmul: board {session.board.name} has no NPU; mark the test with needs("npu")')
-    tiling = choose_tiling(product, spec, tile_m, tile_n)
-    with session.workload(name or _name(product, tile_m, tile_n), "matmul") as result:
-        result.not_checked += unchecked_counters(spec)
-        tiles = _Tiles(session, result, product)
-        try:
-            session.connect(result)
-            tiles.run(tiling)
-        finally:
-            result.cases.append(tiles.case)
-    cycles = (tiles.case.counters or NO_COUNTS).active_cycles
-    rate = result.metrics.get("macs_per_cycle", 0)
-    return MatmulRun(result, tiles.y, cycles, rate, (tiling.tile_m, tiling.tile_n), tiling.jobs)
+class MatmulWorkload(Workload):
+    kind = Kind("matmul", pooled=True)
+    needs = frozenset({"npu"})
+
+    def __init__(self, product: Product, tile_m: int | None, tile_n: int | None, name: str | None) -> None:
+        self.name, self._product, self._tile = (
+            name or _name(product, tile_m, tile_n),
+            product,
+            (tile_m, tile_n),
+        )
+
+    def run(self, session: BoardSession) -> MatmulRun:
+        product, spec = self._product, session.board.spec
+        with session.running(self) as result:
+            tiling = choose_tiling(product, spec, *self._tile)
+            result.not_checked += unchecked_counters(spec)
+            tiles = _Tiles(session, result, product)
+            try:
+                session.connect(result)
+                tiles.run(tiling)
+            finally:
+                result.cases.append(tiles.case)
+        cycles = (tiles.case.counters or NO_COUNTS).active_cycles
+        rate = result.metrics.get("macs_per_cycle", 0)
+        return MatmulRun(result, tiles.y, cycles, rate, (tiling.tile_m, tiling.tile_n), tiling.jobs)
 
 
 def _name(product: Product, tile_m: int | None, tile_n: int | None) -> str:

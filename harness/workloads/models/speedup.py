@@ -1,15 +1,18 @@
 """The NPU against the portable engine on the same core: how many times sooner a plan is done."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from numpy.typing import NDArray
 
 from harness.boards.spec import BoardSpec
-from harness.errors import BenchError, InputError
+from harness.errors import BenchError
 from harness.inputs.sets import InputSet
 from harness.package.model import Package
 from harness.results.records import Finding, Verdict
-from harness.results.workload import WorkloadResult
+from harness.results.workload import Kind, WorkloadResult
 from harness.run.session import BoardSession
+from harness.run.workload import Workload
 from harness.workloads.models.run import ModelStream
 
 REQUIRED_SPEEDUP = 2.0
@@ -22,29 +25,36 @@ def is_qualifying(spec: BoardSpec) -> bool:
     return spec.has_npu and spec.core_hz == spec.npu_hz
 
 
-def measure_speedup(session: BoardSession, name: str, package: Package, inputs: InputSet) -> WorkloadResult:
+@dataclass
+class SpeedupWorkload(Workload):
     """The cases are those of the NPU's path. There is a speed-up only if both paths passed every input."""
-    if not session.board.spec.has_npu:
-        raise InputError(f"board {session.board.name} has no NPU, so there is no speed-up to measure")
-    progress = session.run.options.progress
-    with session.workload(name, "speedup") as result:
-        with progress(name, len(inputs)) as advance:
-            ModelStream(session, result, package).run(inputs, advance)
-        result.notes += [*inputs.notes, *package.warnings]
-        if result.verdict is not Verdict.PASS:
-            return result
-        baseline = WorkloadResult(
-            name=f"{name}-on-cpu", kind=result.kind, board=result.board, recoveries=result.recoveries
-        )
-        try:
-            with progress(baseline.name, len(inputs)) as advance:
-                ModelStream(session, baseline, package, use_npu=False).run(inputs, advance)
-        finally:
-            if baseline.verdict is Verdict.FAIL:
-                result.findings.append(_wrong_baseline(baseline))
-        if not result.findings:
-            _judge(result, session.board.spec, _path_cycles(result), _path_cycles(baseline))
-    return result
+
+    name: str
+    package: Package
+    inputs: InputSet
+    kind = Kind("speedup")
+    needs = frozenset({"npu"})
+
+    def run(self, session: BoardSession) -> WorkloadResult:
+        name, package, inputs, progress = self.name, self.package, self.inputs, session.run.options.progress
+        with session.running(self) as result:
+            with progress(name, len(inputs)) as advance:
+                ModelStream(session, result, package).run(inputs, advance)
+            result.notes += [*inputs.notes, *package.warnings]
+            if result.verdict is not Verdict.PASS:
+                return result
+            baseline = WorkloadResult(
+                name=f"{name}-on-cpu", kind=result.kind, board=result.board, recoveries=result.recoveries
+            )
+            try:
+                with progress(baseline.name, len(inputs)) as advance:
+                    ModelStream(session, baseline, package, use_npu=False).run(inputs, advance)
+            finally:
+                if baseline.verdict is Verdict.FAIL:
+                    result.findings.append(_wrong_baseline(baseline))
+            if not result.findings:
+                _judge(result, session.board.spec, _path_cycles(result), _path_cycles(baseline))
+        return result
 
 
 def _wrong_baseline(baseline: WorkloadResult) -> Finding:

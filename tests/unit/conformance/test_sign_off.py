@@ -8,7 +8,7 @@ from harness.qualify.criteria import Corpus
 from harness.results.records import BoardInfo, Case, Finding, Verdict
 from harness.results.workload import WorkloadResult
 from harness.run.run import RunOptions
-from harness.workloads.models import soak
+from harness.workloads.models import MODEL, soak
 from tests.unit.conformance.fakes import board_spec
 
 PASS, FAIL, NOT_RUN = Verdict.PASS, Verdict.FAIL, Verdict.NOT_RUN
@@ -36,7 +36,7 @@ def test_a_duration_ends_within_a_pass_but_never_within_the_first(monkeypatch):
 
 
 def result_of(*verdicts, waived=(), **fields):
-    result = WorkloadResult(name="x", kind="model", board=BoardInfo(name="b", kind="physical"), **fields)
+    result = WorkloadResult(name="x", kind=MODEL, board=BoardInfo(name="b", kind="physical"), **fields)
     result.cases.extend(Case(name="c", verdict=verdict, waived=list(waived)) for verdict in verdicts)
     return result
 

@@ -8,7 +8,7 @@ from harness.jobs.raw import Block
 from harness.jobs.spec import LayerSpec
 from harness.npu.descriptor import Opcode
 from harness.results.records import BoardInfo, Verdict
-from harness.results.workload import WorkloadResult
+from harness.results.workload import Kind, WorkloadResult
 from harness.run.jobs import BoardJobs
 from harness.run.scoreboard import Scoreboard
 from harness.sim.known_defects import KNOWN_DEFECTS
@@ -26,7 +26,7 @@ CONV = build_job("conv", [plain_layer(Opcode.CONV2D)], SPEC)
 
 def run(board, *jobs):
     scoreboard = board if isinstance(board, Scoreboard) else Scoreboard(board)
-    result = WorkloadResult(name="", kind="jobs", board=BoardInfo(name="", kind="virtual"))
+    result = WorkloadResult(name="", kind=Kind("jobs"), board=BoardInfo(name="", kind="virtual"))
     checker = BoardJobs(scoreboard)
     result.cases.extend(checker.check(job).case for job in jobs)
     scoreboard.report(result)

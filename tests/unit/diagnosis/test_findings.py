@@ -12,6 +12,7 @@ from harness.jobs.raw import Block, read_jobs, write_jobs
 from harness.jobs.spec import LayerSpec, Place
 from harness.npu.descriptor import Opcode
 from harness.results.records import Verdict
+from harness.results.workload import Kind
 from harness.run.jobs import BoardJobs
 from harness.sim.known_defects import known_defects
 from harness.sim.layer import Defect
@@ -29,7 +30,7 @@ def job_of(*layers, name="job"):
 
 
 def finding_for(folder, board, *jobs):
-    with bare_session(folder, board) as session, session.workload("jobs", "jobs") as result:
+    with bare_session(folder, board) as session, session.workload("jobs", Kind("jobs")) as result:
         checker = BoardJobs(session.scoreboard)
         case = [checker.check(job).case for job in jobs][-1]
         diagnose_job(session, result, jobs[-1], case, jobs[:-1])
@@ -121,7 +122,7 @@ def test_dozens_of_failures_of_one_cause_cost_little(tmp_path):
     jobs = [job_of(CONV.changed(cout=6 + n, seed=n), name=f"case{n}") for n in range(40)]
     with bare_session(tmp_path, board) as session:
         for job in jobs:
-            with session.workload(job.name, "conformance") as result:
+            with session.workload(job.name, Kind("conformance")) as result:
                 diagnose_job(session, result, job, BoardJobs(session.scoreboard).check(job).case, [])
     assert len({finding.reproducer for result in session.run.results for finding in result.findings}) == 1
     assert all(len(result.findings) == 1 for result in session.run.results)
@@ -130,7 +131,7 @@ def test_dozens_of_failures_of_one_cause_cost_little(tmp_path):
 
 def replayed(folder, board, jobs):
     write_jobs(path := folder / "jobs.jsonl", jobs)
-    with bare_session(folder, board) as session, session.workload("jobs", "jobs") as result:
+    with bare_session(folder, board) as session, session.workload("jobs", Kind("jobs")) as result:
         checker = BoardJobs(session.scoreboard)
         result.cases.extend(checker.check(job).case for job in jobs)
         diagnose_file(session, result, path, use_board=True)

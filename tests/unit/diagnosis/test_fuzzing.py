@@ -44,7 +44,7 @@ def fuzz(tmp_path, monkeypatch):
 
     def run(board, jobs=150):
         with bare_session(tmp_path, board) as session:
-            return campaign.fuzz(session, 0, jobs, tmp_path / "out")[0]
+            return campaign.FuzzWorkload(0, jobs, tmp_path / "out").run(session)[0]
 
     return run
 

@@ -9,6 +9,8 @@ import pytest
 from harness.errors import InputError
 from harness.history.gate import GateOptions, apply_gate
 from harness.results.records import Case, Verdict
+from harness.workloads.fuzz.run import FuzzWorkload
+from harness.workloads.jobs import JOBS
 from testkit.history_samples import (
     PHYSICAL,
     VIRTUAL,
@@ -147,7 +149,7 @@ def test_softmax_and_accuracy_are_not_checked_on_other_inputs(against):
 def test_other_jobs_are_not_compared_and_do_not_read_as_compared(against):
     before, now = model_result(), model_result(layers=SLOWER, cases=4)
     for result in (before, now):
-        result.kind, result.metrics = "jobs", {}
+        result.kind, result.metrics = JOBS, {}
     assert (against(before, now).verdict, len(now.not_checked)) == ("pass", 4)
     assert not any("no regression" in note for note in now.notes)
 
@@ -206,7 +208,7 @@ def test_a_failed_result_never_becomes_the_baseline(history, gate, tmp_path):
 
 def test_fuzzing_is_not_gated(gate):
     result = model_result()
-    result.kind = "fuzz"
+    result.kind = FuzzWorkload.kind
     gate(result, baseline=FILE, update_baseline=True)
     assert not FILE.exists()
 

@@ -8,10 +8,11 @@ from pathlib import Path
 import harness
 from harness.history import comparison
 from harness.history.comparison import Snapshot, compare
-from harness.history.records import Key, Measurement, Result, Run, named_counts
+from harness.history.records import Key, Measurement, Result, RunRecord, named_counts
 from harness.npu.result import NO_COUNTS
 from harness.report.exports import WRITERS
 from harness.results.metrics import METRICS, Metric
+from harness.workloads.models import MODEL
 
 
 def snapshot(**values):
@@ -19,7 +20,7 @@ def snapshot(**values):
 
 
 def units_in_csv(**values):
-    run = Run("1", "2026-01-01T00:00:00+00:00", "hil", None, None, False, {}, "pass")
+    run = RunRecord("1", "2026-01-01T00:00:00+00:00", "hil", None, None, False, {}, "pass")
     result = Result("1", Key("a", "virtual", "b"), "model", "pass", 0, {}, snapshot(**values).metrics, [], {})
     return {row["figure"]: row["unit"] for row in csv.DictReader(io.StringIO(WRITERS["csv"](run, [result])))}
 
@@ -43,6 +44,6 @@ def test_a_unit_comes_from_the_table_and_not_from_the_name():
 def test_a_new_line_is_gated_in_its_direction_and_exported(monkeypatch):
     monkeypatch.setitem(METRICS, "rate", Metric("rate", "frames", better="higher", gated=True))
     monkeypatch.setattr(comparison, "GATED", ("rate",))  # derived from the table at import
-    found = compare([snapshot(rate=30)], snapshot(rate=29), kind="model", board_kind="virtual")
+    found = compare([snapshot(rate=30)], snapshot(rate=29), kind=MODEL, board_kind="virtual")
     assert [shift.name for shift in found.worse] == ["rate"]
     assert units_in_csv(rate=30) == {"rate": "frames"}

@@ -23,12 +23,12 @@ import os, sys
 from pathlib import Path
 from harness.history.store import History
 from harness.results.records import BoardInfo
-from harness.results.workload import WorkloadResult
+from harness.results.workload import Kind, WorkloadResult
 history = History(Path(sys.argv[1]))
 run = history.begin_run("worker", {})
 for number in range(20):
     board = BoardInfo(name=str(os.getpid()), kind="virtual")
-    history.record(sys.argv[2] or run, WorkloadResult(name=str(number), kind="kernel", board=board))
+    history.record(sys.argv[2] or run, WorkloadResult(name=str(number), kind=Kind("kernel"), board=board))
 """
 DIE_WHILE_WRITING = """
 history._connection.executescript("PRAGMA cache_size = 1; BEGIN; DELETE FROM results; DELETE FROM blobs;"

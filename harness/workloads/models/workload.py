@@ -1,0 +1,48 @@
+"""A model and its inputs as a workload."""
+
+from dataclasses import dataclass
+
+from harness.errors import BenchError
+from harness.inputs.sets import InputSet
+from harness.package.model import Package
+from harness.results.records import Case, Finding, Verdict
+from harness.results.workload import WorkloadResult
+from harness.run.session import BoardSession
+from harness.run.workload import Workload
+from harness.workloads.models import MODEL, soak
+from harness.workloads.models.run import ModelStream
+
+
+@dataclass
+class ModelWorkload(Workload):
+    name: str
+    package: Package
+    inputs: InputSet
+    min_top1: float | None = None
+    kind = MODEL
+
+    def run(self, session: BoardSession) -> WorkloadResult:
+        package, inputs, min_top1, options = self.package, self.inputs, self.min_top1, session.run.options
+        with session.running(self) as result:
+            try:
+                with soak.progress(self.name, inputs, options) as advance:
+                    ModelStream(session, result, package).run(soak.passes(inputs, options), advance)
+            except BenchError:
+                _list_the_rest(result, inputs)
+                raise
+            finally:
+                result.notes += [*inputs.notes, *package.warnings]
+                soak.report_error_rate(result, options)
+            if result.unavailable:
+                _list_the_rest(result, inputs)
+            if min_top1 is not None and result.cases.correct < min_top1 * result.cases.labelled - 1e-9:
+                score = f"{result.cases.correct} of {result.cases.labelled}"
+                result.findings.append(
+                    Finding(summary=f"top-1 is {score}, below the {min_top1:.0%} asked for")
+                )
+        return result
+
+
+def _list_the_rest(result: WorkloadResult, inputs: InputSet) -> None:
+    for position in range(len(result.cases), len(inputs)):
+        result.cases.append(Case(name=inputs[position].name, verdict=Verdict.NOT_RUN))
