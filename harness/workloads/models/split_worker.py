@@ -1,16 +1,17 @@
 """The process of one board among those that share an input set. It ends when its input closes."""
 
 import contextlib
-import functools
+import operator
 import os
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from labgrid import Environment
 
@@ -22,8 +23,11 @@ from harness.results.records import BoardInfo, Case
 from harness.results.workload import WorkloadResult
 from harness.run.run import Run, RunOptions
 from harness.run.session import BoardSession
+from harness.workloads.models.dispatch import Share
 from harness.workloads.models.packages import PlanKind, obtain_package
 from harness.workloads.models.run import ModelStream
+
+STAND_BY_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -45,18 +49,18 @@ class Order:
     run_id: str
 
 
-class _Dealer:
-    """The line to the process that deals the inputs."""
+class _Proxy:
+    """Stands for an object at the other end of a pipe, which makes each call and returns its result."""
 
     def __init__(self, line: Connection) -> None:
         self._line = line
 
-    def tell(self, word: str, content: object = None) -> None:
-        self._line.send((word, content))
+    def __getattr__(self, method: str) -> Callable[..., Any]:
+        def call(*arguments: object) -> Any:
+            self._line.send(operator.methodcaller(method, *arguments))
+            return self._line.recv()
 
-    def ask(self, word: str) -> Any:
-        self.tell(word)
-        return self._line.recv()
+        return call
 
 
 class _ToldCases(CaseLog):
@@ -73,40 +77,34 @@ class _ToldCases(CaseLog):
 
 class _JoinedRun(Run):
     def record(self, result: WorkloadResult) -> None:
-        """The dealer records it, once the whole set is judged."""
+        """The dispatcher records it, once the whole set is judged."""
 
 
-def _work(order: Order, dealer: _Dealer) -> WorkloadResult:
+def _work(order: Order, share: Share) -> WorkloadResult:
     environment = Environment(str(order.bench_path))
     environment.config.data = order.bench_settings
     bench = read_bench_file(order.bench_path, environment=environment)
-    opened = False
-
-    def say(text: str) -> None:
-        dealer.tell("remark" if opened else "waiting", text)
-
     try:
         with (
             contextlib.closing(_JoinedRun("", order.options, order.run_id)) as run,
-            open_board(bench, order.board, say) as board,
+            open_board(bench, order.board, share.say) as board,
         ):
-            opened = True
-            dealer.tell("opened", board.info)
-            return _stream(BoardSession(board, run), order.model, dealer)
+            share.opened(board.info)
+            return _stream(BoardSession(board, run), order.model, share)
     except BenchError as error:
         info = BoardInfo(name=order.board, kind=bench.boards[order.board].kind)
         return WorkloadResult(name=order.model.name, kind="model", board=info, bench_error=str(error))
 
 
-def _stream(session: BoardSession, model: SplitModel, dealer: _Dealer) -> WorkloadResult:
+def _stream(session: BoardSession, model: SplitModel, share: Share) -> WorkloadResult:
     package = obtain_package(model.target, model.arena, session.board.spec.cache)
     with session.workload(model.name, "model") as result:
-        result.cases = _ToldCases(functools.partial(dealer.tell, "case"))
-        # Once the queue is empty, a board stands by for the inputs of one that may yet die.
+        result.cases = _ToldCases(share.judged)
         while True:
-            samples = iter(functools.partial(dealer.ask, "next"), None)
-            ModelStream(session, result, package).run(samples, functools.partial(dealer.tell, "answered"))
-            if result.unavailable or not dealer.ask("idle"):
+            ModelStream(session, result, package).run(iter(share.take, None), share.answered)
+            while not result.unavailable and share.must_stand_by():
+                time.sleep(STAND_BY_SECONDS)
+            if result.unavailable or not share.has_work():
                 break
     return replace(
         result,
@@ -126,17 +124,16 @@ def main(line: Connection) -> None:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)  # once, so that the board is given back in peace
         raise KeyboardInterrupt
 
-    dealer = _Dealer(line)
+    share = cast(Share, _Proxy(line))
     with contextlib.suppress(KeyboardInterrupt, EOFError, ConnectionError):
         signal.signal(signal.SIGTERM, interrupt)
         threading.Thread(target=_interrupt_when_input_closes, daemon=True).start()
         try:
-            word, content = "result", _work(line.recv(), dealer)
+            share.end(_work(line.recv(), share))
         except InputError as error:
-            word, content = "refused", str(error)  # type: ignore[assignment]
+            share.fail(error)
         finally:
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        dealer.tell(word, content)
 
 
 if __name__ == "__main__":

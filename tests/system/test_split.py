@@ -104,7 +104,7 @@ def test_the_inputs_of_a_board_that_dies_go_to_the_others(tmp_path):
 def test_a_wrong_answer_stands_when_its_process_is_killed_and_the_rest_is_listed(tmp_path):
     def after_each(done):
         if done == 10:
-            kill(tmp_path, "sharing_board")
+            kill(tmp_path, "split_worker")
 
     bad = virtual_target(virtual={"defects": ["stuck-lane"]})
     [result] = split(tmp_path, {"bad": bad}, after_each=after_each, min_top1=0.5)
