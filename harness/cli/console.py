@@ -35,7 +35,7 @@ def console(
 
     with open_board(*frame.choose_board(options)) as watched:
         strategy = watched.strategy
-        if boot:
+        if boot or (strategy.power and watched.spec.kind == "simulated"):  # which runs only when we start it
             strategy.power_on()
         elif strategy.power and watched.spec.kind != "physical":
             strategy.target.activate(strategy.power)  # its port comes with its process
