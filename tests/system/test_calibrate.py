@@ -7,9 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from harness.boards.spec import CpuWaitStates
 from harness.bringup.calibration.run import calibrate
-from harness.bringup.calibration.wait_states import CoreTimer
 from harness.inputs.sources import random_inputs
 from harness.results.records import Verdict
 from harness.workloads.jobs.replay import JobsWorkload
@@ -82,12 +80,6 @@ def test_wait_states_are_found_and_then_cpu_windows_are_exact(tmp_path, waits):
         assert verdicts_of_work(session) == [Verdict.PASS] * 2
     with board_with(tmp_path, settings | {"cpu_wait_states": waits | {"sdram": 14}}, **core) as session:
         assert verdicts_of_work(session) == [Verdict.FAIL, Verdict.PASS]
-
-
-def test_the_built_in_core_is_told_from_hazard3(tmp_path):
-    with session_on(tmp_path, virtual_target({"cpu_model": None})) as session:
-        fit = CoreTimer(session.board).fit()
-    assert (fit.cpu_model, fit.wait_states, fit.misfit) == ("lp-1", CpuWaitStates(), 0)
 
 
 def test_a_board_with_no_npu_and_no_real_time_gives_its_timer_alone(tmp_path):

@@ -1,0 +1,16 @@
+"""Calibration of the core, on boards whose core is known."""
+
+import pytest
+
+from harness.boards.spec import CpuWaitStates
+from harness.bringup.calibration.wait_states import CoreTimer
+from testkit.benches import session_on, virtual_target
+
+
+@pytest.mark.parametrize("model", ["lp-1", "hazard3"])
+def test_the_two_cores_are_told_apart_without_wait_states(tmp_path, model):
+    with session_on(tmp_path, virtual_target({"cpu_model": None}, {"cpu_model": model})) as session:
+        with session.workload("core", "calibration") as result:
+            session.connect(result)
+            fit = CoreTimer(session.board).fit()
+    assert (fit.cpu_model, fit.wait_states, fit.misfit) == (model, CpuWaitStates(), 0)
