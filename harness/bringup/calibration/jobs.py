@@ -38,8 +38,11 @@ def checking_jobs(spec: BoardSpec) -> list[RawJob]:
 
 
 def stopwatch_jobs(spec: BoardSpec) -> list[RawJob]:
-    """A short job and a long one. What starting a job costs the core drops out of their difference."""
-    layers = LayerSpec(_DENSE, cin=8, cout=8), LayerSpec(_CONV, h=24, w=24, cin=8, cout=8, kh=8, kw=8)
+    """A short job and a long one. What starting a job costs the core drops out of their difference.
+
+    Even the short one must outlast a slow core's way to its first poll.
+    """
+    layers = (LayerSpec(_CONV, h=side, w=side, cin=8, cout=8, kh=8, kw=8) for side in (11, 24))
     return [build_job("stopwatch", [layer], spec) for layer in layers]
 
 
