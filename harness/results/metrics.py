@@ -65,6 +65,8 @@ _TABLE = (
     Metric("timer_hz", "hertz", better="higher"),
     Metric("read_latency", "cycles"),
     Metric("write_latency", "cycles"),
+    Metric("read_gap", "cycles"),
+    Metric("write_gap", "cycles"),
     *(Metric(f"{memory}_wait_states", "cycles") for memory in ("sram", "sdram", "flash", "registers")),
     Metric("stall_noise_percent", "percent"),
     Metric("compute_noise_percent", "percent"),

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from harness.bench.board import Board
 from harness.errors import BenchError, InputError
-from harness.results.records import LinkTraffic
+from harness.results.records import Finding, LinkTraffic, Verdict
 from harness.results.workload import Kind, WorkloadResult
 from harness.run.recovery import recovering
 from harness.run.run import Run
@@ -38,6 +38,7 @@ class BoardSession:
         self.board = board
         self.run = run
         self._unreachable: BenchError | None = None
+        self._pace: dict[int, Finding | None] = {}  # by opcode
         self._shared: dict[object, Any] = {}
 
     @cached_property
@@ -68,6 +69,7 @@ class BoardSession:
         try:
             with step(f"run {name} on {self.board.name}"):
                 yield result
+                self._check_pace(result)
         except BenchError as error:
             self.board.forget_state()
             result.bench_error = f"{self.board.explain(error)}{self._save_wire_log()}"
@@ -118,6 +120,16 @@ class BoardSession:
     def path_for(self, name: str) -> Path:
         """A file in the run's folder, for this board."""
         return self.run.folder / re.sub(r"[^\w.-]", "_", f"{self.board.name[:60]}-{name[-120:]}")
+
+    def _check_pace(self, result: WorkloadResult) -> None:
+        """A pass within a wide band stands only if the same opcodes keep time where the band is narrow."""
+        opcodes, self.scoreboard.loosely_timed = self.scoreboard.loosely_timed, set()
+        if opcodes and result.verdict is Verdict.PASS and not self.board.spec.latency:
+            from harness.run.pace import check_pace  # loads numba
+
+            for opcode in sorted(opcodes - self._pace.keys()):
+                self._pace[opcode] = check_pace(self, result, opcode)
+            result.findings += [finding for opcode in sorted(opcodes) if (finding := self._pace[opcode])][:1]
 
     def _save_wire_log(self) -> str:
         path = self.path_for("wire.log")

@@ -8,13 +8,14 @@ from contextlib import ExitStack
 
 from harness.boards.virtual import VirtualSettings
 from harness.errors import BenchError, ExitStatus, InputError
+from harness.sim.known_defects import ALL_MEASURED
 from harness.startup import collect_garbage_rarely
 from harness.userfiles import validate
 from harness.virtual.bench_defects import BENCH_DEFECTS
 from harness.virtual.npu_backend import NPU_DEFECTS
 from harness.virtual.process import Process
 
-DEFECTS = {**BENCH_DEFECTS, **NPU_DEFECTS}
+DEFECTS = {**BENCH_DEFECTS, **NPU_DEFECTS, ALL_MEASURED: "every defect that was measured in the NPU's RTL"}
 
 
 def _settings(config: str) -> VirtualSettings:

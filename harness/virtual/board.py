@@ -7,11 +7,13 @@ import numpy as np
 
 from harness.boards.virtual import VirtualSettings
 from harness.errors import InputError
-from harness.npu.result import JobResult, Latency, ResultCode
+from harness.npu.result import Fault, JobResult, Latency, ResultCode
 from harness.sim.cpu.costs import cpu_timing
 from harness.sim.cpu.hart import Hart
 from harness.sim.cpu.state import READABLE, WORD
+from harness.sim.known_defects import UNDRIVEN, PowerOnFault, spelled_out
 from harness.sim.memory import BusError, Memory
+from harness.sim.npu import faulted
 from harness.virtual.bench_defects import CLOCK_DIVISOR, STUCK_ADDRESS_BIT, STUCK_DATA_LINE
 from harness.virtual.nor import NorFlash
 from harness.virtual.npu_backend import NPU_DEFECTS, create_npu
@@ -23,12 +25,12 @@ NOISE_BYTES = 200
 
 
 class _Engine:
-    """The NPU's computing, with the bench's jitter and a hang to order."""
+    """The NPU's computing, with the bench's jitter and a hang or a fault to order."""
 
     def __init__(self, settings: VirtualSettings, latency: Latency) -> None:
-        defects = [name for name in settings.defects if name in NPU_DEFECTS]
+        defects = [name for name in spelled_out(settings.defects) if name in NPU_DEFECTS]
         self.backend = create_npu(defects, latency, settings.npu_command, settings.seed)
-        self.hang_next = False
+        self.hang_next = self.fault_next = False
         self._jitter = settings.jitter / 100
         self._random = np.random.default_rng([settings.seed, 1])
 
@@ -36,6 +38,9 @@ class _Engine:
         if self.hang_next:
             self.hang_next = False
             return JobResult(result_code=ResultCode.NONE, hung=True)
+        if self.fault_next:
+            self.fault_next = False
+            return faulted(JobResult(result_code=ResultCode.NONE), Fault.DESCRIPTOR, UNDRIVEN)
         result = self.backend.run(memory, base, count)
         if not self._jitter:
             return result
@@ -48,7 +53,7 @@ class Board:
     """`chip` is None while the board has no power, or its FPGA no design."""
 
     def __init__(self, settings: VirtualSettings) -> None:
-        defects = settings.defects
+        defects = spelled_out(settings.defects)
         divisor = CLOCK_DIVISOR if "uart-wrong-baud" in defects else 1
         self.powered = False
         self.chip: Chip | None = None
@@ -97,6 +102,8 @@ class Board:
     def power_on(self) -> None:
         if not self.powered:
             self.powered = True
+            # The RTL does so three times in four. The reset line changes nothing about it.
+            self._engine.fault_next = PowerOnFault.name in self._options.npu_defects
             self.memories.fill_with_garbage(self._random)
             if not self._settings.needs_bitstream:
                 self.boots_at = time.monotonic() + self._settings.boot_seconds
@@ -129,6 +136,11 @@ class Board:
 
     def hang_npu(self) -> None:
         self._engine.hang_next = True
+
+    def pause_npu(self) -> None:
+        """Ask for a pause of the NPU's clock and end it, as a change of that clock does."""
+        if not self.chip or not self._engine.backend.acknowledges_pause():
+            raise InputError("the NPU does not acknowledge the pause")
 
     def flip(self, address: int, bit: int) -> None:
         """`bit` counts on from the byte at `address` into the three after it."""

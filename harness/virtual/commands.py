@@ -11,7 +11,7 @@ from harness.virtual.board import Board
 
 MAX_LINE_BYTES = 8192
 MAX_CLIENTS = 64
-USAGE = "power on|off|get, reset, bitstream PATH, hang-core, hang-npu, flip ADDRESS BIT"
+USAGE = "power on|off|get, reset, bitstream PATH, hang-core, hang-npu, pause-npu, flip ADDRESS BIT"
 
 
 def answer(board: Board, line: str) -> str:
@@ -21,6 +21,7 @@ def answer(board: Board, line: str) -> str:
         ("reset",): board.reset,
         ("hang-core",): board.hang_core,
         ("hang-npu",): board.hang_npu,
+        ("pause-npu",): board.pause_npu,
     }
     words = tuple(line.lower().split())
     try:

@@ -15,7 +15,7 @@ from harness.virtual.cosim_regions import JobRegions, survey
 
 PATIENCE_SECONDS = 60.0
 _LINE_BYTES = 4096
-_SLOWEST_MEMORY = 64
+_SLOWEST_MEMORY = Latency(64, 64, 8, 8)
 _SPARE_CYCLES = 100_000
 _SLOWEST_CYCLES_PER_SECOND = 10_000
 
@@ -43,7 +43,7 @@ class OutsideNpu:
 
     def __init__(self, command: str, latency: Latency, patience: float = PATIENCE_SECONDS) -> None:
         self._program = LineProcess(command)
-        self._slowest = Latency(*(max(cycles, _SLOWEST_MEMORY) for cycles in latency))
+        self._slowest = Latency(*map(max, latency, _SLOWEST_MEMORY))
         self._patience = patience
         self.reset()
 

@@ -59,7 +59,7 @@ def test_the_printed_settings_fit_the_board_and_still_catch_a_slow_one(tmp_path)
         assert verdicts_of_work(session) == [Verdict.FAIL] * 2
         # Nor can it be calibrated away.
         assert list(calibrate(session)) == ["core_hz", "timer_hz", "npu_hz"]
-        assert "active less stall cycles" in session.run.results[-1].findings[0].details[0]
+        assert "compute cycles" in session.run.results[-1].findings[0].details[0]
 
 
 @pytest.mark.parametrize(

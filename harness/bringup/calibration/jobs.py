@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from harness.bench.board import Board
 from harness.boards.spec import BoardSpec
+from harness.bringup.calibration.fit import Bursts
 from harness.jobs.build import build_job, descriptors_of
 from harness.jobs.raw import RawJob
 from harness.jobs.spec import LayerSpec
@@ -13,12 +14,13 @@ from harness.npu.result import Latency
 from harness.sim.timing import predict, total
 
 _CONV, _DENSE = Opcode.CONV2D, Opcode.FULLY_CONNECTED
-# Two would do for two latencies. The others show whether one pair holds for long and short bursts alike.
+# Short bursts tell the latencies, and long ones the gaps. The mixed job shows whether the four hold together.
 _MEASURING = {
     "long reads": LayerSpec(_DENSE, cin=1024, cout=8),
     "short reads": LayerSpec(Opcode.DEPTHWISE3X3, h=8, w=8, cin=8),
     "long writes": LayerSpec(_CONV, h=8, w=8, cout=256, tile_w=8),
     "short writes": LayerSpec(_CONV, h=8, w=8, cin=8, cout=8, tile_w=8),
+    "mixed bursts": LayerSpec(_CONV, h=8, w=8, cin=24, cout=24, tile_w=8),
 }
 _CHECKING = {
     "convolution": LayerSpec(_CONV, h=9, w=9, cin=3, cout=16, kh=3, kw=3, pad_top=1, pad_left=1, tile_w=4),
@@ -46,10 +48,10 @@ def stopwatch_jobs(spec: BoardSpec) -> list[RawJob]:
     return [build_job("stopwatch", [layer], spec) for layer in layers]
 
 
-def bursts_of(job: RawJob) -> tuple[int, int]:
-    """Read and write bursts: each stalls once more when its latency grows by one."""
-    reads, writes = (total(predict(descriptors_of(job), slower)) for slower in (Latency(2, 1), Latency(1, 2)))
-    return reads.dma_stall_cycles, writes.dma_stall_cycles
+def bursts_of(job: RawJob) -> Bursts:
+    """Each figure is what the job stalls when that one of the memory's four grows by a cycle."""
+    slower = Latency(read=2), Latency(write=2), Latency(read_gap=1), Latency(write_gap=1)
+    return Bursts(*(total(predict(descriptors_of(job), latency)).dma_stall_cycles for latency in slower))
 
 
 @contextlib.contextmanager

@@ -10,10 +10,10 @@ from harness.bringup.calibration.fit import (
     MAX_TOLERANCE,
     Stalls,
     UnexplainedError,
+    as_setting,
     fit,
     runs_needed,
     spread_of,
-    with_margin,
 )
 from harness.bringup.calibration.jobs import (
     assuming,
@@ -62,9 +62,6 @@ def calibrate(session: BoardSession) -> dict[str, Setting]:
         calibration = _Calibration(session, result, settings)
         try:
             calibration.run()
-        except UnexplainedError as error:
-            advice = "Leave `memory_latency` out: every counter but the stall cycles is still checked."
-            result.findings.append(Finding(summary=str(error), details=[advice]))
         except _DisagreementError as error:
             result.findings.append(error.finding)
     return settings
@@ -135,6 +132,7 @@ class _Calibration:
         )
 
     def _measure_npu_clock(self, core_hz: int) -> None:
+        self._scoreboard.clear_power_on_fault()
         self._board.load(build_module(self._spec, firmware_files("module/stopwatch.c", *NPU_DRIVER)))
         (short_npu, short_core), (long_npu, long_core) = map(self._time, stopwatch_jobs(self._spec))
         npu, core = long_npu - short_npu, long_core - short_core
@@ -158,7 +156,7 @@ class _Calibration:
 
     def _measure_memory(self) -> None:
         jobs = measuring_jobs(self._spec)
-        stalls = [Stalls(job.name, *bursts_of(job)) for job in jobs]
+        stalls = [Stalls(job.name, bursts_of(job)) for job in jobs]
         computing: list[list[int]] = [[] for _ in jobs]
         runs, wanted = 0, QUIET_RUNS
         while runs < wanted:
@@ -167,32 +165,39 @@ class _Calibration:
                     stalled.runs.append(counters.dma_stall_cycles)
                     computed.append(counters.compute_cycles)
             runs, compute_noise = wanted, max(map(spread_of, computing))
-            if compute_noise or any(job.spread for job in stalls):
+            if not compute_noise and 0 < max(job.spread for job in stalls) < MAX_TOLERANCE:
                 wanted = min(max(NOISY_RUNS, runs_needed(stalls)), MAX_RUNS)
 
-        latency, stall_tolerance = fit(stalls)
-        # Only noise widens this one. An NPU that is always slow is a finding, not a property of the bench.
-        compute_tolerance = min(with_margin(compute_noise, runs), MAX_TOLERANCE)
-        stated = self._spec.tolerance
-        found = {
-            "stall_cycles": _percent(stall_tolerance),
-            "compute_cycles": max(_percent(compute_tolerance), stated.compute_cycles),
-        }
-        tolerance = stated.model_copy(update=found)
-        with assuming(self._board, memory_latency=MemoryLatency(**latency._asdict()), tolerance=tolerance):
-            self._check([*jobs, *checking_jobs(self._spec) * CHECKS_OF_EACH])
-
         noise = 100 * max(job.spread for job in stalls)
-        self._result.metrics |= {"read_latency": latency.read, "write_latency": latency.write}
         self._result.metrics |= {"stall_noise_percent": noise, "compute_noise_percent": 100 * compute_noise}
+        checking = [*jobs, *checking_jobs(self._spec) * CHECKS_OF_EACH]
+        try:
+            if compute_noise:
+                raise UnexplainedError("the memory pauses within bursts at random")
+            latency, stall_tolerance = fit(stalls)
+        except UnexplainedError as error:
+            with assuming(self._board, memory_latency=None):
+                self._check(checking)
+            self._result.not_checked.append(f"stall cycles: {error}")
+            self._settings["memory_latency"] = Setting(
+                "null", "too irregular: compute cycles are held to a band"
+            )
+            return
+
+        # The compute tolerance stays as stated. A slow NPU is a finding, not a property of the bench.
+        tolerance = self._spec.tolerance.model_copy(update={"stall_cycles": _percent(stall_tolerance)})
+        with assuming(self._board, memory_latency=MemoryLatency(**latency._asdict()), tolerance=tolerance):
+            self._check(checking)
+
+        self._result.metrics |= {"read_latency": latency.read, "write_latency": latency.write}
+        self._result.metrics |= {"read_gap": latency.read_gap, "write_gap": latency.write_gap}
         self._result.metrics |= {f"{name}_tolerance": percent for name, percent in tolerance}
         self._settings["memory_latency"] = Setting(
-            f"{{read: {latency.read}, write: {latency.write}}}",
-            f"NPU cycles, from {runs} runs each of {len(jobs)} jobs",
+            as_setting(latency), f"NPU cycles, from {runs} runs each of {len(jobs)} jobs"
         )
         self._settings["tolerance"] = Setting(
             "{" + ", ".join(f"{name}: {percent:g}" for name, percent in tolerance) + "}",
-            f"percent; runs differed by {100 * compute_noise:.2g} in compute and {noise:.3g} in stall cycles",
+            f"percent; runs differed by {noise:.3g} in stall cycles",
         )
 
     def _repeat(self, job: RawJob, times: int) -> list[Counters]:

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from harness.boards.ports import load_spec
-from harness.bringup.calibration.fit import Stalls, UnexplainedError, fit, runs_needed
+from harness.bringup.calibration.fit import Bursts, Stalls, UnexplainedError, fit, runs_needed
 from harness.bringup.calibration.jobs import bursts_of, measuring_jobs
 from harness.bringup.calibration.run import MAX_RUNS, NOISY_RUNS
 from harness.npu.result import Latency
@@ -13,7 +13,7 @@ from harness.npu.result import Latency
 
 @pytest.fixture(scope="module")
 def mixes():
-    return [(job.name, *bursts_of(job)) for job in measuring_jobs(load_spec({}))]
+    return [(job.name, bursts_of(job)) for job in measuring_jobs(load_spec({}))]
 
 
 def measured(mixes, stalls_of):
@@ -29,14 +29,15 @@ def test_latencies_are_recovered_and_the_tolerance_covers_every_job(mixes):
     draw = random.Random(0)
     for _ in range(300):
         latency = Latency(*(draw.choice([1, 2, draw.randint(3, 20), draw.randint(21, 100)]) for _ in "rw"))
+        latency = Latency(*latency[:2], *(draw.choice([0, 0, 1, draw.randint(2, 20)]) for _ in "rw"))
         jitter = draw.choice([0, 0.01, 0.05, 0.1, 0.2])
         found, tolerance = fit(
             measured(mixes, lambda job, at=latency, most=jitter: job.at(at) * (1 + draw.uniform(0, most)))
         )
         assert found == latency
-        assert tolerance <= (1.3 if min(latency) > 20 and jitter > 0.01 else 5) * jitter
-        for reads, writes in [(3, 1), (4, 2), (9, 5), (40, 3), (10_000, 3000)]:
-            golden = Stalls("", reads, writes).at(latency)
+        assert tolerance <= (1.3 if min(latency[:2]) > 20 and jitter > 0.01 else 5) * jitter
+        for bursts in [(3, 1, 14), (4, 2, 14), (9, 5, 20, 3), (40, 3, 14), (10_000, 3000, 500, 9000)]:
+            golden = Stalls("", Bursts(*bursts)).at(latency)
             assert round(golden * jitter * 0.9999) <= golden * tolerance
 
 
@@ -48,11 +49,11 @@ def test_the_longest_latency_that_a_board_can_state(mixes):
     "stalls_of",
     [
         lambda job: job.at(Latency(12, 6)) + 2000,  # a cost for each job
-        lambda job: job.at(Latency(12 if "long" in job.name else 5, 6)),  # by the burst's length
+        lambda job: job.at(Latency(12, 6)) + job.bursts.read_gaps // 2,  # a pause after every second beat
         lambda job: job.at(Latency(12, 6)) * random.uniform(1, 1.9),
         lambda job: 40,
     ],
 )
-def test_a_memory_that_no_pair_explains_gets_none(mixes, stalls_of):
-    with pytest.raises(UnexplainedError, match="no pair of latencies explains"):
+def test_a_memory_that_no_timing_explains_gets_none(mixes, stalls_of):
+    with pytest.raises(UnexplainedError, match="no latencies and gaps explain"):
         fit(measured(mixes, stalls_of))

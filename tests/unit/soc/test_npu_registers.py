@@ -2,8 +2,10 @@ import pytest
 
 from harness.npu.registers import IDENTITY, Control, Irq, Register, Status
 from harness.npu.result import Counters, Fault, ResultCode
+from harness.virtual.commands import answer
 from harness.virtual.soc.memories import SDRAM, SRAM
 from harness.virtual.soc.npu import NPU_BASE
+from tests.unit.sim import rtl
 from tests.unit.soc.rig import Rig
 
 RESOURCE_OWNER, RESOURCE_REQUESTS = 0x2000_A220, 0x2000_A224
@@ -211,3 +213,36 @@ def test_jitter_is_seeded_and_adds_only_stalls() -> None:
 
 def test_an_absent_npu_reads_as_zero() -> None:
     assert NpuRig(defects=["npu-absent"], bus_errors_trap=False).get(Register.IP_ID) == 0
+
+
+@pytest.mark.parametrize("stop", [(NPU_BASE + Register.CONTROL, Control.ABORT), (RESOURCE_REQUESTS, 3)])
+def test_stopping_a_job_hangs_the_measured_npu_until_the_reset_line(stop) -> None:
+    rig = NpuRig(defects=["abort-hangs"])
+    rig.launch()
+    rig[stop[0]] = stop[1]
+    rig.wait(0.1)
+    rig[RESOURCE_REQUESTS] = 0
+    rig.wait(0.1)
+    assert rig.get(Register.STATUS) & (Status.READY | Status.BUSY | Status.DRAINING) == 6
+    rig.board.reset()
+    rig.attach()
+    assert rig.whole_job().retired_descriptors == 1
+
+
+def test_the_measured_npu_faults_once_after_power_on_and_has_no_timeout() -> None:
+    rig = NpuRig(defects=["all-measured"])
+    for code in (ResultCode.ERROR, ResultCode.DONE):
+        rig.board.reset()
+        rig.attach()
+        assert rig.get(Register.TIMEOUT_CYCLES) == 0
+        rig.put(Register.TIMEOUT_CYCLES, 1000)
+        rig.launch()
+        assert rig.ending()[0] == code
+    assert answer(rig.board, "pause-npu") == "ok pause-npu"
+    job = next(job for job in rtl.lines("surprises") if job["name"] == "pause_never_acknowledged")
+    rig.prepare()
+    for block in job["memory"]:
+        rig.memory.write(block["address"], bytes.fromhex(block["hex"]))
+    rig.put(Register.CONTROL, Control.START)
+    assert rig.ending()[0] == ResultCode.DONE
+    assert answer(rig.board, "pause-npu") == "error the NPU does not acknowledge the pause"
