@@ -4,6 +4,8 @@ import signal
 import socket
 import subprocess
 
+from harness.link.frames import FrameDecoder
+from harness.link.protocol import REPLY_BIT
 from testkit.benches import HIL, hil, write_bench
 
 
@@ -31,3 +33,23 @@ def test_without_boot_it_only_listens_and_ends_in_time(tmp_path):
             assert line.recv(100) == b""
     assert "at 115,200 baud" in done.text
     assert "Nothing came" in done.text
+
+
+def test_booting_greets_until_the_runner_answers(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as board:
+        port = {"host": "127.0.0.1", "port": board.getsockname()[1], "protocol": "raw"}
+        resources = {"NpuBoard": {"reply_timeout": 600}, "NetworkSerialPort": port}
+        write_bench(
+            tmp_path, desk={"resources": resources, "drivers": {"SerialDriver": {}, "NpuStrategy": {}}}
+        )
+        board.settimeout(60)
+        command = [HIL, "console", "--boot", "--seconds", "60"]
+        console = subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True)
+        with console, board.accept()[0] as line:
+            decoder, greetings = FrameDecoder(), []
+            while len(greetings) < 2 and (data := line.recv(100)):
+                greetings += decoder.feed(data)
+            line.sendall(greetings[1]._replace(kind=greetings[1].kind | REPLY_BIT, detail=0).encode())
+            assert "HELLO reply OK" in console.stdout.readline()
+            console.send_signal(signal.SIGINT)
+            console.wait(60)

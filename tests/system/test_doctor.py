@@ -2,11 +2,9 @@
 
 import contextlib
 import os
-import select
 import socket
 import subprocess
 import sys
-import threading
 
 import pytest
 import serial
@@ -21,6 +19,7 @@ from harness.toolchain.flash_image import build_flash_image
 from testkit.benches import hil, session_on, virtual_target
 from testkit.data import ROOT
 from testkit.qemu import qemu_target
+from testkit.relay import Relay
 
 CHECKS = [
     *("toolchain", "power", "probe", "jtag-idcode", "halt", "ram", "load", "uart"),
@@ -42,7 +41,7 @@ def without_jtag(folder, board=None, **virtual):
 
 def on_port(path):
     return {
-        "resources": {"NpuBoard": {"patience": 0.2}, "RawSerialPort": {"port": path}},
+        "resources": {"NpuBoard": {"reply_timeout": 0.2}, "RawSerialPort": {"port": path}},
         "drivers": {"SerialDriver": {}, "NpuStrategy": {}},
     }
 
@@ -103,7 +102,7 @@ def test_the_command_stops_at_the_broken_check_with_status_3(tmp_path):
     ],
 )
 def test_each_defect_is_named_at_its_check(tmp_path, defect, check, phrases):
-    target = virtual_target({"patience": 4}, {"defects": [defect]})
+    target = virtual_target({"reply_timeout": 4}, {"defects": [defect]})
     assert_broken(examine(tmp_path, target), check, *phrases)
 
 
@@ -130,7 +129,7 @@ def test_a_wrong_clock_is_measured_and_the_advice_mends_it(tmp_path):
     ],
 )
 def test_defects_are_named_without_jtag_too(tmp_path, virtual, check, phrase, not_run):
-    result = examine(tmp_path, without_jtag(tmp_path, {"patience": 4}, **virtual))
+    result = examine(tmp_path, without_jtag(tmp_path, {"reply_timeout": 4}, **virtual))
     assert_broken(result, check, phrase)
     assert checks_that(result, Verdict.NOT_RUN) == JTAG_CHECKS + not_run
 
@@ -171,36 +170,6 @@ def test_a_port_that_will_not_open_gets_its_remedy(tmp_path, dead_port, monkeypa
     assert_broken(examine(tmp_path, on_port(dead_port)), "uart", remedy)
 
 
-class Relay(threading.Thread):
-    """A TCP port in front of a socket or a terminal. It serves no more once a client has sent `last`."""
-
-    def __init__(self, connect, last=None):
-        super().__init__(daemon=True)
-        self._connect, self._last = connect, last
-        self.listener = socket.create_server(("127.0.0.1", 0))
-        self.port = self.listener.getsockname()[1]
-        self.start()
-
-    def run(self):
-        with contextlib.suppress(OSError), self.listener:
-            while True:
-                with self.listener.accept()[0] as client, self._connect() as board:
-                    client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                    if not self._serve(client.fileno(), board.fileno()):
-                        return
-
-    def _serve(self, client, board):
-        with contextlib.suppress(ConnectionError):
-            while data := os.read(source := select.select([client, board], [], [])[0][0], 2048):
-                if source == client and self._last and self._last in data:
-                    return False
-                target = board if source == client else client
-                while data:
-                    select.select([], [target], [])
-                    data = data[os.write(target, data) :]
-        return True
-
-
 def test_the_verilator_example_works_with_the_virtual_board_in_its_place(tmp_path):
     """So too OpenOCD, and a bench with no power switch. Like upstream's model, the relay ends at "quit"."""
     target = yaml.safe_load((ROOT / "examples/boards/verilator.yaml").read_text())["targets"]["verilator"]
@@ -218,7 +187,7 @@ def test_the_verilator_example_works_with_the_virtual_board_in_its_place(tmp_pat
         )
         target["drivers"]["RiscvOpenOCDDriver"]["bitbang_port"] = jtag.port
         target["resources"]["NetworkSerialPort"]["port"] = uart.port
-        target["resources"]["NpuBoard"] |= {"patience": 20, "npu_patience": 60}
+        target["resources"]["NpuBoard"] |= {"reply_timeout": 20, "npu_timeout": 60}
         assert_sound(examine(tmp_path, target), ["power", "baud-clock"])
         assert jtag.is_alive()
         for relay in (jtag, uart):
