@@ -103,7 +103,7 @@ class _Computation:
         steps, place = failing_step[rows, columns, channels], places[rows, columns]
         # Depthwise finishes each position before the next; the others step all of a pass's together.
         depthwise = self.descriptor.opcode == Opcode.DEPTHWISE3X3
-        within_group = (steps, place) if depthwise else (place, steps)
+        within_group: tuple[NDArray[Any], ...] = (steps, place) if depthwise else (place, steps)
         if self.descriptor.opcode == Opcode.ADD:
             lanes = np.minimum(LANES, self.descriptor.cout - channels // LANES * LANES)
             within_group = (steps, _ADD_INTERVAL * (place * lanes + channels % LANES) + steps)
