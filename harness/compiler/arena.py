@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from harness.compiler.options import CompileOptions
-from harness.compiler.program import Layer
+from harness.compiler.program import LoweredLayer
 from harness.compiler.views import Buffer
 from harness.npu.descriptor import Span, align_up
 from harness.package.limits import MAX_ARENA_BYTES
@@ -27,7 +27,7 @@ Lives = dict[Buffer, Life]
 Places = dict[Buffer, Span]
 
 
-def lives_of(layers: Sequence[Layer], source: Buffer, result: Buffer) -> Lives:
+def lives_of(layers: Sequence[LoweredLayer], source: Buffer, result: Buffer) -> Lives:
     """In order of first use. Room is kept for a layer that reads past a buffer's end with zero weights."""
     lives = {source: Life(0, 0, align_up(source.size))}
     for index, layer in enumerate(layers):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from harness.compiler.arena import Lives, Places, arena_size, lives_of, placements
 from harness.compiler.lowering import Lowered
 from harness.compiler.options import CompileOptions
-from harness.compiler.program import SMALLER_MODEL, Layer
+from harness.compiler.program import SMALLER_MODEL, LoweredLayer
 from harness.compiler.tuning import nominal_cycles
 from harness.errors import InputError
 from harness.npu.descriptor import Descriptor, Opcode, align_up
@@ -15,7 +15,7 @@ from harness.package.limits import MAX_ARENA_BYTES, MAX_PARAM_BYTES, MAX_WEIGHT_
 
 @dataclass(frozen=True, kw_only=True)
 class Linked:
-    layers: Sequence[Layer]
+    layers: Sequence[LoweredLayer]
     descriptors: tuple[Descriptor, ...]  # one per layer, with offsets in the regions
     lives: Lives
     places: Places
@@ -40,7 +40,7 @@ class _Region:
 
 
 def link(
-    layers: Sequence[Layer], lowered: Lowered, options: CompileOptions, most_cycles: int | None = None
+    layers: Sequence[LoweredLayer], lowered: Lowered, options: CompileOptions, most_cycles: int | None = None
 ) -> Linked:
     """Take the smallest arena that keeps within `most_cycles`, if any does.
 
@@ -55,7 +55,7 @@ def link(
     return next((rival for rival in rivals if rival.cycles() <= most_cycles), linked)
 
 
-def _placed(layers: Sequence[Layer], lives: Lives, places: Places, options: CompileOptions) -> Linked:
+def _placed(layers: Sequence[LoweredLayer], lives: Lives, places: Places, options: CompileOptions) -> Linked:
     weights, params = _Region(share=not options.upstream), _Region(share=not options.upstream)
     descriptors = []
     for layer in layers:

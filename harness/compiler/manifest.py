@@ -8,7 +8,7 @@ from harness.compiler.linking import Linked
 from harness.compiler.lowering import Lowered
 from harness.compiler.options import CompileOptions
 from harness.compiler.plan import CAPABILITY_MASK, opcode_mask
-from harness.compiler.program import Layer
+from harness.compiler.program import LoweredLayer
 from harness.compiler.report import Json, operator_reports, quantization_report, traffic_report
 from harness.npu.descriptor import DESCRIPTOR_BYTES
 from harness.npu.result import Counters
@@ -111,7 +111,7 @@ def _softmax_step(package: Package, source: int) -> list[Json]:
     return [step | asdict(package.softmax)]
 
 
-def _layer(index: int, layer: Layer, name: str) -> Json:
+def _layer(index: int, layer: LoweredLayer, name: str) -> Json:
     """With a `tensor_index`, the descriptor's output is that TFLite tensor from `tensor_offset` on."""
     return {
         "descriptor_index": index,

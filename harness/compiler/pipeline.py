@@ -17,7 +17,7 @@ from harness.compiler.lowering import lower
 from harness.compiler.manifest import manifest_of
 from harness.compiler.options import CompileOptions
 from harness.compiler.plan import render_plan
-from harness.compiler.program import Layer, describe
+from harness.compiler.program import LoweredLayer, describe
 from harness.compiler.reader import read_graph
 from harness.compiler.tuning import tune
 from harness.errors import InputError
@@ -84,7 +84,7 @@ def _cycles_to_beat(graph: Graph, options: CompileOptions) -> int | None:
         return None
 
 
-def _layer_names(layers: Sequence[Layer]) -> Iterator[str]:
+def _layer_names(layers: Sequence[LoweredLayer]) -> Iterator[str]:
     """The operator's kind and number, and the part where it has several descriptors."""
     parts = Counter(layer.operator for layer in layers)
     seen: Counter[int] = Counter()

@@ -27,7 +27,7 @@ class Operand(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Layer:
+class LoweredLayer:
     """The descriptor's pointers are offsets in these buffers. Its shape may be more than the NPU takes."""
 
     operator: Operator
@@ -42,7 +42,7 @@ class Layer:
 class Program:
     upstream: bool
     operator: Operator  # the one that new layers and notes belong to
-    layers: list[Layer] = field(default_factory=list)
+    layers: list[LoweredLayer] = field(default_factory=list)
     rewrites: dict[Operator, list[str]] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     _weight_bytes: int = 0
@@ -61,7 +61,7 @@ class Program:
         self._weight_bytes += len(weights)
         self._param_bytes += len(params)
         self.layers.append(
-            Layer(
+            LoweredLayer(
                 operator=self.operator,
                 descriptor=descriptor,
                 inputs=inputs,

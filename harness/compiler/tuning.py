@@ -8,7 +8,7 @@ import numpy as np
 
 from harness.compiler import forms
 from harness.compiler.layers.primitives import UNIT_GAIN
-from harness.compiler.program import SMALLER_MODEL, Layer, Operand, Program, describe
+from harness.compiler.program import SMALLER_MODEL, LoweredLayer, Operand, Program, describe
 from harness.compiler.views import Buffer
 from harness.errors import InputError
 from harness.npu.descriptor import Descriptor, Opcode
@@ -26,9 +26,9 @@ _WIDEST_UNFOLDED = 24
 _LARGEST_UNFOLDED = 1 << 18
 
 
-def tune(program: Program) -> list[Layer]:
+def tune(program: Program) -> list[LoweredLayer]:
     """One layer per descriptor."""
-    tuned: list[Layer] = []
+    tuned: list[LoweredLayer] = []
     for layer in program.layers:
         program.operator = layer.operator
         parts = _tuned(layer, upstream=program.upstream)
@@ -43,7 +43,7 @@ def tune(program: Program) -> list[Layer]:
     return tuned
 
 
-def _tuned(layer: Layer, *, upstream: bool = False) -> list[Layer]:
+def _tuned(layer: LoweredLayer, *, upstream: bool = False) -> list[LoweredLayer]:
     descriptor = replace(layer.descriptor, weight_bytes=len(layer.weights), param_bytes=len(layer.params))
     if whole := _whole(descriptor, upstream=upstream):
         return [replace(layer, descriptor=whole)]
@@ -52,13 +52,13 @@ def _tuned(layer: Layer, *, upstream: bool = False) -> list[Layer]:
     return [replace(layer, descriptor=_finalists([piece])[0]) for piece in pieces]
 
 
-def _check_count(layer: Layer, count: int) -> None:
+def _check_count(layer: LoweredLayer, count: int) -> None:
     if count > MAX_DESCRIPTORS:
         cause = f"the plan would pass the limit of {MAX_DESCRIPTORS:,} descriptors"
         raise InputError(f"{describe(layer.operator)}: {cause}; {SMALLER_MODEL}")
 
 
-def _unfolded(layer: Layer) -> list[Layer]:
+def _unfolded(layer: LoweredLayer) -> list[LoweredLayer]:
     """Every tap is a fetch of its own, so with few channels it pays to join a row's taps beforehand."""
     own, (source, *_) = layer.descriptor, layer.inputs
     joined, zero = own.kw * own.cin, own.input0_zero
@@ -79,7 +79,7 @@ def _unfolded(layer: Layer) -> list[Layer]:
     ]
 
 
-def _total_cycles(layers: list[Layer]) -> int:
+def _total_cycles(layers: list[LoweredLayer]) -> int:
     return sum(_cycles(layer.descriptor) for layer in layers)
 
 

@@ -39,9 +39,9 @@ def self_contained(jobs: Iterable[RawJob]) -> Iterator[RawJob]:
         yield replace(job, memory=(*(one for one in taken if one.data != own.read(*one.span)), *job.memory))
 
 
-def valid_descriptors(job: RawJob) -> list[Descriptor]:
-    """Those in the job's own memory, up to the first that is invalid."""
-    memory, array = memory_of(job.memory), Span(job.job_base, job.job_count * DESCRIPTOR_BYTES)
+def valid_descriptors(job: RawJob, memory: SparseMemory | None = None) -> list[Descriptor]:
+    """Those in `memory`, or else in the job's own, up to the first that is invalid."""
+    memory, array = memory or memory_of(job.memory), Span(job.job_base, job.job_count * DESCRIPTOR_BYTES)
     addresses = range(array.address, min(array.end, ADDRESS_SPACE) - DESCRIPTOR_BYTES + 1, DESCRIPTOR_BYTES)
     records = (unpack_words(memory.read(address, DESCRIPTOR_BYTES))[0] for address in addresses)
     return [

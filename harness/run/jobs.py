@@ -9,9 +9,10 @@ import numpy as np
 
 from harness.boards.spec import BoardSpec
 from harness.errors import InputError
+from harness.jobs.lift import valid_descriptors
 from harness.jobs.raw import OPTIONAL_FIELDS, Block, RawJob
 from harness.link.reports import COUNTER_BYTES, JobReport
-from harness.npu.descriptor import DESCRIPTOR_BYTES, Descriptor, Span, unpack_words
+from harness.npu.descriptor import Descriptor, Span
 from harness.npu.result import IDEAL_MEMORY, Counters, Fault, JobResult, Latency, ResultCode
 from harness.results.records import Case, Verdict
 from harness.run.board import JobBoard
@@ -26,7 +27,6 @@ from harness.run.scoreboard import Scoreboard, conclude
 from harness.sim.memory import SparseMemory
 from harness.sim.npu import Npu
 from harness.sim.timing import predict, total
-from harness.sim.validation import find_violation
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class SimulatedJobs:
         for block in job.memory:
             self.memory.write(*block)
         self.memory.written.clear()
-        return list(_valid_descriptors(self.memory, Span(job.job_base, job.job_count * DESCRIPTOR_BYTES)))
+        return valid_descriptors(job, self.memory)
 
     def run(self, job: RawJob) -> JobResult:
         return self._npu.run(self.memory, job.job_base, job.job_count)
@@ -204,14 +204,6 @@ def _presets(expected: Block, known_before: bytes, known_after: bytes) -> Iterat
     edges = np.flatnonzero(np.diff(unknown, prepend=False, append=False)).tolist()
     for start, end in zip(edges[::2], edges[1::2], strict=True):
         yield Block(expected.address + start, values[start:end].tobytes())
-
-
-def _valid_descriptors(memory: SparseMemory, array: Span) -> Iterator[Descriptor]:
-    for address in range(array.address, min(array.end, 1 << 32) - DESCRIPTOR_BYTES + 1, DESCRIPTOR_BYTES):
-        (words,) = unpack_words(memory.read(address, DESCRIPTOR_BYTES))
-        if find_violation(words, array):
-            return
-        yield Descriptor.from_words(words)
 
 
 def _outcome(

@@ -16,11 +16,11 @@ from harness.npu.result import ResultCode
 from harness.package.store import load_package
 from harness.results.records import Verdict
 from harness.sim.known_defects import KNOWN_DEFECTS
-from harness.workloads.conformance.run import run_conformance, run_group
+from harness.workloads.conformance.run import ConformanceWorkload, run_conformance
 from harness.workloads.conformance.softmax import softmax_package
-from harness.workloads.jobs.replay import replay
+from harness.workloads.jobs.replay import JobsWorkload
 from harness.workloads.models.packages import obtain_package
-from harness.workloads.models.run import run_model
+from harness.workloads.models.workload import ModelWorkload
 from testkit.benches import DIGIT_INPUTS, DIGITS, session_on, virtual_target
 from testkit.data import ROOT, public_data, public_model
 
@@ -30,7 +30,7 @@ SEVEN = PROFILE["resources"]["NpuBoard"]["known_defects"]
 
 def run_kws(session, count=3):
     package = load_package(public_data("upstream-package/kws"))
-    return run_model(session, "kws", package, random_inputs(package.input, count, 0))
+    return ModelWorkload("kws", package, random_inputs(package.input, count, 0)).run(session)
 
 
 def verdicts(result):
@@ -64,7 +64,7 @@ def test_a_plan_that_would_hang_is_not_sent(measured):
     tall = LayerSpec(Opcode.CLAMP, h=256).descriptor({"input0": 0, "output": 256})
     package = replace(softmax_package("none"), descriptors=(tall,), arena_bytes=512)
     age = measured.board.npu_age
-    result = run_model(measured, "tall", package, random_inputs(package.input, 2, 0))
+    result = ModelWorkload("tall", package, random_inputs(package.input, 2, 0)).run(measured)
     assert (verdicts(result), measured.board.npu_age) == ([Verdict.NOT_RUN] * 2, age)
     assert any("wide-output" in text for text in result.not_checked)
 
@@ -78,7 +78,7 @@ def test_waivers_hide_no_other_defect_from_a_model_and_a_mended_one_is_reported(
         assert (result.verdict, set(result.cases.waived)) == (Verdict.PASS, {"stale-pool-sums"})
         assert any("macs-accumulate no longer applies" in note for note in result.notes)
         resnet = obtain_package(public_model("pretrainedResnet_quant"), "upstream")
-        result = run_model(session, "resnet", resnet, random_inputs(resnet.input, 1, 0))
+        result = ModelWorkload("resnet", resnet, random_inputs(resnet.input, 1, 0)).run(session)
         assert (verdicts(result), result.cases.waived) == ([Verdict.FAIL], {})
 
 
@@ -115,7 +115,7 @@ def test_a_soak_counts_errors(stale, monkeypatch, undiagnosed):
 def test_a_clean_soak_gives_a_bound_and_the_score_of_one_pass(measured, monkeypatch):
     package = obtain_package(DIGITS)
     inputs = select_inputs(package.input, DIGIT_INPUTS, None, 0, InputOptions(limit=5))
-    result = run_model(with_options(measured, monkeypatch, repeat=4), "digits", package, inputs)
+    result = ModelWorkload("digits", package, inputs).run(with_options(measured, monkeypatch, repeat=4))
     assert (result.verdict, len(result.cases), result.cases.labelled) == (Verdict.PASS, 20, 5)
     assert result.metrics["error_rate_bound"] == pytest.approx(1 - 0.05 ** (1 / 20))
     assert any("0 errors in 20 inferences" in note for note in result.notes)
@@ -133,12 +133,12 @@ def test_a_job_that_goes_wrong_only_after_an_abort_fails_that_rule(stale, monkey
     monkeypatch.setattr(board, "call", calling)
     monkeypatch.setattr(board, "read", lambda at, size: bytes(size) if any(aborted) else read(at, size))
     monkeypatch.setattr(board, "holds", lambda module: board.strategy.runner.write(module.segments) or True)
-    assert [case.name for case in run_group(stale, "registers").cases.failures] == ["abort"]
+    assert [case.name for case in ConformanceWorkload("registers").run(stale).cases.failures] == ["abort"]
 
 
 def test_the_suite_goes_on_after_a_hang_and_leaves_a_reproducer(stale, monkeypatch):
     monkeypatch.setattr("harness.workloads.conformance.run.DIAGNOSED_PER_GROUP", 1)
-    result = run_group(stale, "sequences")
+    result = ConformanceWorkload("sequences").run(stale)
     assert Verdict.NOT_RUN not in verdicts(result)
     assert any("hung" in text for text in result.recoveries)
-    assert replay(stale, "again", Path(result.findings[0].reproducer)).verdict is Verdict.FAIL
+    assert JobsWorkload("again", Path(result.findings[0].reproducer)).run(stale).verdict is Verdict.FAIL

@@ -28,7 +28,7 @@ from harness.results.records import Verdict
 from harness.toolchain.flash_image import build_flash_image
 from harness.workloads.conformance.registers import probe_job
 from harness.workloads.models.packages import obtain_package
-from harness.workloads.models.run import run_model
+from harness.workloads.models.workload import ModelWorkload
 from testkit.benches import DIGITS, session_on, virtual_target, write_bench
 
 
@@ -51,7 +51,7 @@ def desk(process, resources=None, strategy=None, **drivers):
 
 def run_digits(session):
     package = obtain_package(DIGITS)
-    return run_model(session, "digits", package, RandomInputs(package.input.size, 1, 0, ""))
+    return ModelWorkload("digits", package, RandomInputs(package.input.size, 1, 0, "")).run(session)
 
 
 def test_doctor_waits_for_a_board_that_comes_up_late(tmp_path):

@@ -21,7 +21,7 @@ from harness.virtual.soc.controls import (
     SystemControl,
 )
 from harness.virtual.soc.memories import Memories
-from harness.virtual.soc.npu import NPU_BASE, Engine, Npu
+from harness.virtual.soc.npu import NPU_BASE, Engine, NpuPeripheral
 from harness.virtual.soc.timeline import Timeline
 from harness.virtual.soc.xpi import RXDATA, XPI_BASE, SerialFlash, Xpi
 
@@ -82,7 +82,7 @@ class Chip:
         self.timeline = timeline = Timeline(s)
         self.system = SystemControl(timeline, options.core_hz, options.npu_hz)
         npu = (
-            Npu(s, timeline, memories, engine, options.npu_hz, options.latency, options.npu_defects)
+            NpuPeripheral(s, timeline, memories, engine, options.npu_hz, options.latency, options.npu_defects)
             if engine
             else None
         )

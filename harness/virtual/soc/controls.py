@@ -1,7 +1,7 @@
 """The small register blocks: SYSCTRL, the resource controller, and the SDRAM and PSRAM controllers."""
 
 from harness.virtual.soc.memories import Memories
-from harness.virtual.soc.npu import Npu
+from harness.virtual.soc.npu import NpuPeripheral
 from harness.virtual.soc.timeline import Timeline
 
 
@@ -42,7 +42,7 @@ class ResourceControl:
     OWNER, REQUESTS = 0x220, 0x224
     LOCK = 0x100
 
-    def __init__(self, npu: Npu | None) -> None:
+    def __init__(self, npu: NpuPeripheral | None) -> None:
         self._npu = npu
         self._values = {self.OWNER: 0, self.REQUESTS: 0}
 

@@ -64,7 +64,7 @@ def _fault(code: ResultCode, fault: Fault) -> JobResult:
     return JobResult(result_code=code, fault_code=fault, fault_info=NO_LANE << 8)
 
 
-class Npu:
+class NpuPeripheral:
     def __init__(
         self,
         state: State,

@@ -180,7 +180,3 @@ class _RegisterRules:
         outcome = session.recovering(self._result, lambda: BoardJobs(session.scoreboard).check(job))
         session.recovering(self._result, self._load)
         return outcome
-
-
-def run_group(session: BoardSession, group: str) -> WorkloadResult:
-    return ConformanceWorkload(group).run(session)

@@ -23,7 +23,7 @@ class _Access(IntEnum):
 
 @dataclass(frozen=True)
 class Reading:
-    """A register's value at one step, and what is said about it."""
+    """The value that a register should have at one step of a script."""
 
     step: int
     register: int
@@ -64,7 +64,7 @@ class Script:
         return Reading(len(self._steps) - 1, register, value, mask, equal)
 
     def wait(self, what: str, register: Register, value: int, mask: int) -> None:
-        """The script ends here if the value does not come."""
+        """Poll for a value. The script ends here if it does not come."""
         self._waits[len(self._steps)] = what, Reading(len(self._steps), register, value, mask)
         self._steps.append((_Access.POLL, self._base + register, value, mask))
 
@@ -75,7 +75,7 @@ class Script:
         self.require(when, self.read(register, value, mask))
 
     def assume(self, otherwise: str, reading: Reading) -> None:
-        """A race that the rule must win to show anything."""
+        """Note a race that the script must win, or else its rule is not checked."""
         self._assumed.append((otherwise, reading))
 
     def unless(self, defect: str, value: int, mask: int = ALL_BITS) -> None:

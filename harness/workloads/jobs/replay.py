@@ -105,7 +105,3 @@ def _check_file(path: Path, spec: BoardSpec, board: str) -> int:
                     f"which is not RAM that the runner leaves free on board {board}"
                 )
     return count
-
-
-def replay(session: BoardSession, name: str, path: Path) -> WorkloadResult:
-    return JobsWorkload(name, path).run(session)

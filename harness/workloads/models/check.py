@@ -8,15 +8,16 @@ import numpy as np
 
 from harness.boards.spec import BoardSpec
 from harness.inputs.sets import Sample
-from harness.npu.descriptor import Descriptor, Opcode
-from harness.npu.result import IDEAL_MEMORY, Counters
+from harness.npu.descriptor import Descriptor
+from harness.npu.result import IDEAL_MEMORY
 from harness.package.edges import model_output
 from harness.package.model import Package
 from harness.results.records import Case, LayerMetrics, Verdict
 from harness.run.counters import differences
 from harness.run.scoreboard import conclude
 from harness.sim.golden import GoldenModel, Inference
-from harness.sim.timing import LayerTiming, predict, total
+from harness.sim.timing import predict, total
+from harness.workloads.jobs.golden import layer_metrics
 from harness.workloads.models.cpu import CpuWindows
 from harness.workloads.models.passes import Passes, PlanResult
 from harness.workloads.models.plan import PlanModule, Stepped
@@ -36,24 +37,6 @@ def case_with_output(package: Package, sample: Sample, output: np.ndarray) -> Ca
         label=sample.label,
         predicted=int(np.argmax(output)),
     )
-
-
-def layer_metrics(
-    names: Sequence[str],
-    descriptors: Sequence[Descriptor],
-    timings: Sequence[LayerTiming],
-    measured: Sequence[Counters] = (),
-) -> list[LayerMetrics]:
-    return [
-        LayerMetrics(
-            name=name,
-            opcode=Opcode(layer.opcode).name,
-            golden=timing.counters,
-            measured=measured[index] if index < len(measured) else None,
-            phases=dict(timing.phases),
-        )
-        for index, (name, layer, timing) in enumerate(zip(names, descriptors, timings, strict=True))
-    ]
 
 
 class PlanGolden:

@@ -1,6 +1,6 @@
-"""Golden values with no board: outputs, counters and raw jobs."""
+"""A model's golden outputs and counters, with no board."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -8,19 +8,16 @@ import numpy as np
 
 from harness.errors import InputError
 from harness.inputs.sets import InputSet
-from harness.jobs.raw import read_descriptor_jobs, read_jobs
-from harness.npu.descriptor import DESCRIPTOR_BYTES, Descriptor, Span
 from harness.npu.result import Latency
-from harness.package.model import NOMINAL_BASES, Package
-from harness.results.records import BoardInfo, Case, Finding, Verdict
+from harness.package.model import Package
+from harness.results.records import Case, Verdict
 from harness.results.workload import WorkloadResult
-from harness.run.jobs import SimulatedJobs
 from harness.sim.golden import GoldenModel
 from harness.sim.timing import predict, total
-from harness.sim.validation import find_violation
-from harness.workloads.models.check import case_with_output, layer_metrics
+from harness.workloads.jobs.golden import SIMULATOR, layer_metrics, validated
+from harness.workloads.models import MODEL
+from harness.workloads.models.check import case_with_output
 
-SIMULATOR = BoardInfo(name="simulator", kind="simulator", npu_hz=72_000_000)
 BATCH = 32
 BATCH_BYTES = 1 << 25
 
@@ -44,34 +41,10 @@ def simulate(
 
 
 def estimate_model(name: str, package: Package, latency: Latency) -> WorkloadResult:
-    list(_validated([layer.words() for layer in package.relocated()], name))
+    list(validated([layer.words() for layer in package.relocated()], name))
     result = _model_result(name, package, latency)
     counters = total(predict(package.relocated(), latency))
     result.cases.append(Case(name=name, verdict=Verdict.PASS, counters=counters))
-    return result
-
-
-def estimate_jobs(path: Path, latency: Latency) -> WorkloadResult:
-    result = WorkloadResult(name=path.stem, kind="jobs", board=SIMULATOR)
-    for name, records in read_descriptor_jobs(path):
-        descriptors = list(_validated(records, f"{path}: job {name}"))
-        timings = predict(descriptors, latency)
-        # Layers are shown for a file of one job.
-        result.layers = (
-            [] if len(result.cases) else layer_metrics([name] * len(timings), descriptors, timings)
-        )
-        result.cases.append(Case(name=name, verdict=Verdict.PASS, counters=total(timings)))
-    return result
-
-
-def replay_on_simulator(path: Path) -> WorkloadResult:
-    result = WorkloadResult(name=path.stem, kind="jobs", board=SIMULATOR)
-    jobs = SimulatedJobs()
-    for job in read_jobs(path):
-        result.cases.append(jobs.check(job).case)
-    for case in result.cases.failures:
-        summary = f"{case.name}: {case.problems[0]}"
-        result.findings.append(Finding(summary=summary, details=case.problems[1:], reproducer=str(path)))
     return result
 
 
@@ -79,21 +52,13 @@ def _model_result(name: str, package: Package, latency: Latency) -> WorkloadResu
     descriptors = package.relocated()
     return WorkloadResult(
         name=name,
-        kind="model",
+        kind=MODEL,
         board=SIMULATOR,
         model_sha256=package.model_sha256,
         layers=layer_metrics(package.layer_names, descriptors, predict(descriptors, latency)),
         metrics={"arena_bytes": package.arena_bytes - package.guard_bytes},
         notes=list(package.warnings),
     )
-
-
-def _validated(records: Sequence[Sequence[int]], where: str) -> Iterator[Descriptor]:
-    array = Span(NOMINAL_BASES.descriptors, len(records) * DESCRIPTOR_BYTES)
-    for index, words in enumerate(records):
-        if violation := find_violation(words, array):
-            raise InputError(f"{where}: the NPU would refuse descriptor {index}: {violation.reason}")
-        yield Descriptor.from_words(words)
 
 
 def _save_layers(path: Path, package: Package, layers: Sequence[np.ndarray]) -> None:

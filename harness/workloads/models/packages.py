@@ -29,7 +29,7 @@ def target_name(target: Path) -> str:
 
 
 def obtain_package(target: Path, plan: PlanKind = "separate", cache: CacheKind = "none") -> Package:
-    """A model is compiled once for each set of options and each state of the compiler's sources."""
+    """A target's package. A model is compiled once for each set of options and state of the compiler."""
     if target.is_dir():
         return _with_defect_warnings(load_package(target))
     options = CompileOptions(
@@ -56,7 +56,7 @@ def obtain_package(target: Path, plan: PlanKind = "separate", cache: CacheKind =
 
 
 def _with_defect_warnings(package: Package) -> Package:
-    """Our compiler has written its own into the manifest. retroSoC's knows of no defects."""
+    """The package with warnings of known defects, which retroSoC's compiler does not write."""
     if package.manifest.get("extension"):
         return package
     warnings = defect_warnings(package.descriptors, package.layer_names)

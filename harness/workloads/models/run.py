@@ -7,8 +7,7 @@ from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from harness.errors import BenchError
-from harness.inputs.sets import InputSet, Sample
+from harness.inputs.sets import Sample
 from harness.npu.descriptor import Descriptor
 from harness.package.model import Package
 from harness.results.cases import KEPT_FAILURES
@@ -16,7 +15,6 @@ from harness.results.records import Case, Finding, Verdict
 from harness.results.workload import WorkloadResult
 from harness.run.counters import hang_limit, rough_hang_limit, unchecked_counters
 from harness.run.session import BoardSession, then_diagnose
-from harness.workloads.models import soak
 from harness.workloads.models.passes import Passes, PlanResult, SteppedPass, TimedPass
 from harness.workloads.models.plan import PlanModule
 
@@ -26,33 +24,6 @@ if TYPE_CHECKING:
 # Inputs whose golden values are computed together, while the board runs them.
 BATCH = 8
 BATCH_BYTES = 1 << 25
-
-
-def run_model(
-    session: BoardSession, name: str, package: Package, inputs: InputSet, min_top1: float | None = None
-) -> WorkloadResult:
-    options = session.run.options
-    with session.workload(name, "model") as result:
-        try:
-            with soak.progress(name, inputs, options) as advance:
-                ModelStream(session, result, package).run(soak.passes(inputs, options), advance)
-        except BenchError:
-            _list_the_rest(result, inputs)
-            raise
-        finally:
-            result.notes += [*inputs.notes, *package.warnings]
-            soak.report_error_rate(result, options)
-        if result.unavailable:
-            _list_the_rest(result, inputs)
-        if min_top1 is not None and result.cases.correct < min_top1 * result.cases.labelled - 1e-9:
-            score = f"{result.cases.correct} of {result.cases.labelled}"
-            result.findings.append(Finding(summary=f"top-1 is {score}, below the {min_top1:.0%} asked for"))
-    return result
-
-
-def _list_the_rest(result: WorkloadResult, inputs: InputSet) -> None:
-    for position in range(len(result.cases), len(inputs)):
-        result.cases.append(Case(name=inputs[position].name, verdict=Verdict.NOT_RUN))
 
 
 class ModelStream:

@@ -9,7 +9,7 @@ from harness.npu.registers import Control, Irq, Register, Status
 from harness.npu.result import IDEAL_MEMORY
 from harness.sim import npu as engine
 from harness.virtual.soc.memories import Memories
-from harness.virtual.soc.npu import NPU_BASE, Npu
+from harness.virtual.soc.npu import NPU_BASE, NpuPeripheral
 from harness.workloads.conformance.registers import register_rules, rule_memory
 from tests.unit.conformance.fakes import board_spec
 
@@ -27,7 +27,7 @@ class Shell:
         for block in rule_memory(SPEC):
             memories.space.write(*block)
         state = SimpleNamespace(sdram_accesses=0)
-        self.npu = Npu(state, self, memories, engine.Npu(), SPEC.npu_hz, IDEAL_MEMORY)
+        self.npu = NpuPeripheral(state, self, memories, engine.NpuPeripheral(), SPEC.npu_hz, IDEAL_MEMORY)
 
     def after(self, seconds, action):
         self._due = self.seconds + seconds, action
