@@ -10,7 +10,6 @@ from pathlib import Path
 
 from harness.bench.board import Board
 from harness.bench.flash_loader import BLANK_SECTOR, FlashLoader
-from harness.bench.strategy import State
 from harness.boards.spec import BoardSpec
 from harness.errors import BenchError, InputError
 from harness.folders import state_folder
@@ -43,13 +42,13 @@ def flash_board(session: BoardSession, plan: Image | None = None) -> WorkloadRes
             result.not_checked.append(f"booting: {board.missing_wires}; the image starts at the next reset")
             return result
         result.cases.append(Case(name="boot", verdict=Verdict.PASS))
-        result.notes.append(f"the board boots runner {board.strategy.image.id} from its flash")
+        result.notes.append(f"the board boots runner {board.runner_image.id} from its flash")
     return result
 
 
 def restore_flash(session: BoardSession, contents: bytes) -> WorkloadResult:
     """Write any raw image from address 0."""
-    if not session.board.strategy.debug:
+    if not session.board.has_jtag:
         raise InputError("restoring needs JTAG, as it may take away the runner, this board's only way in")
     with session.workload("flash", Kind("flash")) as result:
         _write(session, result, whole_sectors(contents))
@@ -87,7 +86,7 @@ def _write(session: BoardSession, result: WorkloadResult, image: bytes) -> None:
     board = session.board
     loader = _open_loader(session, result)
     present, changed = _survey(loader, image)
-    if BOOT.address in changed and not board.strategy.debug:
+    if BOOT.address in changed and not board.has_jtag:
         raise BenchError(
             "flash",
             "the boot sector is not this npu-hil's, and a cut while rewriting it would lock out a board "
@@ -111,15 +110,8 @@ def _write(session: BoardSession, result: WorkloadResult, image: bytes) -> None:
 
 
 def _open_loader(session: BoardSession, result: WorkloadResult) -> FlashLoader:
-    """Neither the NPU nor the age of a resident runner matters here."""
-    strategy = session.board.strategy
-    strategy.takes_any_runner = True
-    try:
-        strategy.transition(State.ready)
-    finally:
-        strategy.takes_any_runner = False
-        session.board.forget_state()
-    result.image_id, result.toolchain = strategy.image.id, strategy.image.toolchain
+    session.board.connect_any_runner()
+    result.image_id, result.toolchain = session.board.runner_image.id, session.board.runner_image.toolchain
     return FlashLoader(session.board)
 
 
@@ -145,12 +137,12 @@ def _safe_order(sectors: list[int], present: bytes) -> list[int]:
 def _boots(board: Board, plan: Image | None) -> bool:
     """False if the bench cannot restart the board."""
     try:
-        hello = board.strategy.boot_from_flash()
+        hello = board.boot_from_flash()
     except BenchError as error:
         raise BenchError("boot", f"the flash is verified, but the board does not boot it: {error}") from None
-    if hello and hello.image_id != board.strategy.image.id:
+    if hello and hello.image_id != board.runner_image.id:
         raise BenchError(
-            "boot", f"runner {hello.image_id} answers, not {board.strategy.image.id} from the flash"
+            "boot", f"runner {hello.image_id} answers, not {board.runner_image.id} from the flash"
         )
     if hello and plan and not board.holds(plan):
         raise BenchError("boot", "the runner boots, but the plan is not in RAM; try `hil doctor`")

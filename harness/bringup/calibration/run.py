@@ -89,7 +89,7 @@ class _Calibration:
 
     def _measure_core_and_timer(self) -> int:
         spec = self._spec
-        stretch = measure_clocks(self._board.strategy.runner, spec, CLOCK_SLACK, at_least=1)
+        stretch = measure_clocks(self._board.runner, spec, CLOCK_SLACK, at_least=1)
         if stretch.cycles <= 0 or stretch.ticks <= 0:
             raise BenchError("cycle-counter", "mcycle or the timer does not advance; try `hil doctor`")
         core_hz = spec.core_hz
