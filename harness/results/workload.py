@@ -43,10 +43,6 @@ class WorkloadResult:
         """The released name of `metrics`."""
         return self.metrics
 
-    def __post_init__(self) -> None:
-        if isinstance(name := self.kind, str):
-            self.kind = Kind(name, gated=name != "doctor", inferences=name == "model")
-
     @property
     def verdict(self) -> Verdict:
         """A disagreement outranks a bench error, as it stands whatever went wrong afterwards."""

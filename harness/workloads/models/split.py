@@ -15,7 +15,7 @@ from harness.inputs.sets import InputSet
 from harness.results.records import BoardInfo, Finding, Verdict
 from harness.results.workload import WorkloadResult
 from harness.run.run import Run, no_progress
-from harness.workloads.models import soak
+from harness.workloads.models import MODEL, soak
 from harness.workloads.models.dispatch import Dispatcher, Share
 from harness.workloads.models.split_worker import Order, SplitModel
 
@@ -41,7 +41,7 @@ def run_split(
         dispatcher, workers = Dispatcher(soak.passes(inputs, options), advance, say), []
         for name in names:
             info = BoardInfo(name=name, kind=bench.boards[name].kind)
-            share = Share(dispatcher, WorkloadResult(name=model.name, kind="model", board=info))
+            share = Share(dispatcher, WorkloadResult(name=model.name, kind=MODEL, board=info))
             order = Order(path, settings, name, model, options, run.id)
             workers.append(stack.enter_context(contextlib.closing(_Worker(order, share))))
         _serve(workers, dispatcher)

@@ -23,6 +23,7 @@ from harness.results.records import BoardInfo, Case
 from harness.results.workload import WorkloadResult
 from harness.run.run import Run, RunOptions
 from harness.run.session import BoardSession
+from harness.workloads.models import MODEL
 from harness.workloads.models.dispatch import Share
 from harness.workloads.models.packages import PlanKind, obtain_package
 from harness.workloads.models.run import ModelStream
@@ -93,12 +94,12 @@ def _work(order: Order, share: Share) -> WorkloadResult:
             return _stream(BoardSession(board, run), order.model, share)
     except BenchError as error:
         info = BoardInfo(name=order.board, kind=bench.boards[order.board].kind)
-        return WorkloadResult(name=order.model.name, kind="model", board=info, bench_error=str(error))
+        return WorkloadResult(name=order.model.name, kind=MODEL, board=info, bench_error=str(error))
 
 
 def _stream(session: BoardSession, model: SplitModel, share: Share) -> WorkloadResult:
     package = obtain_package(model.target, model.arena, session.board.spec.cache)
-    with session.workload(model.name, "model") as result:
+    with session.workload(model.name, MODEL) as result:
         result.cases = _ToldCases(share.judged)
         while True:
             ModelStream(session, result, package).run(iter(share.take, None), share.answered)
