@@ -49,7 +49,7 @@ class _Engine:
         )
 
 
-class Board:
+class BoardModel:
     """`chip` is None while the board has no power, or its FPGA no design."""
 
     def __init__(self, settings: VirtualSettings) -> None:

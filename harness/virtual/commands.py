@@ -7,14 +7,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from harness.errors import InputError
-from harness.virtual.board import Board
+from harness.virtual.board import BoardModel
 
 MAX_LINE_BYTES = 8192
 MAX_CLIENTS = 64
 USAGE = "power on|off|get, reset, bitstream PATH, hang-core, hang-npu, pause-npu, flip ADDRESS BIT"
 
 
-def answer(board: Board, line: str) -> str:
+def answer(board: BoardModel, line: str) -> str:
     plain: dict[tuple[str, ...], Callable[[], None]] = {
         ("power", "on"): board.power_on,
         ("power", "off"): board.power_off,

@@ -10,7 +10,7 @@ from harness.boards.virtual import VirtualSettings
 from harness.errors import BenchError
 from harness.sim.cpu.hart import compile_core
 from harness.sim.cpu.state import WIRE_BYTES
-from harness.virtual.board import Board
+from harness.virtual.board import BoardModel
 from harness.virtual.commands import MAX_LINE_BYTES, ControlServer, Conversation, answer
 from harness.virtual.jtag.servers import JtagServers
 from harness.virtual.pacing import Pacer
@@ -28,7 +28,7 @@ class Process:
         self._serial_events = 0
         # select() takes any kind of stdin, and waits for less than a millisecond.
         self._selector = selector = resources.enter_context(selectors.SelectSelector())
-        self._board = board = resources.enter_context(closing(Board(settings)))
+        self._board = board = resources.enter_context(closing(BoardModel(settings)))
         self._serial = resources.enter_context(closing(SerialPort()))
         try:
             self._control = resources.enter_context(

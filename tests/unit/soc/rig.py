@@ -1,7 +1,7 @@
 """A virtual board in this process, with its bus reached through the hart's program buffer."""
 
 from harness.boards.virtual import VirtualSettings
-from harness.virtual.board import Board
+from harness.virtual.board import BoardModel
 from harness.virtual.soc.chip import Activity, Chip
 from harness.virtual.soc.memories import SRAM
 from testkit.riscv import build
@@ -20,7 +20,7 @@ class Rig:
     """Bus errors trap unless the test says otherwise, so that a refusal can be seen."""
 
     def __init__(self, **settings: object) -> None:
-        self.board = Board(VirtualSettings.model_validate({"bus_errors_trap": True, **settings}))
+        self.board = BoardModel(VirtualSettings.model_validate({"bus_errors_trap": True, **settings}))
         self.memory = self.board.memories.space
         self.board.power_on()
         self.attach()

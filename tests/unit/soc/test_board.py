@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from harness.boards.virtual import VirtualSettings
-from harness.virtual.board import Board
+from harness.virtual.board import BoardModel
 from harness.virtual.commands import Conversation, answer
 from harness.virtual.soc.memories import PSRAM, SDRAM, SRAM
 from tests.unit.soc.rig import Rig
@@ -73,7 +73,7 @@ def test_jtag_goes_to_the_hp_core_only_while_that_is_held() -> None:
 
 
 def test_an_fpga_is_dead_until_configured_and_after_each_power_off(tmp_path: Path) -> None:
-    board, bitstream = Board(VirtualSettings(needs_bitstream=True)), tmp_path / "My Design.bit"
+    board, bitstream = BoardModel(VirtualSettings(needs_bitstream=True)), tmp_path / "My Design.bit"
     bitstream.write_bytes(b"design")
     steps = [
         (f"bitstream {bitstream}", "error the board has no power", False),
