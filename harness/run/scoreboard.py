@@ -55,7 +55,7 @@ class Transaction(Protocol[Expected]):
 
 
 @dataclass
-class Comparison(Generic[Expected]):
+class JobComparison(Generic[Expected]):
     """An answer against the nearest result that the NPU's state allows.
 
     It is worked out when first read, so golden values can be computed while the board runs further jobs.
@@ -106,7 +106,7 @@ class Scoreboard:
                 return f"{_NOT_SENT}{name}: {KNOWN_DEFECTS[name].condition}"
         return None
 
-    def check(self, transaction: Transaction[Expected]) -> Comparison[Expected]:
+    def check(self, transaction: Transaction[Expected]) -> JobComparison[Expected]:
         """Bring the NPU into a known state if that matters, send the transaction, and compare."""
         descriptors = transaction.descriptors
         previous = self._prepare(descriptors)
@@ -117,7 +117,7 @@ class Scoreboard:
         self._follow(descriptors, ending)
         if model and descriptors and not ending.hung:
             return self._match_waivers(transaction, model, ending)
-        return Comparison(transaction, map(transaction.specified, previous))
+        return JobComparison(transaction, map(transaction.specified, previous))
 
     def clear_power_on_fault(self) -> None:
         """Where that defect is known, spend it on a job that is refused anyway and so changes no state."""
@@ -186,7 +186,7 @@ class Scoreboard:
 
     def _match_waivers(
         self, transaction: Transaction[Expected], model: "Npu", ending: JobResult
-    ) -> Comparison[Expected]:
+    ) -> JobComparison[Expected]:
         """Find the most defects that give the board's very answer. The others are withdrawn."""
 
         def simulate(names: Collection[str]) -> tuple[Expected, "Npu"]:
@@ -210,7 +210,7 @@ class Scoreboard:
             others = [other for other in needed if other != name]
             if simulate(others)[0] == expected:
                 needed = others
-        return Comparison(transaction, [expected], needed)
+        return JobComparison(transaction, [expected], needed)
 
 
 def conclude(case: Case, waived: Sequence[str]) -> None:

@@ -12,7 +12,7 @@ from harness.inputs.sets import Sample
 from harness.npu.descriptor import DESCRIPTOR_BYTES, Descriptor, Opcode, pack_descriptors
 from harness.npu.result import Counters, JobResult
 from harness.run.counters import compare_counters, compare_layer_counters, nearest_in_band, problems_of_ending
-from harness.run.scoreboard import Comparison
+from harness.run.scoreboard import JobComparison
 from harness.sim.memory import SparseMemory
 from harness.sim.softmax import softmax
 from harness.workloads.models.plan import PlanModule, Stepped, Timed
@@ -135,9 +135,9 @@ class Passes(NamedTuple):
     """What the board did with one input."""
 
     timed: TimedPass
-    timed_comparison: Comparison[PlanResult]
+    timed_comparison: JobComparison[PlanResult]
     stepped: Stepped | None = None
-    stepped_comparison: Comparison[PlanResult] | None = None
+    stepped_comparison: JobComparison[PlanResult] | None = None
 
     @property
     def hung(self) -> bool:
