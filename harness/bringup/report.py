@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.text import Text
 
 from harness.link.frames import Frame, FrameDecoder, Noise
-from harness.link.protocol import REPLY, REPLY_BIT, REQUEST, Kind, Status
+from harness.link.protocol import REPLY, REPLY_BIT, REQUEST, FrameKind, Status
 from harness.report.terminal import STYLES
 from harness.results.records import Verdict
 from harness.results.workload import WorkloadResult
@@ -64,18 +64,18 @@ def _text_lines(noise: Noise) -> Iterator[str]:
 
 
 def _describe(frame: Frame) -> str:
-    kind = _name(Kind, frame.kind & ~REPLY_BIT)
+    kind = _name(FrameKind, frame.kind & ~REPLY_BIT)
     if frame.kind & REPLY_BIT:
         what, body = f"{kind} reply {_name(Status, frame.detail)}", frame.body[REPLY.size :]
-    elif frame.kind == Kind.DATA:
+    elif frame.kind == FrameKind.DATA:
         what, body = f"{kind} slot {frame.detail}", frame.body
     else:
         what, body = f"{kind} request", frame.body[REQUEST.size :]
     shown = body[:SHOWN_BYTES]
-    content = repr(shown) if frame.kind == Kind.HELLO | REPLY_BIT else shown.hex(" ", -4)
+    content = repr(shown) if frame.kind == FrameKind.HELLO | REPLY_BIT else shown.hex(" ", -4)
     data = f", {len(body)} bytes: {content}{' ...' * (shown != body)}" if body else ""
     return f"frame  {frame.token:08x} #{frame.sequence} {what}{data}"
 
 
-def _name(names: type[Kind] | type[Status], number: int) -> str:
+def _name(names: type[FrameKind] | type[Status], number: int) -> str:
     return next((name.name for name in names if name == number), str(number))

@@ -55,11 +55,11 @@ def _watch(strategy: "NpuStrategy", seconds: float | None, greet: bool) -> bool:
     """Returns whether anything came."""
     from harness.bringup.report import UartLines
     from harness.link.frames import Frame, FrameDecoder
-    from harness.link.protocol import REPLY_BIT, REQUEST, Kind
+    from harness.link.protocol import REPLY_BIT, REQUEST, FrameKind
     from harness.link.session import resend_seconds
 
     lines, frames, started, heard = UartLines(), FrameDecoder(), time.monotonic(), False
-    hello = Frame(0, 1, Kind.HELLO, 8, REQUEST.pack(0, 0))
+    hello = Frame(0, 1, FrameKind.HELLO, 8, REQUEST.pack(0, 0))
     # A slow board may pause this long within a frame.
     long_pause, last_byte_at = resend_seconds(strategy.spec.reply_timeout), started
     greet_at, interval = started + PAUSE_SECONDS, PAUSE_SECONDS
@@ -78,7 +78,7 @@ def _watch(strategy: "NpuStrategy", seconds: float | None, greet: bool) -> bool:
                 show(data)
             for item in frames.feed(data):
                 if isinstance(item, Frame):
-                    greet &= item.kind != Kind.HELLO | REPLY_BIT
+                    greet &= item.kind != FrameKind.HELLO | REPLY_BIT
                 else:  # most likely the banner: the runner listens now
                     greet_at = min(greet_at, now + PAUSE_SECONDS)
             # A runner that is still starting loses a greeting.

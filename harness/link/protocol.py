@@ -14,7 +14,7 @@ REPLY = struct.Struct("<II")  # the whole reply's size, this part's offset
 REPLY_BIT = 0x80
 
 
-class Kind(IntEnum):
+class FrameKind(IntEnum):
     DATA = 0
     HELLO = 1
     WRITE = 2

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from harness.link import protocol
-from harness.link.protocol import Kind, Status, unpack_words, words
+from harness.link.protocol import FrameKind, Status, unpack_words, words
 from harness.link.reports import JOB_REPORT, JobReport, Trap, TrapError
 from harness.link.session import LinkError, Session, Write
 from harness.npu.descriptor import Span
@@ -33,20 +33,20 @@ class Runner:
         self._locate = locate
 
     def hello(self) -> Hello:
-        data = self._ask(Kind.HELLO)
+        data = self._ask(FrameKind.HELLO)
         if len(data) < _HELLO.size or _HELLO.unpack_from(data)[0] != protocol.VERSION:
             raise LinkError(f"the board does not speak version {protocol.VERSION} of the protocol")
         texts = (*_HELLO.unpack_from(data)[1:], data[_HELLO.size :])
         return Hello(*(text.decode("ascii", "replace") for text in texts))
 
     def write(self, writes: Iterable[Write]) -> None:
-        self._ask(Kind.WRITE, words(0), writes)
+        self._ask(FrameKind.WRITE, words(0), writes)
 
     def read(self, span: Span) -> bytes:
-        return self._ask(Kind.READ, words(*span), size=span.size)
+        return self._ask(FrameKind.READ, words(*span), size=span.size)
 
     def fill(self, span: Span, pattern: int) -> None:
-        self._ask(Kind.FILL, words(*span, pattern), seconds=self._seconds_for(span.size))
+        self._ask(FrameKind.FILL, words(*span, pattern), seconds=self._seconds_for(span.size))
 
     def digests(self, spans: Sequence[Span]) -> list[int]:
         found: list[int] = []
@@ -54,23 +54,23 @@ class Runner:
             some = spans[start : start + DIGESTS_PER_REQUEST]
             seconds = self._seconds_for(sum(span.size for span in some))
             arguments = b"".join(words(*span) for span in some)
-            found += unpack_words(self._ask(Kind.DIGEST, arguments, seconds=seconds, size=4 * len(some)))
+            found += unpack_words(self._ask(FrameKind.DIGEST, arguments, seconds=seconds, size=4 * len(some)))
         return found
 
     def peek(self, address: int) -> int:
-        return unpack_words(self._ask(Kind.PEEK, words(address), size=4))[0]
+        return unpack_words(self._ask(FrameKind.PEEK, words(address), size=4))[0]
 
     def poke(self, address: int, value: int) -> None:
-        self._ask(Kind.POKE, words(address, value))
+        self._ask(FrameKind.POKE, words(address, value))
 
     def clocks(self) -> tuple[int, int]:
         """The core's cycle counter and the machine timer."""
-        return _CLOCKS.unpack(self._ask(Kind.CLOCKS, size=_CLOCKS.size))
+        return _CLOCKS.unpack(self._ask(FrameKind.CLOCKS, size=_CLOCKS.size))
 
     def run_job(
         self, base: int, count: int, job_id: int, polls: int, seconds: float, writes: Iterable[Write] = ()
     ) -> JobReport:
-        data = self._ask(Kind.JOB, words(base, count, job_id, polls), writes, seconds, JOB_REPORT.size)
+        data = self._ask(FrameKind.JOB, words(base, count, job_id, polls), writes, seconds, JOB_REPORT.size)
         return JobReport.parse(data, job_id)
 
     def call(
@@ -85,7 +85,7 @@ class Runner:
     ) -> bytes:
         padded = [*arguments, *[0] * (MODULE_ARGUMENTS - len(arguments))]
         return self._ask(
-            Kind.CALL, module_id.encode()[:4] + words(ticks, skip_thead, *padded), writes, seconds
+            FrameKind.CALL, module_id.encode()[:4] + words(ticks, skip_thead, *padded), writes, seconds
         )
 
     def _seconds_for(self, size: int) -> float:
@@ -93,7 +93,7 @@ class Runner:
 
     def _ask(
         self,
-        kind: Kind,
+        kind: FrameKind,
         arguments: bytes = b"",
         writes: Iterable[Write] = (),
         seconds: float = 0,
@@ -104,7 +104,7 @@ class Runner:
             trap = Trap(*unpack_words(reply.data))
             raise TrapError(trap, self._locate(trap.pc))
         if reply.status != Status.OK:
-            why = ": the module on the board is another one" if kind == Kind.CALL else ""
+            why = ": the module on the board is another one" if kind == FrameKind.CALL else ""
             raise LinkError(f"the runner refused {kind.name}{why}")
         if size is not None and len(reply.data) != size:
             raise LinkError(f"the reply to {kind.name} has {len(reply.data)} bytes, not {size}")

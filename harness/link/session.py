@@ -14,7 +14,7 @@ from itertools import islice
 
 from harness.errors import BenchError
 from harness.link.frames import MAX_ENCODED_BYTES, Frame, FrameDecoder, Noise
-from harness.link.protocol import REPLY, REPLY_BIT, REPLY_UNIT, REQUEST, SLOTS, Kind, Status, words
+from harness.link.protocol import REPLY, REPLY_BIT, REPLY_UNIT, REQUEST, SLOTS, FrameKind, Status, words
 from harness.link.wire import Wire
 
 # With this much data a frame fits the 64-byte buffer of the smallest USB adapters.
@@ -88,7 +88,7 @@ class Session:
         self._pace: float | None = None
 
     def request(
-        self, kind: Kind, arguments: bytes = b"", writes: Iterable[Write] = (), seconds: float = 0
+        self, kind: FrameKind, arguments: bytes = b"", writes: Iterable[Write] = (), seconds: float = 0
     ) -> Reply:
         """Store `writes`, then run one command, which may take `seconds` on the board."""
         writes = list(writes)
@@ -97,20 +97,20 @@ class Session:
         except _BurstsAreLostError:
             return self._request(kind, arguments, writes, seconds)
 
-    def _request(self, kind: Kind, arguments: bytes, writes: list[Write], seconds: float) -> Reply:
+    def _request(self, kind: FrameKind, arguments: bytes, writes: list[Write], seconds: float) -> Reply:
         chunks = _chunks(writes, self.frame_bytes)
         if self.frame_bytes <= SMALL_FRAME_BYTES:
             for chunk in chunks:
-                if (reply := self._exchange(Kind.WRITE, chunk, [], 0)).status != Status.OK:
+                if (reply := self._exchange(FrameKind.WRITE, chunk, [], 0)).status != Status.OK:
                     return reply
         burst = list(islice(chunks, SLOTS))
         while following := list(islice(chunks, SLOTS)):
-            if (reply := self._exchange(Kind.WRITE, words(0), burst, 0)).status != Status.OK:
+            if (reply := self._exchange(FrameKind.WRITE, words(0), burst, 0)).status != Status.OK:
                 return reply
             burst = following
         return self._exchange(kind, arguments, burst, seconds)
 
-    def _exchange(self, kind: Kind, arguments: bytes, burst: list[bytes], seconds: float) -> Reply:
+    def _exchange(self, kind: FrameKind, arguments: bytes, burst: list[bytes], seconds: float) -> Reply:
         self._sequence = (self._sequence + 1) & 0xFFFF
         first = self._until_answered(kind, arguments, burst, seconds, 0)
         if first.total > MAX_REPLY_BYTES:
@@ -124,7 +124,7 @@ class Session:
         return Reply(first.status, bytes(data))
 
     def _until_answered(
-        self, kind: Kind, arguments: bytes, burst: list[bytes], seconds: float, offset: int
+        self, kind: FrameKind, arguments: bytes, burst: list[bytes], seconds: float, offset: int
     ) -> Reply:
         needs = to_send = missing = (1 << len(burst)) - 1
         body = REQUEST.pack(needs, offset) + arguments
@@ -179,10 +179,10 @@ class Session:
         pace = max(0, this.first_byte_at - this.started - LATENCY_SECONDS) / size
         self._pace = pace if self._pace is None else min(self._pace, pace)
 
-    def _send(self, kind: Kind, body: bytes, burst: list[bytes], slots: int) -> int:
+    def _send(self, kind: FrameKind, body: bytes, burst: list[bytes], slots: int) -> int:
         """Returns the number of bytes sent."""
         frames = [
-            Frame(self._token, self._sequence, Kind.DATA, slot, chunk).encode()
+            Frame(self._token, self._sequence, FrameKind.DATA, slot, chunk).encode()
             for slot, chunk in enumerate(burst)
             if slots >> slot & 1
         ]
@@ -192,7 +192,7 @@ class Session:
         self.wire.write(data)
         return len(data)
 
-    def _await(self, this: _Round, kind: Kind, offset: int, eager: bool) -> None:
+    def _await(self, this: _Round, kind: FrameKind, offset: int, eager: bool) -> None:
         """Listen until the reply comes, or it is time to ask again or to give up."""
         size = 0
         while True:
@@ -218,10 +218,10 @@ class Session:
                     self.wire.note_noise(self._decoder.flush().data)
                 return
 
-    def _reply_is_arriving(self, kind: Kind) -> bool:
+    def _reply_is_arriving(self, kind: FrameKind) -> bool:
         return self._decoder.may_be(self._token, self._sequence, kind | REPLY_BIT)
 
-    def _take(self, this: _Round, data: bytes, kind: Kind, offset: int, eager: bool) -> None:
+    def _take(self, this: _Round, data: bytes, kind: FrameKind, offset: int, eager: bool) -> None:
         assert this.first_byte_at
         for item in self._decoder.feed(data):
             if isinstance(item, Noise):
@@ -240,7 +240,7 @@ class Session:
                 else:
                     this.reply = reply
 
-    def _parse(self, frame: Frame, kind: Kind, offset: int) -> Reply | None:
+    def _parse(self, frame: Frame, kind: FrameKind, offset: int) -> Reply | None:
         """Only this run's token and this request's number count, so an old reply never does."""
         if (frame.token, frame.sequence, frame.kind) != (self._token, self._sequence, kind | REPLY_BIT):
             return None

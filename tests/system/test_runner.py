@@ -7,7 +7,7 @@ import pytest
 
 from harness.errors import BenchError, InputError
 from harness.link.frames import Frame, FrameDecoder
-from harness.link.protocol import REQUEST, Kind, Status, words
+from harness.link.protocol import REQUEST, FrameKind, Status, words
 from harness.link.reports import TrapError
 from harness.npu.descriptor import Span
 from harness.toolchain.firmware import build_module
@@ -90,10 +90,10 @@ def test_a_module_that_never_returns_is_stopped(board):
 
 def test_a_request_runs_once_and_only_with_its_data_and_its_token(board):
     call = board.strategy.module.id.encode()[:4] + words(10**6, 0, 0, 0, 0, 0, 0)
-    request = Frame(42, 2, Kind.CALL, 96, REQUEST.pack(0b1, 0) + call)
-    data = Frame(42, 2, Kind.DATA, 0, words(RAM) + b"new")
+    request = Frame(42, 2, FrameKind.CALL, 96, REQUEST.pack(0b1, 0) + call)
+    data = Frame(42, 2, FrameKind.DATA, 0, words(RAM) + b"new")
     assert [reply.detail for reply in send_raw(board, request)] == [Status.NO_SESSION]
-    send_raw(board, Frame(42, 1, Kind.HELLO, 96, REQUEST.pack(0, 0)))
+    send_raw(board, Frame(42, 1, FrameKind.HELLO, 96, REQUEST.pack(0, 0)))
     assert [reply.detail for reply in send_raw(board, data._replace(token=43), request)] == [Status.MISSING]
     assert send_raw(board, data, request)[0].body.endswith(words(1))
     assert send_raw(board, data._replace(body=words(RAM) + b"old"), request)[0].body.endswith(words(1))

@@ -6,7 +6,7 @@ import pytest
 
 from harness.errors import BenchError
 from harness.link.frames import FrameDecoder
-from harness.link.protocol import REPLY, REPLY_BIT, Kind, Status
+from harness.link.protocol import REPLY, REPLY_BIT, FrameKind, Status
 from harness.link.reports import JOB_REPORT, HalStatus, JobReport
 from harness.link.session import RestartedError, Session
 from harness.link.wire import Wire
@@ -35,13 +35,13 @@ def reply_to(request, data=b"", status=Status.OK, **changes):
 
 
 def ask(answer, timeout=0.3):
-    return Session(Wire(ScriptedBoard(answer)), 1536, timeout).request(Kind.PEEK)
+    return Session(Wire(ScriptedBoard(answer)), 1536, timeout).request(FrameKind.PEEK)
 
 
 STALE = {
     "another run": lambda request: reply_to(request, b"old!", token=request.token ^ 1),
     "an earlier request": lambda request: reply_to(request, b"old!", sequence=request.sequence - 1),
-    "another command": lambda request: reply_to(request, b"old!", kind=Kind.READ | REPLY_BIT),
+    "another command": lambda request: reply_to(request, b"old!", kind=FrameKind.READ | REPLY_BIT),
     "an echo": lambda request: request,
 }
 

@@ -7,7 +7,7 @@ import pytest
 
 from harness.link import session as session_module
 from harness.link.frames import FrameDecoder
-from harness.link.protocol import REPLY, REPLY_BIT, Kind, Status
+from harness.link.protocol import REPLY, REPLY_BIT, FrameKind, Status
 from harness.link.session import LinkError, Session
 from harness.link.wire import Wire
 
@@ -53,15 +53,15 @@ def session_with(board, timeout):
 @pytest.mark.parametrize(("rate", "timeout"), [(100, 5), (100, 600), (2, 600)])
 def test_a_slow_reply_needs_no_resend(monkeypatch, rate, timeout):
     board = SlowBoard(monkeypatch, rate)
-    assert session_with(board, timeout).request(Kind.READ).data == DATA
+    assert session_with(board, timeout).request(FrameKind.READ).data == DATA
     assert len(board.requests_at) == 1
 
 
 def test_a_burst_is_given_the_time_that_earlier_requests_needed(monkeypatch):
     board = SlowBoard(monkeypatch, 100, data=b"ok")
     session = session_with(board, 600)
-    session.request(Kind.HELLO)
-    session.request(Kind.WRITE, writes=[(0, bytes(32 * 1536))])
+    session.request(FrameKind.HELLO)
+    session.request(FrameKind.WRITE, writes=[(0, bytes(32 * 1536))])
     assert len(board.requests_at) == 2 and board.now > 490
 
 
@@ -69,7 +69,7 @@ def test_a_burst_is_given_the_time_that_earlier_requests_needed(monkeypatch):
 def test_resends_follow_the_timeout(monkeypatch, timeout):
     board = SlowBoard(monkeypatch, 1e5, lambda reply: b"")
     with pytest.raises(LinkError, match=f"for {timeout}.0 s; nothing came"):
-        session_with(board, timeout).request(Kind.READ)
+        session_with(board, timeout).request(FrameKind.READ)
     assert [at / timeout for at in board.requests_at] == pytest.approx([0, 0.1, 0.3, 0.7], abs=0.02)
     assert board.now - 1 == pytest.approx(timeout, abs=0.1)
 
@@ -77,14 +77,14 @@ def test_resends_follow_the_timeout(monkeypatch, timeout):
 def test_a_reply_that_breaks_off_is_asked_for_again(monkeypatch):
     cuts = iter([100, None])
     board = SlowBoard(monkeypatch, 100, lambda reply: reply[: next(cuts)])
-    assert session_with(board, 5).request(Kind.READ).data == DATA
+    assert session_with(board, 5).request(FrameKind.READ).data == DATA
     assert len(board.requests_at) == 2
 
 
 def test_replies_that_are_always_damaged_are_named(monkeypatch):
     board = SlowBoard(monkeypatch, 100, lambda reply: reply[:-3] + b"\0", b"short")
     with pytest.raises(LinkError, match="40 times, and each time the reply was damaged"):
-        session_with(board, 600).request(Kind.READ)
+        session_with(board, 600).request(FrameKind.READ)
 
 
 @pytest.mark.parametrize("text", [b"tick\r\n", b"tick\0"])
@@ -92,5 +92,5 @@ def test_endless_other_output_neither_shortens_nor_lengthens_the_wait(monkeypatc
     board = SlowBoard(monkeypatch, 10, lambda reply: b"")
     board.send(text * 2000)
     with pytest.raises(LinkError, match="only bytes that are no valid reply"):
-        session_with(board, 600).request(Kind.READ)
+        session_with(board, 600).request(FrameKind.READ)
     assert board.now - 1 == pytest.approx(600, abs=1)
