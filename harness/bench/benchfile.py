@@ -187,11 +187,13 @@ def _complete_virtual(
 
 
 def _complete_virtual_core(spec: BoardSpec, virtual: Settings, where: str) -> None:
-    if virtual.get("cpu_model") != "lp-1":
-        virtual.setdefault("cpu_wait_states", spec.cpu_wait_states.model_dump())
-    waits = validate(VirtualSettings, _own_keys(virtual, "port", "speed"), where).cpu_wait_states
-    virtual.setdefault("cpu_model", "hazard3" if waits != CpuWaitStates() else spec.cpu_model or "lp-1")
-    _check_wait_states(virtual["cpu_model"], waits, f"{where}: VirtualBoard")
+    """The core is the one stated under NpuBoard, unless VirtualBoard has keys of its own."""
+    own = validate(VirtualSettings, _own_keys(virtual, "port", "speed"), where)
+    model = own.cpu_model if "cpu_model" in virtual else None
+    waits = own.cpu_wait_states if "cpu_wait_states" in virtual or model == "lp-1" else spec.cpu_wait_states
+    _check_wait_states(model, waits, f"{where}: VirtualBoard")
+    virtual["cpu_model"] = model or ("hazard3" if waits != CpuWaitStates() else spec.cpu_model or "lp-1")
+    virtual["cpu_wait_states"] = waits.model_dump()
 
 
 def _check_wait_states(cpu_model: str | None, waits: CpuWaitStates, where: str) -> None:

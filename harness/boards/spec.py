@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, StringConstraints, model_validator
 
 from harness.npu.descriptor import Span
 from harness.npu.result import Latency
@@ -82,7 +82,7 @@ class BoardSpec(UserModel):
     memories: dict[MemoryName, Memory] = Field(max_length=MOST_MEMORIES)
     layout: Layout
     memory_latency: MemoryLatency | None = None
-    cpu_model: str | None = None
+    cpu_model: Annotated[str, StringConstraints(to_lower=True)] | None = None
     cpu_wait_states: CpuWaitStates = CpuWaitStates()
     tolerance: Tolerance = Tolerance()
     frame_bytes: int = Field(default=1536, ge=32, le=1536, multiple_of=16)

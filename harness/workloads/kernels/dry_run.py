@@ -85,7 +85,8 @@ class _Simulated:
             cause = never_returned(kernel, f"{kernel.max_instructions:,} instructions", error.pc)
         else:
             cause = f"{str(error).partition(' at pc ')[0]} at {name_address(kernel, error.pc)}"
-            cycles *= USUAL_INSTRUCTION
+            waits = self._spec.cpu_wait_states
+            cycles *= USUAL_INSTRUCTION + 2 * max(waits.sram, waits.sdram)  # a fetch, and a load or store
         seen = observe_stop(kernel, self._frame, self, cause, error.stack_pointer)
         beyond = error.cause is Cause.ILLEGAL_INSTRUCTION and _has_other_extensions(self._spec.march)
         return DryRun(seen, cycles, error.cause in _ACCESS_FAULTS, beyond)

@@ -25,10 +25,10 @@ def test_the_checkout_has_the_shipped_bench():
     ("stated", "own", "model", "sdram"),
     [
         ({}, {}, "lp-1", 0),
-        ({"cpu_model": "hazard3"}, {}, "hazard3", 0),
+        ({"cpu_model": "Hazard3"}, {}, "hazard3", 0),
         ({"cpu_model": "hazard3", "cpu_wait_states": {"sdram": 9}}, {}, "hazard3", 9),
         ({"cpu_model": None, "cpu_wait_states": {"sdram": 9}}, {}, "hazard3", 9),
-        ({"cpu_model": "hazard3", "cpu_wait_states": {"sdram": 9}}, {"cpu_model": "lp-1"}, "lp-1", 0),
+        ({"cpu_model": "hazard3", "cpu_wait_states": {"sdram": 9}}, {"cpu_model": "LP-1"}, "lp-1", 0),
         ({}, {"cpu_wait_states": {"sdram": 4}}, "hazard3", 4),
     ],
 )
