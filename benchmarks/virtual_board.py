@@ -17,7 +17,7 @@ from testkit.virtual_monitor import Monitor, monitor
 RAM = Span(0x3800_0000, 1 << 20)
 MTIME = 0x1002_BFF8
 BURST = bytes(27_648)  # one visual wake words input
-BYTE_SECONDS = 10 / 921_600
+BYTE_SECONDS = 11 / 921_600  # the host sends two stop bits
 KERNEL = """
 unsigned mix(unsigned rounds) {
     unsigned char *bytes = (unsigned char *)0x38010000;

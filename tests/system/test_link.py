@@ -15,7 +15,7 @@ from harness.bringup.doctor.run import run_checks
 from harness.inputs.sources import random_inputs
 from harness.results.records import Verdict
 from harness.workloads.models.packages import obtain_package
-from harness.workloads.models.run import run_model
+from harness.workloads.models.workload import ModelWorkload
 from testkit.benches import DIGITS, session_on, virtual_target
 from testkit.relay import Relay
 
@@ -52,7 +52,7 @@ def test_the_released_runner_in_flash_still_runs_a_model(tmp_path, settings):
     target = virtual_target(settings, {"jtag": False, "flash_image": "flash.bin"}, without=["PyOCDDriver"])
     with session_on(tmp_path, target) as session:
         package = obtain_package(DIGITS)
-        result = run_model(session, "digits", package, random_inputs(package.input, 2, 0))
+        result = ModelWorkload("digits", package, random_inputs(package.input, 2, 0)).run(session)
     assert (result.verdict, result.recoveries) == (Verdict.PASS, [])
 
 
