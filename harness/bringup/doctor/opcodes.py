@@ -1,5 +1,7 @@
 """One small job for each of the NPU's opcodes."""
 
+import contextlib
+
 from harness.bench.board import Board
 from harness.bringup.calibration.jobs import assuming
 from harness.errors import BenchError
@@ -9,12 +11,42 @@ from harness.npu.descriptor import Opcode
 from harness.results.records import Verdict
 from harness.run.jobs import BoardJobs
 from harness.run.scoreboard import Scoreboard
+from harness.sim.known_defects import ALL_MEASURED
 
 
 def check_opcodes(board: Board) -> str:
-    wrong, waived = {}, set()
+    wrong, waived = _run_each(board)
+    if wrong:
+        first = next(iter(wrong))
+        raise BenchError(
+            "opcodes", f"wrong results from {', '.join(wrong)}; {first}: {wrong[first]}. {_advice(board)}"
+        )
+    return f"all {len(Opcode)} give the golden bytes and compute cycles" + (
+        f", allowing for {', '.join(sorted(waived))}" if waived else ""
+    )
+
+
+def _advice(board: Board) -> str:
+    """The first thing that a retroSoC shows is a known defect, for which the bench is not to blame."""
+    with contextlib.suppress(BenchError):
+        wrong, waived = _run_each(board, known_defects=(ALL_MEASURED,))
+        if waived and not wrong:
+            return (
+                f"That is a known defect of the retroSoC's RTL ({', '.join(sorted(waived))}): "
+                f"`known_defects: [{ALL_MEASURED}]` under NpuBoard waives them all"
+            )
+    return (
+        "Check the NPU's clock and its way to the RAM. `hil fuzz` narrows an NPU's defect down, and "
+        "`known_defects` waives known ones"
+    )
+
+
+def _run_each(board: Board, **settings: object) -> tuple[dict[str, str], set[str]]:
+    """The first problem of each opcode that has one, and the defects that were waived."""
+    wrong: dict[str, str] = {}
+    waived: set[str] = set()
     # The memory's latency is for `hil calibrate` to find, which comes after this.
-    with assuming(board, memory_latency=None):
+    with assuming(board, memory_latency=None, **settings):
         jobs = BoardJobs(Scoreboard(board))
         for opcode in Opcode:
             side = 1 if opcode == Opcode.FULLY_CONNECTED else 4
@@ -25,13 +57,4 @@ def check_opcodes(board: Board) -> str:
                 wrong[opcode.name] = outcome.case.problems[0]
             if outcome.result.hung:
                 break
-    if wrong:
-        first = next(iter(wrong))
-        raise BenchError(
-            "opcodes",
-            f"wrong results from {', '.join(wrong)}; {first}: {wrong[first]}. Check the NPU's clock and its "
-            "way to the RAM. `hil fuzz` narrows an NPU's defect down, and `known_defects` waives known ones",
-        )
-    return f"all {len(Opcode)} give the golden bytes and compute cycles" + (
-        f", allowing for {', '.join(sorted(waived))}" if waived else ""
-    )
+    return wrong, waived
