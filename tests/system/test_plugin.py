@@ -1,20 +1,12 @@
-"""The pytest plug-in as a user meets it. labgrid's plug-in cannot be nested, so each run is a process."""
-
-import json
-import os
-import subprocess
-import sys
-from dataclasses import dataclass
-from pathlib import Path
-from xml.etree import ElementTree
+"""The pytest plug-in as a user meets it."""
 
 import pytest
 import yaml
 
 from harness.bench.locks import locked
 from harness.folders import SUITE
-from harness.history.store import History
 from testkit.benches import DIGITS, virtual_target, write_bench
+from testkit.pytest_runs import run_pytest
 
 SHIPPED = "from harness.suite.models import *\n"
 DIGITS_WORKLOAD = {"name": "digits", "model": "builtin:digits", "limit": 3}
@@ -40,37 +32,6 @@ def test_for_another_board(board):
 NAMED = ("--lg-env", "boards.yaml")
 
 
-@dataclass
-class Outcome:
-    folder: Path
-    status: int
-    text: str
-
-    @property
-    def report(self):
-        return json.loads((self.folder / "report.json").read_text())
-
-    @property
-    def junit(self):
-        """Each test's name, with its failure, error or skip."""
-        return {
-            case.get("name"): [part.tag for part in case if part.tag != "properties"]
-            for case in ElementTree.parse(self.folder / "junit.xml").iter("testcase")
-        }
-
-    @property
-    def workloads(self):
-        return [(each["board"]["name"], each["name"], each["verdict"]) for each in self.report["workloads"]]
-
-    @property
-    def history(self):
-        with History(self.folder / ".hil/history.sqlite", create=False) as history:
-            [run] = history.runs()
-            return run.verdict, sorted(
-                (r.key.board, r.key.workload, r.verdict) for r in history.results(run.id)
-            )
-
-
 def project(folder, tests, workloads=(DIGITS_WORKLOAD,), **targets):
     write_bench(folder, **targets)
     (folder / "workloads.yaml").write_text(yaml.safe_dump({"workloads": list(workloads)}))
@@ -78,21 +39,10 @@ def project(folder, tests, workloads=(DIGITS_WORKLOAD,), **targets):
     return folder
 
 
-def run(folder, *arguments, **variables):
-    env = {name: value for name, value in os.environ.items() if not name.startswith(("LG_", "PYTEST_"))}
-    env |= {"CI": "", "HIL_DATA": str(folder), "HIL_LOCKS": str(folder / "locks")} | variables
-    command = [sys.executable, "-m", "pytest", "--junitxml=junit.xml", "--hil-json=report.json", *arguments]
-    done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, timeout=600)
-    text = done.stdout + done.stderr
-    assert "Traceback" not in text, text
-    assert "INTERNALERROR" not in text, text
-    return Outcome(folder, done.returncode, text)
-
-
 @pytest.fixture(scope="module")
 def good(tmp_path_factory):
     folder = project(tmp_path_factory.mktemp("good"), SHIPPED + OWN_TESTS, [DIGITS_WORKLOAD, ABSENT_WORKLOAD])
-    return run(folder, *NAMED)
+    return run_pytest(folder, *NAMED)
 
 
 @pytest.fixture(scope="module")
@@ -105,7 +55,7 @@ def mixed(tmp_path_factory):
     }
     workloads = [DIGITS_WORKLOAD, ABSENT_WORKLOAD | {"boards": ["good"]}]
     folder = project(tmp_path_factory.mktemp("mixed"), SHIPPED + OWN_TESTS, workloads, **targets)
-    return run(folder, *NAMED, "-n", "2", CI="true")
+    return run_pytest(folder, *NAMED, "-n", "2", CI="true")
 
 
 def test_a_good_board_passes_the_workloads_and_a_users_own_test(good):
@@ -167,7 +117,7 @@ def test_a_dead_worker_is_no_pass_and_its_results_are_kept(tmp_path):
         "    if os.environ.get('PYTEST_XDIST_WORKER') == 'gw0':\n"
         "        os._exit(0)\n"
     )
-    outcome = run(project(tmp_path, SHIPPED), *NAMED, "-n", "1", "--max-worker-restart=0")
+    outcome = run_pytest(project(tmp_path, SHIPPED), *NAMED, "-n", "1", "--max-worker-restart=0")
     assert outcome.status == 3, outcome.text
     assert "A worker died" in outcome.text
     assert outcome.report["verdict"] == outcome.history[0] == "error"
@@ -185,7 +135,7 @@ def test_a_board_that_cannot_be_had_is_an_error_even_under_xfail(tmp_path):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HIL_LOCKS", str(tmp_path / "locks"))
         with locked(f"serial port {tmp_path}/tty", 4711):
-            outcome = run(tmp_path, *NAMED)
+            outcome = run_pytest(tmp_path, *NAMED)
     assert outcome.status == 1
     assert outcome.junit == {"test_known[desk]": ["error"]}
     assert "desk: waiting up to 0.3 s" in outcome.text
@@ -199,7 +149,7 @@ def test_a_board_that_cannot_be_had_is_an_error_even_under_xfail(tmp_path):
     ids=["unavailable", "deselected"],
 )
 def test_a_run_that_tested_no_board_never_exits_0(tmp_path, tests):
-    outcome = run(project(tmp_path, f"{tests}def test_unrelated(): pass\n", [ABSENT_WORKLOAD]), *NAMED)
+    outcome = run_pytest(project(tmp_path, f"{tests}def test_unrelated(): pass\n", [ABSENT_WORKLOAD]), *NAMED)
     assert outcome.status == 3, outcome.text
     assert outcome.report["verdict"] == "error"
 
@@ -216,7 +166,7 @@ def test_a_run_that_tested_no_board_never_exits_0(tmp_path, tests):
 def test_a_mistyped_key_gives_one_message_and_status_2(tmp_path, file, right, wrong, workers):
     path = project(tmp_path, SHIPPED + OWN_TESTS) / file
     path.write_text(path.read_text().replace(right, wrong))
-    outcome = run(tmp_path, *NAMED, "-n", workers)
+    outcome = run_pytest(tmp_path, *NAMED, "-n", workers)
     assert outcome.status == 2, outcome.text
     [message] = [line for line in outcome.text.splitlines() if wrong in line]
     assert file in message
@@ -227,7 +177,7 @@ def test_split_runs_each_model_once_among_its_boards(tmp_path):
     workloads = [{"name": "digits", "model": "builtin:digits", "min_top1": 0.85, "boards": ["a", "b"]}]
     workloads.append(ABSENT_WORKLOAD | {"boards": ["c"]})
     targets = {name: virtual_target() for name in "abc"}
-    outcome = run(project(tmp_path, SHIPPED, workloads, **targets), *NAMED, "--hil-split")
+    outcome = run_pytest(project(tmp_path, SHIPPED, workloads, **targets), *NAMED, "--hil-split")
     assert outcome.status == 0, outcome.text
     assert outcome.junit == {"test_workload[split-digits]": [], "test_workload[split-absent]": ["skipped"]}
     assert [each[:2] for each in outcome.workloads] == [("a", "digits"), ("b", "digits"), ("c", "absent")]
@@ -241,7 +191,7 @@ def test_collecting_the_shipped_suite_loads_no_numba_and_writes_nothing(tmp_path
     (tmp_path / "conftest.py").write_text(
         "import sys\ndef pytest_collection_finish(): print('numba loaded:', 'numba' in sys.modules)\n"
     )
-    outcome = run(tmp_path, *NAMED, "--collect-only", "-q")
+    outcome = run_pytest(tmp_path, *NAMED, "--collect-only", "-q")
     assert outcome.status == 0, outcome.text
     assert "test_workload[virtual-digits]" in outcome.text
     assert "numba loaded: False" in outcome.text
@@ -257,7 +207,7 @@ def test_it_is_inert_in_a_project_that_uses_no_board_of_ours(tmp_path):
         "    assert not {'numba', 'harness.run.run'} & sys.modules.keys()\n"
         "    assert signal.getsignal(signal.SIGTERM) is signal.SIG_DFL\n"
     )
-    outcome = run(tmp_path, "--lg-env", "env.yaml", "-n", "1", "--dist", "loadfile", "-v")
+    outcome = run_pytest(tmp_path, "--lg-env", "env.yaml", "-n", "1", "--dist", "loadfile", "-v")
     assert outcome.status == 0, outcome.text
     assert "via LoadFileScheduling" in outcome.text
     assert "= npu-hil =" not in outcome.text

@@ -1,0 +1,2 @@
+INCLUDE layout.ld
+INCLUDE runner/sections.ld
