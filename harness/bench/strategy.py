@@ -329,7 +329,8 @@ class NpuStrategy(Strategy):
         """Have a power, reset or bootstrap driver act, within a time limit."""
         slow = driver is self.bootstrap or isinstance(driver, ManualPowerDriver)
         seconds = LONG_SECONDS if slow else self.power_timeout
-        answer = call_driver(stage, driver, action, *arguments, seconds=seconds, say=self.say)
+        with step(f"{stage} {action}"):
+            answer = call_driver(stage, driver, action, *arguments, seconds=seconds, say=self.say)
         if action in ("on", "cycle", "reset"):
             self.up_by = time.monotonic() + self.boot_timeout
         return answer

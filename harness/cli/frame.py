@@ -39,7 +39,7 @@ def conclude(results: Sequence[WorkloadResult], json_file: Path | None) -> NoRet
     verdict = overall_verdict(results)
     if json_file:
         write_report(json_file, verdict, results)
-    print_summary(console(), results)
+    print_summary(console(), results, passed=verdict is Verdict.PASS)
     raise typer.Exit(_STATUS[verdict])
 
 

@@ -39,11 +39,8 @@ def inputs_of(model: Model, edge: EdgeTensor, options: Options) -> InputSet:
             stand_in = model.named.model_copy(update={"limit": options.limit, "seed": options.seed})
             return stand_in.open_inputs(edge)
     inputs = select_inputs(edge, path, options.random, options.seed, options.for_inputs())
-    if options.min_top1 is not None:
-        if not 0 <= options.min_top1 <= 1:  # NaN passes the command line's own check
-            raise InputError("--min-top1 is a share from 0 to 1")
-        if inputs[0].label is None:
-            raise InputError(f"--min-top1 needs labels, and there are none for {path or 'random inputs'}")
+    if options.min_top1 is not None and inputs[0].label is None:
+        raise InputError(f"--min-top1 needs labels, and there are none for {path or 'random inputs'}")
     return inputs
 
 

@@ -23,6 +23,7 @@ from harness.compiler.tuning import tune
 from harness.errors import InputError
 from harness.package.limits import PREFIX_PATTERN
 from harness.package.model import Package
+from harness.steps import step
 from harness.userfiles import read_bytes
 
 
@@ -35,7 +36,8 @@ def compile_model(path: Path, options: CompileOptions) -> Package:
         )
     data = read_bytes(path, MAX_MODEL_BYTES)
     try:
-        return _compile(data, options)
+        with step(f"compile {path.name}"):
+            return _compile(data, options)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 

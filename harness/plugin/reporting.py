@@ -75,7 +75,7 @@ class _Reporter:
 
             write_report(path, verdict, state.results)
 
-    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter, exitstatus: int) -> None:
         if results := self._config.stash[STATE].results:
             from rich.console import Console
 
@@ -84,9 +84,8 @@ class _Reporter:
             writer = self._config.get_terminal_writer()
             width = writer.fullwidth if terminalreporter.isatty() else max(writer.fullwidth, NARROWEST_TABLE)
             text = io.StringIO()
-            print_summary(
-                Console(file=text, width=width, force_terminal=writer.hasmarkup, highlight=False), results
-            )
+            console = Console(file=text, width=width, force_terminal=writer.hasmarkup, highlight=False)
+            print_summary(console, results, passed=not (exitstatus or self._no_pass))
             terminalreporter.section("npu-hil")
             terminalreporter.write(text.getvalue())
         if count := self._config.stash[STATE].inapplicable:

@@ -12,7 +12,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from harness.boards.spec import BoardSpec
+from harness.boards.spec import FORMER_KEYS, BoardSpec
 from harness.errors import InputError
 from harness.inputs.sets import InputSet
 from harness.package.model import Package
@@ -109,6 +109,7 @@ def _record(session: BoardSession, judged: Sequence[Criterion]) -> None:
 
 def _summary(session: BoardSession, judged: Sequence[Criterion], results: Sequence[WorkloadResult]) -> Record:
     board = session.board
+    settings = board.spec.model_dump(mode="json")
     return {
         "format": FORMAT,
         "qualified": overall_verdict(results) is Verdict.PASS,
@@ -119,7 +120,7 @@ def _summary(session: BoardSession, judged: Sequence[Criterion], results: Sequen
         "labels": dict(session.run.options.labels),
         "reset_each": session.run.options.reset_each,
         "board": asdict(board.info),
-        "settings": board.spec.model_dump(mode="json"),
+        "settings": settings | {former: settings[key] for former, key in FORMER_KEYS.items()},
         "waivers": {
             "listed": session.scoreboard.known,
             "cases": sum((result.cases.waived for result in results), Counter()),

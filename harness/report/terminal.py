@@ -65,7 +65,8 @@ def print_summary(console: Console, results: Sequence[WorkloadResult]) -> None:
     for result in results:
         for line in trouble(result):
             console.print(Text(line, STYLES[result.verdict] if line[0] != " " else ""), soft_wrap=True)
-    if simulated := sorted({result.board.kind for result in results} & {"virtual", "emulated", "simulated"}):
+    simulated = sorted({result.board.kind for result in results} & {"virtual", "emulated", "simulated"})
+    if passed and simulated:
         console.print(f"A pass on {' or '.join(simulated)} boards says nothing about silicon.", style="dim")
 
 

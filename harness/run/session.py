@@ -30,7 +30,8 @@ def then_diagnose(diagnose: Callable[[bool], None]) -> Iterator[None]:
         yield
         completed = True
     finally:
-        diagnose(completed)
+        with step("diagnose failures, if any"):
+            diagnose(completed)
 
 
 class BoardSession:

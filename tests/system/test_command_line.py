@@ -54,6 +54,11 @@ def test_min_top1_judges_a_named_model_on_its_own_inputs(share, status):
     assert ("says nothing about silicon" in done.output) == (status == 0)
 
 
+@pytest.mark.parametrize("share", ["85", "nan", "-1"])
+def test_min_top1_is_a_share(share):
+    assert hil("run", "builtin:digits", "--min-top1", share).exit_code == 2
+
+
 def test_a_pinned_model_comes_with_its_inputs(tmp_path, monkeypatch):
     public_model("kws_ref_model")
     monkeypatch.setenv("HIL_DATA", str(public_data("inputs/kws").parents[1]))
@@ -69,7 +74,6 @@ def test_a_pinned_model_comes_with_its_inputs(tmp_path, monkeypatch):
         (("run", "mlperf-tiny:kws"), "missing from HIL_DATA"),
         (("run", DIGITS), "--inputs PATH or --random N"),
         (("run", "builtin:digits", "--random", 1, "--min-top1", 0.5), "needs labels"),
-        (("run", "builtin:digits", "--min-top1", "nan"), "from 0 to 1"),
         (("run", "builtin:digits", "--min-top1", 0.5, "--speedup"), "cannot go with --min-top1"),
         (("compile",), "name one model"),
         (("compile", DIGITS, "--model", DIGITS), "name one model"),

@@ -15,7 +15,7 @@ from harness.compiler.options import CompileOptions
 from harness.compiler.pipeline import compile_model
 from harness.folders import FIRMWARE
 from harness.plugin.board import BoardUnderTest
-from harness.workloads.catalog import ModelWorkload
+from harness.workloads.catalog import WorkloadEntry
 from testkit.benches import DIGITS
 
 LINES = (Path(__file__).parents[1] / "public_surface.txt").read_text().splitlines()
@@ -63,7 +63,7 @@ def bench_keys():
 
 
 def workload_keys():
-    return (f"workloads {key}" for key in ModelWorkload.model_fields)
+    return (f"workloads {key}" for key in WorkloadEntry.model_fields)
 
 
 def c_declarations():
