@@ -1,7 +1,7 @@
 """1, 2 and 4 paced virtual boards share one set of VWW inputs.
 
 Times are wall times. A paced board sleeps through its UART's and its NPU's time, so four fit on two cores;
-but their start-up is all CPU, which boards on a bench do not cost. So it is shown apart.
+but their start-up is all CPU. The target is judged on the whole run, start-up included.
 """
 
 import contextlib
@@ -57,12 +57,12 @@ def measure() -> list[Row]:
         shared, whole = _seconds(boards, INPUTS)
         rows.append(
             Row(
-                f"{boards} paced boards sharing {INPUTS} VWW inputs, first answer to last",
-                f"{shared:.1f} s ({whole:.1f} s with start-up)",
-                f"1 board: {alone:.1f} s ({alone_whole:.1f} s)",
-                f"{alone / shared:.2f} times ({alone_whole / whole:.2f})",
+                f"{boards} paced boards sharing {INPUTS} VWW inputs",
+                f"{whole:.1f} s ({shared:.1f} s from first answer to last)",
+                f"1 board: {alone_whole:.1f} s ({alone:.1f} s)",
+                f"{alone_whole / whole:.2f} times ({alone / shared:.2f})",
                 f"{TARGET_WITH_FOUR} times" if boards == 4 else "",
-                alone / shared >= TARGET_WITH_FOUR if boards == 4 else None,
+                alone_whole / whole >= TARGET_WITH_FOUR if boards == 4 else None,
             )
         )
     return rows

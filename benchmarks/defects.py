@@ -24,7 +24,7 @@ from harness.workloads.fuzz.run import FuzzWorkload
 from harness.workloads.models.packages import obtain_package
 from harness.workloads.models.workload import ModelWorkload
 from testkit.benches import session_on, virtual_target
-from testkit.data import DATA
+from testkit.data import public_model
 from testkit.diagnosis import JOB_DEFECTS, fails_on_simulator, size_of
 
 SOUND_JOBS = 10_000
@@ -49,7 +49,7 @@ class Catch(NamedTuple):
 
 def _models(session: BoardSession) -> Iterator[WorkloadResult]:
     for name, stem in MODELS.items():
-        package = obtain_package(DATA / "models" / f"{stem}.tflite")
+        package = obtain_package(public_model(stem))
         yield ModelWorkload(name, package, random_inputs(package.input, INPUTS, 0)).run(session)
 
 

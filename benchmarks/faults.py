@@ -1,4 +1,4 @@
-"""A seeded campaign of bench faults, one to a run. A quarter strike a board that always answers wrongly."""
+"""Seeded bench faults, one to a run. A quarter strike a board whose tensors are always wrong."""
 
 import multiprocessing
 import random
@@ -11,7 +11,7 @@ from harness.results.records import Verdict
 from testkit.faults.campaign import FAULTS, Round, campaign_in
 
 FAULTS_PER_BOARD = 250
-BOARD_DEFECTS = (None, None, None, "spare-lanes-counted")
+BOARD_DEFECTS = (None, None, None, "stuck-lane")
 # These take milliseconds and have the most places to strike; the others wait for time-outs.
 FREQUENT = ("flipped bit", "lost bytes", "repeated bytes")
 

@@ -1,7 +1,9 @@
 """Loading and verifying an image of VWW's size over JTAG, beside OpenOCD on the same virtual board.
 
 Times are wall times from a halted core to a verified image, so they include the board's share and
-leave out both tools' start-up. OpenOCD uses the board's remote_bitbang port.
+leave out both tools' start-up. OpenOCD can only use the board's remote_bitbang port, which sends a byte for
+each clock edge, while we use its CMSIS-DAP port. So the ratio compares transports as well as clients,
+and has no target.
 """
 
 import random
@@ -23,7 +25,6 @@ from harness.npu.descriptor import Span
 SDRAM = Span(0x3800_0000, 64 << 20)
 SRAM = 0x3000_0000
 IMAGE_KIB = 270
-TARGET_RATIO = 5
 UNBATCHED_TRIPS_PER_KIB = 2 * 256 * 4  # written and read, at four runs of TMS for each word
 
 
@@ -73,15 +74,13 @@ def measure() -> list[Row]:
         read_back, on_core = _openocd(board)
     with closing(VirtualProcess(VirtualSettings(powered=True, dap_packet_bytes=64))) as board:
         _, small_trips = _ours(board)
-    what = f"Loading and verifying {IMAGE_KIB} KiB over JTAG"
+    what = f"Loading and verifying {IMAGE_KIB} KiB over CMSIS-DAP"
     timings = [
         Row(
             what,
             f"{seconds:.2f} s",
-            f"OpenOCD, {how}: {peer:.1f} s",
+            f"OpenOCD over remote_bitbang, {how}: {peer:.1f} s",
             f"{peer / seconds:.1f} times faster",
-            f"{TARGET_RATIO} times",
-            peer / seconds >= TARGET_RATIO,
         )
         for how, peer in (("reading back", read_back), ("with a CRC on the core", on_core))
     ]

@@ -3,7 +3,6 @@
 import functools
 import json
 import lzma
-import os
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,6 @@ from typing import Any
 from harness.workloads.models.downloads import MLPERF_TINY, PinnedModel, Unavailable, data_path, obtain
 
 ROOT = Path(__file__).resolve().parents[1]
-DATA = Path(os.environ.get("HIL_DATA", "")).resolve()
 
 _GITHUB = "https://raw.githubusercontent.com"
 _MICRO = f"{_GITHUB}/tensorflow/tflite-micro/90b983c2b3f1480642e040bbd2ddb37b998f3424/tensorflow/lite/micro"

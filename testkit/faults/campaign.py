@@ -4,9 +4,7 @@ import contextlib
 import random
 import time
 from dataclasses import dataclass, field
-from unittest.mock import patch
 
-from harness.diagnosis import investigation
 from harness.inputs.sources import random_inputs
 from harness.results.records import Verdict
 from harness.workloads.models.golden import simulate
@@ -105,7 +103,7 @@ class Round:
 
 
 class Campaign:
-    """With a `defect` the board answers every input wrongly, and no fault may turn that into a pass."""
+    """With a `defect` every input gives wrong tensors, and no fault may turn that into a pass."""
 
     def __init__(self, folder, defect=None):
         # The cycle counter crosses 2^32 during the first inference after each reset.
@@ -121,7 +119,7 @@ class Campaign:
 
     def play(self, fault, seed):
         played, rng = Round(fault), random.Random(seed)
-        # On a wrong board the inputs are the first hundredth of the traffic, and diagnosis is the rest.
+        # On a wrong board the inputs are a small first part of the traffic, and diagnosis is the rest.
         share = rng.choice([1, 0.03, 0.01]) if self._defect else 1
         sizes = self._sizes | {way: int(self._sizes[way] * share) for way in (TO_BOARD, TO_HOST)}
         FAULTS[fault](self.rig, rng, lambda: setattr(played, "struck", True), sizes)
@@ -139,8 +137,7 @@ class Campaign:
 
     def _run(self, seed, **board):
         inputs = random_inputs(self._package.input, INPUTS, seed)
-        brief_diagnosis = patch.multiple(investigation, EFFORT_PER_DIAGNOSIS=10, LEAST_EFFORT=10)
-        with brief_diagnosis, self.rig.session(**board) as session:
+        with self.rig.session(**board) as session:
             result = ModelWorkload("faulted", self._package, inputs).run(session)
         return result, list(simulate("golden", self._package, inputs).cases)
 

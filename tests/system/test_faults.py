@@ -46,7 +46,7 @@ def test_a_run_survives(campaign, fault):
 
 
 def test_no_fault_turns_a_wrong_answer_into_a_pass(tmp_path):
-    with campaign_in(tmp_path, "spare-lanes-counted") as campaign:
+    with campaign_in(tmp_path, "stuck-lane") as campaign:
         rounds = [campaign.play(fault, SEED) for fault in ("flipped bit", "port vanishes")]
     assert [(r.struck, r.verdict, r.violations) for r in rounds] == [(True, Verdict.FAIL, [])] * 2
 

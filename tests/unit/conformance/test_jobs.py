@@ -16,7 +16,7 @@ from harness.workloads.conformance.edges import edge_jobs
 from harness.workloads.conformance.faults import fault_jobs
 from harness.workloads.conformance.memories import memory_jobs
 from harness.workloads.conformance.sequences import sequence_jobs
-from testkit.data import DATA
+from testkit.data import measurements_file
 from testkit.diagnosis import JOB_DEFECTS
 from tests.unit.conformance.fakes import BareBoard, board_spec
 
@@ -73,7 +73,7 @@ def _refusal(job):
 
 
 def test_fault_fields_are_required_for_just_the_violations_that_were_measured(faults):
-    measured = {_refusal(job) for job in read_jobs(DATA / "rtl" / "vectors.jsonl") if job.fault_code}
+    measured = {_refusal(job) for job in read_jobs(measurements_file("vectors.jsonl")) if job.fault_code}
     assert {_refusal(job) for job in faults if job.fault_code} == measured
 
 
