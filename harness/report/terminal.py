@@ -47,7 +47,7 @@ def new_table(*columns: str, left: int = 1, title: str | None = None) -> Table:
     return table
 
 
-def print_summary(console: Console, results: Sequence[WorkloadResult]) -> None:
+def print_summary(console: Console, results: Sequence[WorkloadResult], *, passed: bool) -> None:
     latencies = "NPU ms", "p99", "Whole ms"
     table = new_table("Board", "Workload", "Verdict", "Passed", "Top-1", "NPU cycles", *latencies, left=3)
     for (board, name), pooled in _rows(results).items():
