@@ -49,7 +49,7 @@ def test_it_is_judged_stored_and_reported(tmp_path):
         assert [stored.kind for stored in history.results(session.run.id)] == [CLAMPS] * 2
     write_report(report := tmp_path / "report.json", Verdict.FAIL, results)
     assert [each["kind"] for each in json.loads(report.read_text())["workloads"]] == ["clamps"] * 2
-    print_summary(Console(file=(terminal := io.StringIO()), width=200), results)
+    print_summary(Console(file=(terminal := io.StringIO()), width=200), results, passed=True)
     assert "clamps" in terminal.getvalue()
     assert "rows-2" not in terminal.getvalue()
 
