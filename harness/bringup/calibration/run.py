@@ -96,7 +96,9 @@ class _Calibration:
         if keeps_real_time(spec):
             core_hz = self._set_clock("core_hz", stretch.core, CLOCK_SLACK, "the host's clock")
         else:
-            self._result.not_checked.append("core_hz: an emulated board does not follow the host's clock")
+            self._result.not_checked.append(
+                f"core_hz: the {spec.kind} board does not follow the host's clock"
+            )
         self._set_clock("timer_hz", stretch.ticks_per_cycle.times(core_hz), RATIO_SLACK, "core_hz")
         return core_hz
 
@@ -107,7 +109,7 @@ class _Calibration:
 
     def _measure_wait_states(self) -> None:
         spec, not_checked = self._spec, self._result.not_checked
-        if not keeps_real_time(spec) or spec.xlen != 32:
+        if spec.kind == "emulated" or spec.xlen != 32:
             not_checked.append("cpu_model: the cycle models are of RV32 cores, and an emulator follows none")
             return
         core = CoreTimer(self._board).fit()
