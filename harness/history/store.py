@@ -28,7 +28,7 @@ _MAX_BLOB_BYTES = 64 << 20
 _FIRST_RELEASE_KINDS = {
     "model": {"inferences": True},
     "jobs": {"varied_cases": True},
-    "conformance": {"varied_cases": True},
+    "conformance": {"varied_cases": True, "pooled": True},
     "fuzz": {"gated": False},
     "doctor": {"gated": False},
 }

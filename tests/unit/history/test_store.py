@@ -13,7 +13,12 @@ from harness.history import checkout, database
 from harness.history import store as store_module
 from harness.history.records import Key
 from harness.history.store import History
-from harness.results.records import Case, Verdict
+from harness.results.records import BoardInfo, Case, Verdict
+from harness.results.workload import WorkloadResult
+from harness.workloads.conformance.run import ConformanceWorkload
+from harness.workloads.fuzz.run import FuzzWorkload
+from harness.workloads.jobs import JOBS
+from harness.workloads.models import MODEL
 from testkit.data import ROOT
 from testkit.history_samples import PHYSICAL, REPRODUCER, failed_result, git, hil, model_result, store
 
@@ -207,3 +212,10 @@ def test_the_version_1_file_still_opens(history, tmp_path):
         [finding] = old.results(failed.id)[0].details["findings"]
         assert old.blob(finding["reproducer"]["digest"]) == REPRODUCER
     assert hil("dashboard", "--out", "site", "--history", path) == "site/index.html\n"
+
+
+@pytest.mark.parametrize("kind", [MODEL, JOBS, FuzzWorkload.kind, ConformanceWorkload.kind])
+def test_a_kind_that_the_first_release_stored_by_name_alone_has_its_traits(history, monkeypatch, kind):
+    monkeypatch.setattr("harness.history.store._details_of", lambda *_: {})
+    run_id = store(history, WorkloadResult(name="old", kind=kind, board=BoardInfo(name="b", kind="virtual")))
+    assert [result.kind for result in history.results(run_id)] == [kind]
