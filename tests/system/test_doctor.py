@@ -7,7 +7,6 @@ import subprocess
 import sys
 
 import pytest
-import serial
 import yaml
 
 from harness.bench.virtual_drivers import VirtualProcess
@@ -19,7 +18,7 @@ from harness.toolchain.flash_image import build_flash_image
 from testkit.benches import hil, session_on, virtual_target
 from testkit.data import ROOT
 from testkit.qemu import qemu_target
-from testkit.relay import Relay
+from testkit.relay import relays_to
 
 CHECKS = [
     *("toolchain", "power", "probe", "jtag-idcode", "halt", "ram", "load", "uart"),
@@ -175,16 +174,7 @@ def test_the_verilator_example_works_with_the_virtual_board_in_its_place(tmp_pat
     target = yaml.safe_load((ROOT / "examples/boards/verilator.yaml").read_text())["targets"]["verilator"]
     baud = target["resources"]["NpuBoard"]["baud"]
     with contextlib.closing(VirtualProcess(VirtualSettings(powered=True))) as board:
-
-        def bitbang():
-            connection = socket.create_connection(("127.0.0.1", board.endpoints["bitbang_port"]))
-            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            return connection
-
-        jtag, uart = (
-            Relay(bitbang, b"Q"),
-            Relay(lambda: serial.Serial(board.endpoints["serial"], baud, stopbits=2)),
-        )
+        jtag, uart = relays_to(board, baud)
         target["drivers"]["RiscvOpenOCDDriver"]["bitbang_port"] = jtag.port
         target["resources"]["NetworkSerialPort"]["port"] = uart.port
         target["resources"]["NpuBoard"] |= {"reply_timeout": 20, "npu_timeout": 60}
