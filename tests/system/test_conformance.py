@@ -25,7 +25,7 @@ from testkit.benches import DIGIT_INPUTS, DIGITS, session_on, virtual_target
 from testkit.data import ROOT, public_data, public_model
 
 PROFILE = yaml.safe_load((ROOT / "examples/boards/measured-rtl.yaml").read_text())["targets"]["measured-rtl"]
-SEVEN = PROFILE["resources"]["NpuBoard"]["known_defects"]
+ALL = PROFILE["resources"]["NpuBoard"]["known_defects"]
 
 
 def run_kws(session, count=3):
@@ -43,13 +43,17 @@ def measured(tmp_path_factory):
         yield session
 
 
-def test_the_profile_passes_the_suite_and_accounts_for_all_seven(measured):
+def test_the_profile_passes_the_suite_and_accounts_for_every_defect(measured):
     results = run_conformance(measured)
     assert {result.verdict for result in results} == {Verdict.PASS}
     waived = {name for result in results for name in result.cases.waived}
     not_checked = " ".join(text for result in results for text in result.not_checked)
-    assert waived == {name for name, defect in KNOWN_DEFECTS.items() if defect.exact}
-    assert waived | {name for name in SEVEN if name in not_checked} == set(SEVEN)
+    assert waived == {
+        *("stale-pool-sums", "pool-setup-from-previous", "weight-minus-128", "macs-accumulate"),
+        *("abort-hangs", "timeout-resets-to-zero"),
+    }
+    avoided = {name for name in KNOWN_DEFECTS if name in not_checked}
+    assert avoided == {"stale-unaligned-store", "wide-output", "stale-row-gap"}
     assert not any(result.recoveries or result.notes for result in results)
 
 
@@ -70,9 +74,7 @@ def test_a_plan_that_would_hang_is_not_sent(measured):
 
 
 def test_waivers_hide_no_other_defect_from_a_model_and_a_mended_one_is_reported(tmp_path):
-    target = virtual_target(
-        {"known_defects": SEVEN}, {"defects": ["stale-pool-sums", "add-shares-zero-point"]}
-    )
+    target = virtual_target({"known_defects": ALL}, {"defects": ["stale-pool-sums", "add-shares-zero-point"]})
     with session_on(tmp_path, target) as session:
         result = run_kws(session)
         assert (result.verdict, set(result.cases.waived)) == (Verdict.PASS, {"stale-pool-sums"})
@@ -142,3 +144,18 @@ def test_the_suite_goes_on_after_a_hang_and_leaves_a_reproducer(stale, monkeypat
     assert Verdict.NOT_RUN not in verdicts(result)
     assert any("hung" in text for text in result.recoveries)
     assert JobsWorkload("again", Path(result.findings[0].reproducer)).run(stale).verdict is Verdict.FAIL
+
+
+def test_defects_of_the_registers_fail_their_rules_unless_they_are_known(tmp_path):
+    defects = ["abort-hangs", "timeout-resets-to-zero", "power-on-fault"]
+    with session_on(
+        tmp_path, virtual_target({"known_defects": defects[2:]}, {"defects": defects})
+    ) as session:
+        failed = [case.name for case in ConformanceWorkload("registers").run(session).cases.failures]
+    assert failed == ["reset-values", "abort", "reset-during-job"]
+    with session_on(tmp_path, virtual_target({}, {"defects": defects[2:]})) as session:
+        assert verdicts(run_kws(session, 2)) == [Verdict.FAIL, Verdict.PASS]
+    with session_on(tmp_path, virtual_target({"known_defects": defects})) as session:
+        result = ConformanceWorkload("registers").run(session)
+    assert (result.verdict, dict(result.cases.waived)) == (Verdict.PASS, {})
+    assert ["timeout-resets-to-zero no longer applies" in note for note in result.notes] == [True]

@@ -136,3 +136,14 @@ BROKEN = {
 def test_a_broken_rule_is_seen(name):
     problems, _ = Shell(BROKEN[name]).outcome(next(rule for rule in RULES if rule.name == name))
     assert problems
+
+
+@pytest.mark.parametrize("name", ["abort", "reset-values"])
+def test_a_waiver_allows_only_what_its_defect_does(name):
+    """Here ABORT is ignored, and TIMEOUT_CYCLES resets to 1."""
+    shell = Shell(BROKEN["abort"])
+    shell.npu.write(Register.TIMEOUT_CYCLES, 1)
+    script = next(rule for rule in RULES if rule.name == name).script
+    seen = script.run(shell, MODULE, 0)
+    assert script.defects and script.problems(seen, script.defects)
+    assert not script.waived(seen, script.defects)
