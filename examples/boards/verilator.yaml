@@ -4,6 +4,7 @@
 #
 # The model's top level brings out JTAG but no UART0. Bridge the UART's two pins to a TCP port or a
 # pseudo-terminal in the test bench, at the bit time below. Without that, doctor ends at `uart`.
+# hil_pins.h does that, and simulated.yaml also starts the model: see docs/how-to/simulated-soc.md.
 # To test the NPU's RTL alone, --npu-command is much quicker: see docs/how-to/cosim.md.
 version: 1
 imports:
@@ -14,7 +15,7 @@ targets:
       NpuBoard:
         port: retrosoc-mini
         # Its time is not the host's, so clocks are compared only with one another.
-        kind: emulated
+        kind: simulated
         # 16 clocks a bit, the fewest that the UART takes.
         baud: 1500000
         # The bridge must send two stop bits at this rate: see docs/reference/link.md.

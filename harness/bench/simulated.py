@@ -66,6 +66,11 @@ class SimulatorPowerDriver(Driver, PowerProtocol):
     board: SimulatedBoard
     process: Child | None = attr.ib(default=None, init=False)
 
+    @property
+    def extra_timeout(self) -> float:
+        """What NpuStrategy allows beyond its `power_timeout`."""
+        return self.board.start_timeout
+
     def on_deactivate(self) -> None:
         self._end()
 

@@ -328,7 +328,7 @@ class NpuStrategy(Strategy):
     def drive(self, stage: str, driver: Any, action: str, *arguments: str) -> Any:
         """Have a power, reset or bootstrap driver act, within a time limit."""
         slow = driver is self.bootstrap or isinstance(driver, ManualPowerDriver)
-        seconds = LONG_SECONDS if slow else self.power_timeout
+        seconds = LONG_SECONDS if slow else self.power_timeout + getattr(driver, "extra_timeout", 0)
         with step(f"{stage} {action}"):
             answer = call_driver(stage, driver, action, *arguments, seconds=seconds, say=self.say)
         if action in ("on", "cycle", "reset"):

@@ -118,7 +118,7 @@ def test_a_file_is_replaced_only_when_asked(attach, capsys):
 
 
 @pytest.mark.parametrize(
-    ("name", "kind"), [("desk", "physical"), ("fpga", "physical"), ("verilator", "emulated")]
+    ("name", "kind"), [("desk", "physical"), ("fpga", "physical"), ("verilator", "simulated")]
 )
 def test_the_examples_load(name, kind):
     assert read_bench_file(ROOT / "examples" / "boards" / f"{name}.yaml").boards[name].kind == kind
