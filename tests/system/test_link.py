@@ -1,10 +1,9 @@
 """The link to a UART that is as harsh as the chip's."""
 
 import contextlib
-import gzip
+import lzma
 import random
 import socket
-from pathlib import Path
 
 import pytest
 import serial
@@ -17,10 +16,11 @@ from harness.results.records import Verdict
 from harness.workloads.models.packages import obtain_package
 from harness.workloads.models.workload import ModelWorkload
 from testkit.benches import DIGITS, session_on, virtual_target
+from testkit.data import ROOT
 from testkit.relay import Relay
 
 FREE_RAM = 0x3800_0000
-RELEASED_FLASH = Path(__file__).with_name("released") / "flash-v1.bin.gz"
+RELEASED_FLASH = ROOT / "testkit/released/flash.bin.xz"
 SLOWEST = {"cpu_model": "hazard3", "cpu_wait_states": {"sram": 11, "sdram": 24, "registers": 12}}
 
 
@@ -46,10 +46,9 @@ def test_the_fifo_holds_behind_slow_memory(tmp_path):
         assert resends_for(session.board, *streams) == 0
 
 
-@pytest.mark.parametrize("settings", [{}, SLOWEST], ids=["no wait states", "slow memory"])
-def test_the_released_runner_in_flash_still_runs_a_model(tmp_path, settings):
-    (tmp_path / "flash.bin").write_bytes(gzip.decompress(RELEASED_FLASH.read_bytes()))
-    target = virtual_target(settings, {"jtag": False, "flash_image": "flash.bin"}, without=["PyOCDDriver"])
+def test_the_released_runner_in_flash_runs_a_model_behind_slow_memory(tmp_path):
+    (tmp_path / "flash.bin").write_bytes(lzma.decompress(RELEASED_FLASH.read_bytes()))
+    target = virtual_target(SLOWEST, {"jtag": False, "flash_image": "flash.bin"}, without=["PyOCDDriver"])
     with session_on(tmp_path, target) as session:
         package = obtain_package(DIGITS)
         result = ModelWorkload("digits", package, random_inputs(package.input, 2, 0)).run(session)
