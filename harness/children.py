@@ -47,9 +47,11 @@ class Child:
             else:
                 guard = stack.enter_context(subprocess.Popen(_GUARD, stdin=subprocess.PIPE, process_group=0))
                 options["process_group"] = guard.pid
-            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": self._log}
+            options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": self._log, **options}
             try:
-                self.process = stack.enter_context(subprocess.Popen(command, bufsize=0, **pipes | options))
+                self.process: subprocess.Popen[bytes] = stack.enter_context(
+                    subprocess.Popen(command, bufsize=0, **options)
+                )
             except (OSError, ValueError) as cause:
                 raise error(f"cannot be started: {cause}") from None
             self._group = options.get("process_group", self.process.pid)
@@ -129,7 +131,8 @@ class Child:
 def run_command(command: Command, error: ErrorMaker, seconds: float, **options: Any) -> str:
     """Run a program to its end and return its output. Any status but 0 is an error that quotes it."""
     with tempfile.TemporaryFile() as output:
-        child = Child(command, error, **{"stdin": subprocess.DEVNULL, "stdout": output} | options)
+        options = {"stdin": subprocess.DEVNULL, "stdout": output, **options}
+        child = Child(command, error, **options)
         with contextlib.closing(child):
             if not child.has_ended(seconds):
                 raise error(_with_text(f"did not end within {seconds:g} s", child.log))

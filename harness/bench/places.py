@@ -9,8 +9,8 @@ from labgrid.factory import target_factory
 from labgrid.resource.common import Resource
 
 from harness.bench.patches import hand_over, poll_again_at_once
-from harness.bench.virtual_drivers import BoardGoneError
 from harness.children import Child, python_module
+from harness.errors import BoardGoneError
 
 # The keeper bounds its own waits. These are for a keeper that is stuck.
 SILENCE_SECONDS, RELEASE_SECONDS = 120, 60

@@ -47,7 +47,8 @@ STALE = {
 
 
 @pytest.mark.parametrize("stale", STALE.values(), ids=STALE)
-def test_report_02_an_old_reply_is_never_taken(stale):
+def test_an_old_reply_is_never_taken(stale):
+    """After https://github.com/zephyrproject-rtos/zephyr/pull/57447"""
     assert ask(lambda request: [reply_to(request, b"new!"), stale(request)]).data == b"new!"
     with pytest.raises(BenchError, match="awaited the reply to PEEK"):
         ask(lambda request: [stale(request)])
@@ -92,5 +93,6 @@ def test_the_result_or_counters_of_another_job_are_no_answer():
     assert job_report(HalStatus.RS_ETIMEOUT, NpuStatus.BUSY).result.hung
 
 
-def test_report_18_counters_keep_all_64_bits():
+def test_counters_keep_all_64_bits():
+    """After https://github.com/google/CFU-Playground/pull/165"""
     assert job_report(cycles=2**33 + 7).result.counters.active_cycles == 2**33 + 7
