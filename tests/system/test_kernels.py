@@ -325,7 +325,7 @@ def test_the_q16_suite_catches_a_slip(session, tmp_path, monkeypatch, test, shap
 
 def test_the_examples_in_the_docs_pass_where_they_apply(tmp_path):
     example = ROOT / "examples" / "kernels" / "test_own_kernels.py"
-    page = (ROOT / "docs" / "kernels.md").read_text()
+    page = (ROOT / "docs" / "how-to" / "kernels.md").read_text()
     for path in (example, example.with_name("scale.c")):
         assert all(part.strip() in page for part in path.read_text().split("\n\n\n"))
     bench = write_bench(tmp_path, virtual=virtual_target(), qemu=qemu_target(32))
