@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness.diagnosis import investigation
-from harness.errors import BenchError
+from harness.errors import UnrecoverableError
 from harness.jobs.raw import read_jobs
 from harness.npu.descriptor import Opcode
 from harness.results.records import Verdict
@@ -168,7 +168,7 @@ def test_a_finding_outlasts_a_bench_that_fails_during_diagnosis(fuzz):
     class Dying(BareNpu):
         def run_job(self, *arguments):
             if self.runs == 15:
-                raise BenchError("npu-identity", "the board is gone")
+                raise UnrecoverableError("npu-identity", "the board is gone")
             return super().run_job(*arguments)
 
     defects = slip(lambda _: True)
