@@ -116,6 +116,8 @@ class Options:
             raise InputError("--speedup is measured on one board, so it cannot go with --split")
         if self.speedup and self.min_top1 is not None:
             raise InputError("--speedup judges no score, so it cannot go with --min-top1")
+        if not 0 <= (self.min_top1 or 0) <= 1:  # older versions of typer let NaN through a range
+            raise InputError("--min-top1 is a share from 0 to 1")
         if self.split and self.board:
             raise InputError("--split takes every board of the bench file; leave out --board")
         return RunOptions(

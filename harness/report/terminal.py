@@ -54,8 +54,8 @@ def print_summary(console: Console, results: Sequence[WorkloadResult], *, passed
         verdict = next(
             v for v in (Verdict.FAIL, Verdict.ERROR, Verdict.PASS, Verdict.NOT_RUN) if _any(pooled, v)
         )
-        passed = sum(result.cases.verdicts[Verdict.PASS] for result in pooled)
-        count = f"{passed}/{sum(len(result.cases) for result in pooled)}"
+        passes = sum(result.cases.verdicts[Verdict.PASS] for result in pooled)
+        count = f"{passes}/{sum(len(result.cases) for result in pooled)}"
         table.add_row(
             Text(board), Text(name), Text(verdict, STYLES[verdict]), count, *_model_cells(pooled[0])
         )
