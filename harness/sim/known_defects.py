@@ -147,18 +147,23 @@ class WeightMinus128(KnownDefect):
         layer.lowest_weight = -128
 
 
-class MacsAccumulate(KnownDefect):
-    name = "macs-accumulate"
-    description = "USEFUL_MACS is not cleared by START and adds up over jobs"
-    condition = "any job after one that multiplied"
+class _UnclearedCounter(KnownDefect):
+    counter: ClassVar[str]
     exact = True
 
     def reset(self) -> None:
-        self._macs = 0
+        self._count = 0
 
     def result(self, result: JobResult) -> JobResult:
-        self._macs += result.counters.useful_macs
-        return replace(result, counters=result.counters._replace(useful_macs=self._macs))
+        self._count += getattr(result.counters, self.counter)
+        return replace(result, counters=result.counters._replace(**{self.counter: self._count}))
+
+
+class MacsAccumulate(_UnclearedCounter):
+    name = "macs-accumulate"
+    description = "USEFUL_MACS is not cleared by START and adds up over jobs"
+    condition = "any job after one that multiplied"
+    counter = "useful_macs"
 
 
 class StaleRowGap(KnownDefect):
@@ -179,18 +184,11 @@ class StaleRowGap(KnownDefect):
                 memory.write(row + offset, stale[: descriptor.output_row_bytes - offset])
 
 
-class BankStallsAccumulate(KnownDefect):
+class BankStallsAccumulate(_UnclearedCounter):
     name = "bank-stalls-accumulate"
     description = "LOCAL_BANK_STALL_CYCLES is not cleared by START and adds up over jobs"
     condition = "any job after one that met wide-output"
-    exact = True
-
-    def reset(self) -> None:
-        self._stalls = 0
-
-    def result(self, result: JobResult) -> JobResult:
-        self._stalls += result.counters.local_bank_stall_cycles
-        return replace(result, counters=result.counters._replace(local_bank_stall_cycles=self._stalls))
+    counter = "local_bank_stall_cycles"
 
 
 class UndrivenFaultAddress(KnownDefect):

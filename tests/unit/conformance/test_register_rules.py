@@ -27,7 +27,7 @@ class Shell:
         for block in rule_memory(SPEC):
             memories.space.write(*block)
         state = SimpleNamespace(sdram_accesses=0)
-        self.npu = NpuPeripheral(state, self, memories, engine.NpuPeripheral(), SPEC.npu_hz, IDEAL_MEMORY)
+        self.npu = NpuPeripheral(state, self, memories, engine.Npu(), SPEC.npu_hz, IDEAL_MEMORY)
 
     def after(self, seconds, action):
         self._due = self.seconds + seconds, action
