@@ -15,7 +15,7 @@ from labgrid.strategy import Strategy
 from harness.bench.bitstream import Bitstream
 from harness.bench.console import LabgridConsole
 from harness.bench.debug_drivers import OPTIONAL_TEXT, RiscvDebugProtocol
-from harness.bench.driver_calls import LONG_SECONDS, call_driver
+from harness.bench.driver_calls import LONG_SECONDS, NOTICE_SECONDS, call_driver
 from harness.bench.resources import NpuBoard, base_folder
 from harness.boards.spec import BoardSpec
 from harness.debug.loader import load
@@ -81,8 +81,8 @@ class NpuStrategy(Strategy):
 
     bitstream: str | None = attr.ib(default=None, validator=OPTIONAL_TEXT)
     bitstream_command: str | None = attr.ib(default=None, validator=OPTIONAL_TEXT)
-    boot_timeout: float = attr.ib(default=10, validator=_seconds)  # to come up after power or a reset
-    power_timeout: float = attr.ib(default=60, validator=_seconds)  # for a power or reset driver's command
+    boot_timeout: float = attr.ib(default=10.0, validator=_seconds)  # to come up after power or a reset
+    power_timeout: float = attr.ib(default=60.0, validator=_seconds)  # for a power or reset driver's command
 
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
@@ -247,6 +247,7 @@ class NpuStrategy(Strategy):
 
     def _once_up(self, attempt: Callable[[], Answer]) -> Answer:
         """Try again for as long as the board may still be coming up."""
+        notice = time.monotonic() + NOTICE_SECONDS
         while True:
             try:
                 return attempt()
@@ -254,6 +255,9 @@ class NpuStrategy(Strategy):
                 conclusive = isinstance(error, UnrecoverableError | UnfitRunnerError | RestartedError)
                 if conclusive or time.monotonic() >= self.up_by:
                     raise
+            if time.monotonic() >= notice:
+                self.say(f"waiting up to {self.boot_timeout:g} s for the board to come up")
+                notice = self.up_by
             time.sleep(0.1)
 
     def _halt_core(self) -> None:
