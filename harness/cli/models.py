@@ -29,14 +29,14 @@ def run(target: Target, options: Options) -> None:
         from harness.workloads.models.split import SplitModel, run_split
 
         with frame.whole_run(options) as whole:
-            shared = SplitModel(model.name, model.path, options.arena)
+            shared = SplitModel(model.name, model.path, options.arena, model.source)
             run_split(whole, bench, names, shared, samples, options.min_top1)
     else:
         with frame.board_session(bench, names[0], options) as session:
             if options.speedup:
-                SpeedupWorkload(model.name, package, samples).run(session)
+                SpeedupWorkload(model.name, package, samples, model.source).run(session)
             else:
-                ModelWorkload(model.name, package, samples, options.min_top1).run(session)
+                ModelWorkload(model.name, package, samples, options.min_top1, model.source).run(session)
 
 
 @takes(INPUTS, OUTPUT, "arena")

@@ -18,6 +18,11 @@ class Model(NamedTuple):
     path: Path
     named: WorkloadEntry | None = None  # for a model that workloads.yaml knows by name
 
+    @property
+    def source(self) -> Path | None:
+        """The file or folder that it is named after."""
+        return None if self.named else self.path
+
 
 def find_model(target: Path) -> Model:
     """A file or folder, or else a name such as mlperf-tiny:kws, which may be downloaded."""

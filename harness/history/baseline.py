@@ -12,6 +12,7 @@ from pydantic import Field
 from harness.errors import BenchError, InputError
 from harness.folders import cache_folder
 from harness.history.comparison import Snapshot
+from harness.history.namesakes import Match, match, still_there
 from harness.history.records import Key, Measurement
 from harness.results.metrics import GATED, LAYER_METRICS
 from harness.userfiles import UserModel, read_bytes, unknown_name, validate
@@ -43,7 +44,8 @@ class _File(UserModel):
     entries: list[_Entry]
 
 
-def read_baseline(path: Path) -> dict[Key, Snapshot]:
+def read_baseline(path: Path) -> dict[Key, list[Snapshot]]:
+    """A key has an entry for each file of its name. Their paths start from the baseline's folder."""
     return _parse(path, read_bytes(path, MAX_BYTES))
 
 
@@ -54,11 +56,11 @@ def update_baseline(path: Path, key: Key, now: Snapshot) -> bool:
     try:
         with FileLock(lock, timeout=_LOCK_SECONDS):
             entries = read_baseline(path) if path.exists() else {}
-            if key in entries and _entry(key, _without_commit(entries[key])) == _entry(
-                key, _without_commit(now)
-            ):
+            before = entries.get(key, [])
+            if _entry(key, _without_commit(now)) in (_entry(key, _without_commit(old)) for old in before):
                 return False
-            _write(path, entries | {key: now})
+            others = [old for old in before if not _is_replaced(old, now, path.parent)]
+            _write(path, entries | {key: [*others, now]})
     except Timeout:
         raise BenchError("baseline", f"{path}: locked by another run for {_LOCK_SECONDS} s") from None
     except OSError as error:
@@ -66,8 +68,13 @@ def update_baseline(path: Path, key: Key, now: Snapshot) -> bool:
     return True
 
 
+def _is_replaced(old: Snapshot, now: Snapshot, folder: Path) -> bool:
+    found = match(old.setup, now.setup, folder)
+    return found is Match.SAME_FILE or (found is Match.SAME_MODEL and not still_there(old.setup, folder))
+
+
 @lru_cache(1)  # a run asks once for each of its workloads
-def _parse(path: Path, content: bytes) -> dict[Key, Snapshot]:
+def _parse(path: Path, content: bytes) -> dict[Key, list[Snapshot]]:
     try:
         data = json.loads(content)
     except (ValueError, RecursionError) as error:
@@ -75,17 +82,19 @@ def _parse(path: Path, content: bytes) -> dict[Key, Snapshot]:
     found = data.get("version") if isinstance(data, dict) else None
     if isinstance(found, int) and found > VERSION:
         raise InputError(f"{path}: baseline version {found} is newer than {VERSION}; upgrade npu-hil")
-    entries = {}
+    entries: dict[Key, list[Snapshot]] = {}
+    seen = set()
     for entry in validate(_File, data, path).entries:
         key = Key(entry.board, entry.board_kind, entry.workload)
-        if key in entries:
+        if (identity := (key, entry.setup.get("file"))) in seen:
             raise InputError(f"{path}: two entries for {key.workload} on {key.board}")
+        seen.add(identity)
         if unknown := entry.metrics.keys() - set(GATED):
             raise InputError(f"{path}: {key.workload}: {unknown_name('metric', min(unknown), GATED)}")
         metrics = {
             n: Measurement(s.mean, s.mean, s.mean, None, s.error, s.cases) for n, s in entry.metrics.items()
         }
-        entries[key] = Snapshot(entry.setup, metrics, entry.layers)
+        entries.setdefault(key, []).append(Snapshot(entry.setup, metrics, entry.layers))
     return entries
 
 
@@ -93,8 +102,9 @@ def _without_commit(snapshot: Snapshot) -> Snapshot:
     return snapshot._replace(setup={name: part for name, part in snapshot.setup.items() if name != "commit"})
 
 
-def _write(path: Path, entries: dict[Key, Snapshot]) -> None:
-    body = ",\n".join(_entry(key, entries[key]) for key in sorted(entries))
+def _write(path: Path, entries: dict[Key, list[Snapshot]]) -> None:
+    in_order = sorted((key, e.setup.get("file", ""), _entry(key, e)) for key in entries for e in entries[key])
+    body = ",\n".join(text for *_, text in in_order)
     draft = path.with_name(f".{path.name}.new")
     path.parent.mkdir(parents=True, exist_ok=True)
     try:

@@ -15,6 +15,15 @@ _BRANCH_VARIABLES = (
     "CHANGE_BRANCH",
     "BRANCH_NAME",
 )
+# A shallow checkout has no reference to the branch that a pull request targets, or to the default one.
+_TARGET_VARIABLES = (
+    "GITHUB_BASE_REF",
+    "CI_MERGE_REQUEST_TARGET_BRANCH_NAME",
+    "CI_DEFAULT_BRANCH",
+    "BUILDKITE_PULL_REQUEST_BASE_BRANCH",
+    "BUILDKITE_PIPELINE_DEFAULT_BRANCH",
+    "CHANGE_TARGET",
+)
 
 
 class Checkout(NamedTuple):
@@ -24,7 +33,7 @@ class Checkout(NamedTuple):
 
 
 def current_checkout() -> Checkout:
-    lines = _git_status()
+    lines = _git("status", "--porcelain=v2", "--branch", "--untracked-files=no")
     headers = dict(line[2:].split(" ", 1) for line in lines if line.startswith("# "))
     commit, branch = headers.get("branch.oid"), headers.get("branch.head")
     if branch in (None, "(detached)"):
@@ -33,8 +42,16 @@ def current_checkout() -> Checkout:
     return Checkout(None if commit == "(initial)" else commit, branch, dirty)
 
 
-def _git_status() -> list[str]:
-    command = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "--untracked-files=no"]
+def known_branches() -> set[str]:
+    """Local and remote ones, by the names that their runs are stored under."""
+    local = _git("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads")
+    remote = _git("for-each-ref", "--format=%(refname:lstrip=3)", "refs/remotes")
+    names = (*local, *remote, current_checkout().branch, *map(os.environ.get, _TARGET_VARIABLES))
+    return {name for name in names if name and name != "HEAD"}
+
+
+def _git(*arguments: str) -> list[str]:
+    command = ["git", "--no-optional-locks", *arguments]
     try:
         done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=60)
     except (OSError, subprocess.TimeoutExpired):

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import os
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harness.errors import InputError
 from harness.history.amounts import change
-from harness.history.checkout import current_checkout
+from harness.history.checkout import current_checkout, known_branches
 from harness.history.comparison import Comparison, Shift, Snapshot, compare, layer_shifts
-from harness.history.records import setup_changes
+from harness.history.namesakes import Match, Setup, match
+from harness.history.records import Key, Result, setup_changes
 from harness.history.summary import key_of, layers_of, metrics_of, setup_of
 from harness.results.metrics import GATED, LAYER_METRICS, METRICS
 from harness.results.records import Finding, Verdict
 from harness.results.workload import WorkloadResult
+from harness.userfiles import unknown_name
 
 if TYPE_CHECKING:
     from harness.history.store import History
@@ -49,6 +53,8 @@ class GateOptions:
             read_baseline(self.baseline)
         elif self.baseline and not self.update_baseline:
             raise InputError(f"{self.baseline}: no such baseline; a run that updates the baseline writes it")
+        if self.against_branch:
+            _check_branch(self.against_branch)
 
 
 def apply_gate(result: WorkloadResult, options: GateOptions, history: History) -> None:
@@ -76,19 +82,46 @@ def _with_commit(now: Snapshot) -> Snapshot:
     return now._replace(setup=now.setup | {"commit": commit + "+" * dirty}) if commit else now
 
 
+def _check_branch(name: str) -> None:
+    """A mistyped branch has no runs, so every run against it would pass."""
+    from harness.history.store import History, default_path
+
+    known = known_branches()
+    if name not in known and default_path().exists():
+        with History(default_path()) as history:
+            known |= history.branches()
+    if name not in known:
+        problem = unknown_name("branch", name, known)
+        raise InputError(f"neither git nor the history has the branch to compare with: {problem}")
+
+
+def _good_results(history: History, key: Key, branch: str | None, now: Setup) -> tuple[Match, list[Result]]:
+    """The latest of those that are most surely this workload's, newest first."""
+    found: defaultdict[Match, list[Result]] = defaultdict(list)
+    for result in history.good_results(key, branch):
+        how = match(result.setup, now, Path())
+        found[Match.SAME_FILE if how is Match.SAME_MODEL and "file" not in result.setup else how].append(
+            result
+        )
+        if len(found.get(Match.SAME_FILE, ())) == REMEMBERED_RUNS:
+            break
+    best = min(found, default=Match.OTHER)
+    return best, [] if best is Match.OTHER else found[best][:REMEMBERED_RUNS]
+
+
 def _against_branch(result: WorkloadResult, now: Snapshot, options: GateOptions, history: History) -> None:
     branch = options.against_branch
-    good = history.good_results(key_of(result), branch, REMEMBERED_RUNS)
+    how, good = _good_results(history, key_of(result), branch, now.setup)
     if not good:
         result.not_checked.append(
-            f"regressions: branch {branch} has no good run of {key_of(result)} from a clean work tree"
+            f"regressions: branch {branch} has no good run of {_subject(result)} from a clean work tree"
         )
         return
     references = [Snapshot.of(each) for each in reversed(good)]
     if commit := history.commit_of(good[0].run_id):
         references[-1] = references[-1]._replace(setup=good[0].setup | {"commit": commit})
     result.notes.append(f"the last good run of {branch} is {good[0].run_id}")
-    _judge(result, now, references, references, f"branch {branch}", options)
+    _judge(result, now, references, references, f"branch {branch}", options, how)
 
 
 def _against_file(
@@ -96,17 +129,27 @@ def _against_file(
 ) -> None:
     from harness.history.baseline import read_baseline, update_baseline
 
-    key = key_of(result)
+    key, folder, in_history = key_of(result), path.resolve().parent, now.setup
+    if result.source:
+        now = now._replace(setup=now.setup | {"file": os.path.relpath(result.source, folder)})
     if options.update_baseline and result.verdict is not Verdict.PASS:
         result.not_checked.append("regressions: the baseline was not updated, as the workload did not pass")
-    elif options.update_baseline:
+        return
+    if options.update_baseline:
         outcome = "updated" if update_baseline(path, key, _with_commit(now)) else "already up to date"
         result.notes.append(f"baseline {path} {outcome}")
-    elif reference := read_baseline(path).get(key):
-        past = [Snapshot.of(each) for each in reversed(history.good_results(key, None, REMEMBERED_RUNS))]
-        _judge(result, now, [reference], past, f"baseline {path}", options)
-    else:
-        result.not_checked.append(f"regressions: baseline {path} has no entry for {key}")
+        return
+    entries = {match(entry.setup, now.setup, folder): entry for entry in read_baseline(path).get(key, ())}
+    if (how := min(entries, default=Match.OTHER)) is Match.OTHER:
+        result.not_checked.append(f"regressions: baseline {path} has no entry for {_subject(result)}")
+        return
+    past = [Snapshot.of(each) for each in reversed(_good_results(history, key, None, in_history)[1])]
+    _judge(result, now, [entries[how]], past, f"baseline {path}", options, how)
+
+
+def _subject(result: WorkloadResult) -> str:
+    key = key_of(result)
+    return str(key._replace(workload=result.source or key.workload))
 
 
 def _judge(
@@ -116,6 +159,7 @@ def _judge(
     past: list[Snapshot],
     source: str,
     options: GateOptions,
+    how: Match,
 ) -> None:
     comparison = compare(
         references,
@@ -128,10 +172,18 @@ def _judge(
     result.not_checked += [f"regressions: {gap}" for gap in comparison.gaps]
     if comparison.worse:
         result.findings.append(_regression(comparison, references[-1], _with_commit(now), source))
+    elif how is Match.POSSIBLE:
+        result.not_checked.append(
+            f"regressions: what {source} has under the name {result.name} may be another workload's; "
+            "this one is no worse than that"
+        )
     elif comparison.compared:
         result.notes.append(f"no regression in {comparison.compared} metrics against {source}")
-    if comparison.better:
-        result.notes.append(f"better than {source}: {'; '.join(map(_describe, comparison.better))}")
+    if comparison.better and how is not Match.POSSIBLE:
+        changed = (
+            "" if references[-1].setup.get("model") == now.setup.get("model") else "the model has changed; "
+        )
+        result.notes.append(f"{changed}better than {source}: {'; '.join(map(_describe, comparison.better))}")
 
 
 def _regression(comparison: Comparison, before: Snapshot, now: Snapshot, source: str) -> Finding:

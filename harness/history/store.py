@@ -130,14 +130,17 @@ class History:
         clause = "WHERE board = ? AND board_kind = ? AND workload = ? ORDER BY run_id, id"
         return list(self._results(clause, *key))
 
-    def good_results(self, key: Key, branch: str | None, limit: int) -> list[Result]:
+    def good_results(self, key: Key, branch: str | None) -> Iterator[Result]:
         """Passing results of finished runs, newest first. Those of a branch leave out dirty work trees."""
         clause = (
             "JOIN runs ON runs.id = run_id WHERE board = ? AND board_kind = ? AND workload = ?"
             " AND results.verdict = ? AND runs.verdict != ? AND (? IS NULL OR branch = ? AND NOT dirty)"
-            " ORDER BY run_id DESC, results.id DESC LIMIT ?"
+            " ORDER BY run_id DESC, results.id DESC"
         )
-        return list(self._results(clause, *key, Verdict.PASS, INCOMPLETE, branch, branch, limit))
+        return self._results(clause, *key, Verdict.PASS, INCOMPLETE, branch, branch)
+
+    def branches(self) -> set[str]:
+        return {name for (name,) in self._rows("SELECT DISTINCT branch FROM runs") if name}
 
     def commit_of(self, run_id: str) -> str | None:
         return next((row[0] for row in self._rows("SELECT git_commit FROM runs WHERE id = ?", run_id)), None)

@@ -28,6 +28,7 @@ def setup_of(result: WorkloadResult) -> dict[str, str]:
         "rtl": board.rtl_revision,
         "npu": board.npu_version,
         "clocks": f"core {board.core_hz} Hz, NPU {board.npu_hz} Hz" if board.core_hz else None,
+        "file": result.source,
         "model": result.model_sha256,
         "toolchain": result.toolchain,
         "compiler": _compiler_version(),

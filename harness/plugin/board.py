@@ -56,15 +56,16 @@ class BoardUnderTest:
         samples = select_inputs(
             package.input, None if inputs is None else Path(inputs), random, seed, options
         )
-        return passed(
-            ModelWorkload(name or target_name(Path(model)), package, samples, min_top1).run(self._session)
-        )
+        source = None if name else Path(model)
+        workload = ModelWorkload(name or target_name(Path(model)), package, samples, min_top1, source)
+        return passed(workload.run(self._session))
 
     def replay(self, jobs: AnyPath, *, name: str | None = None) -> WorkloadResult:
         """Run a file of raw jobs from a reset."""
         from harness.workloads.jobs.replay import JobsWorkload
 
-        return passed(JobsWorkload(name or Path(jobs).stem, Path(jobs)).run(self._session))
+        path = Path(jobs)
+        return passed(JobsWorkload(name or path.stem, path).run(self._session))
 
     def run_kernel(
         self,

@@ -27,6 +27,7 @@ class WorkloadResult:
     findings: list[Finding] = field(default_factory=list)
     layers: list[LayerMetrics] = field(default_factory=list)
     metrics: dict[str, float] = field(default_factory=dict)  # of the whole workload; see metrics.py
+    source: str | None = None  # the file that it is named after, from the current folder
     model_sha256: str | None = None
     image_id: str | None = None
     toolchain: str | None = None

@@ -1,6 +1,7 @@
 """A board within a run: what every activity on it starts from."""
 
 import contextlib
+import os
 import re
 import time
 from collections.abc import Callable, Iterator
@@ -60,12 +61,13 @@ class BoardSession:
                 f"{workload.name} cannot run on board {self.board.name}, which has no {lacks}; "
                 f"under pytest, mark the test with needs({', '.join(map(repr, missing))})"
             )
-        return self.workload(workload.name, workload.kind)
+        return self.workload(workload.name, workload.kind, workload.source)
 
     @contextlib.contextmanager
-    def workload(self, name: str, kind: Kind) -> Iterator[WorkloadResult]:
+    def workload(self, name: str, kind: Kind, source: Path | None = None) -> Iterator[WorkloadResult]:
         """A result to fill in, recorded at the end. A bench error ends the block and goes into the result."""
         result = WorkloadResult(name=name, kind=kind, board=self.board.info)
+        result.source = os.path.relpath(source) if source else None
         started = time.monotonic()
         try:
             with step(f"run {name} on {self.board.name}"):

@@ -54,6 +54,7 @@ class KernelWorkload(Workload):
     def __post_init__(self) -> None:
         files = "+".join(path.name for path in self.sources)
         self._signature = Signature(f"{files}:{self.function}", self.arguments, self.returns)
+        self.source = None if self.name else next(iter(self.sources), None)
         self.name = self.name or f"{self._signature.where}({self._signature})"
 
     def run(self, session: BoardSession) -> KernelRun:

@@ -1,6 +1,7 @@
 """The NPU against the portable engine on the same core: how many times sooner a plan is done."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +33,7 @@ class SpeedupWorkload(Workload):
     name: str
     package: Package
     inputs: InputSet
+    source: Path | None = None
     kind = Kind("speedup")
     needs = frozenset({"npu"})
 

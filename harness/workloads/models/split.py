@@ -50,6 +50,7 @@ def run_split(
     dispatcher.list_the_rest(results, len(inputs))
     _conclude(results, inputs, min_top1)
     for result in results:
+        result.source = os.path.relpath(model.source) if model.source else None
         result.notes += [f"{name} was not free in time" for name in late]
         soak.report_error_rate(result, options)
         run.record(result)

@@ -38,6 +38,7 @@ class SplitModel:
     name: str
     target: Path
     arena: PlanKind = "separate"
+    source: Path | None = None  # as for a Workload
 
 
 @dataclass(frozen=True)

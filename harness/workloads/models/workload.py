@@ -1,6 +1,7 @@
 """A model and its inputs as a workload."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from harness.errors import BenchError
 from harness.inputs.sets import InputSet
@@ -19,6 +20,7 @@ class ModelWorkload(Workload):
     package: Package
     inputs: InputSet
     min_top1: float | None = None
+    source: Path | None = None
     kind = MODEL
 
     def run(self, session: BoardSession) -> WorkloadResult:

@@ -279,3 +279,77 @@ def test_a_bad_baseline_is_refused_untouched(gate, old, new, message):
 def test_options_that_would_gate_nothing_are_refused(options, message):
     with pytest.raises(InputError, match=message):
         GateOptions(**options)
+
+
+def from_file(path, cycles, content=None):
+    """A result of the model in this file, which is made."""
+    Path(path).parent.mkdir(exist_ok=True)
+    Path(path).touch()
+    result = model_result("model", layers=[cycles])
+    result.source, result.model_sha256 = path, content or path
+    return result
+
+
+def test_models_with_one_file_name_each_have_their_reference(against):
+    against(from_file("a/model.tflite", 10_000), model_result())
+    slower = against(from_file("b/model.tflite", 90_000), from_file("a/model.tflite", 30_000))
+    assert "active_cycles 10,000 -> 30,000" in slower.findings[0].summary
+
+
+def test_a_namesake_is_no_reference(against):
+    result = against(from_file("b/model.tflite", 90_000), from_file("a/model.tflite", 30_000))
+    assert result.notes == []
+    assert " a/model.tflite on mini" in result.not_checked[0]
+
+
+@pytest.mark.parametrize(
+    ("path", "content"), [("a/model.tflite", "retrained"), ("copy/model.tflite", "a/model.tflite")]
+)
+def test_a_model_that_changed_or_was_copied_keeps_its_reference(against, path, content):
+    assert against(from_file("a/model.tflite", 10_000), from_file(path, 10_001, content)).verdict == "fail"
+
+
+@pytest.mark.parametrize(
+    ("content", "cycles", "verdict", "gaps"),
+    [
+        ("old", 10_000, "pass", 0),
+        ("old", 10_001, "fail", 0),
+        ("new", 10_001, "fail", 0),
+        ("new", 5000, "pass", 1),
+    ],
+)
+def test_a_reference_that_names_no_file_still_gates(against, content, cycles, verdict, gaps):
+    released = from_file("a/model.tflite", 10_000, "old")
+    released.source = None
+    result = against(released, from_file("a/model.tflite", cycles, content))
+    assert (result.verdict, len(result.not_checked)) == (verdict, gaps)
+    assert not any("better" in note for note in result.notes)
+
+
+def test_namesakes_are_told_apart_from_their_own_folders(gate, tmp_path, monkeypatch):
+    def run(folder, cycles, **options):
+        (tmp_path / folder).mkdir(exist_ok=True)
+        monkeypatch.chdir(tmp_path / folder)
+        return gate(from_file("model.tflite", cycles, folder), baseline=tmp_path / FILE, **options)
+
+    run("a", 10_000, update_baseline=True)
+    run("b", 90_000, update_baseline=True)
+    assert run("a", 30_000).verdict == "fail"
+
+
+@pytest.mark.parametrize("name", ["mian", "origin/main", "Main"])
+def test_a_branch_that_nobody_knows_is_refused(history, tmp_path, name):
+    git(tmp_path, "update-ref", "refs/remotes/origin/main", "HEAD")
+    with pytest.raises(InputError, match=f"unknown branch '{name}'.*main"):
+        GateOptions(against_branch=name)
+
+
+@pytest.mark.parametrize("name", ["main", "release/1", "target", "deleted"])
+def test_a_first_run_against_a_real_branch_passes(history, gate, tmp_path, monkeypatch, name):
+    git(tmp_path, "update-ref", "refs/remotes/origin/release/1", "HEAD")
+    monkeypatch.setenv("GITHUB_BASE_REF", "target")
+    git(tmp_path, "switch", "--create", "deleted")
+    store(history, model_result("vww"))
+    git(tmp_path, "branch", "--move", "work")
+    result = gate(model_result(), against_branch=name)
+    assert (result.verdict, len(result.not_checked)) == ("pass", 1)
