@@ -5,9 +5,7 @@ from harness.options import BOARD, OUTPUT, Options
 
 
 @takes(BOARD, OUTPUT)
-def calibrate(
-    options: Options,
-) -> None:
+def calibrate(options: Options) -> None:
     """Measure the board's clocks, wait states, memory latency and noise, as YAML for its bench file."""
     from harness.bringup.calibration import run as calibration
     from harness.cli import frame

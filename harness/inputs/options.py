@@ -1,4 +1,4 @@
-"""How to read inputs. Each field is a key of workloads.yaml and, after two dashes, a command-line flag."""
+"""How to read inputs. Each field is a key of workloads.yaml, and a flag that harness/options.py describes."""
 
 from pathlib import Path
 from typing import Literal
@@ -11,15 +11,11 @@ Encoding = Literal["int8", "uint8", "real", "unit", "symmetric"]
 
 
 class InputOptions(UserModel):
-    encoding: Encoding | None = Field(
-        default=None,
-        description="What the numbers mean: int8 (already quantized), uint8 (less 128), real (to be "
-        "quantized), unit (pixel / 255) or symmetric (pixel / 127.5 - 1).",
-    )
-    resize: bool = Field(default=False, description="Scale images to the model's size.")
-    array: str | None = Field(default=None, description="The array of an .npz file that holds the inputs.")
-    labels: Path | None = Field(default=None, description="A label file: CSV or .npy.")
-    limit: int | None = Field(default=None, ge=1, description="Use only the first so many inputs.")
+    encoding: Encoding | None = None
+    resize: bool = False
+    array: str | None = None
+    labels: Path | None = None
+    limit: int | None = Field(default=None, ge=1)
 
 
 def option(name: str, value: str = "") -> str:
