@@ -91,7 +91,7 @@ class _Reporter:
         if count := self._config.stash[STATE].inapplicable:
             terminalreporter.write_line(f"{count} deselected for not applying to their boards")
         if self._no_pass:
-            terminalreporter.write_line(f"{self._no_pass}, so this run is no pass.", red=True)
+            terminalreporter.write_line(f"{self._no_pass}, so the run failed.", red=True)
 
     def _verdict(self, exitstatus: int) -> Verdict:
         """A result that failed counts even if its test caught the failure or expected it."""
