@@ -26,6 +26,14 @@ def unknown_name(what: str, name: object, known: Iterable[str]) -> str:
     return f"unknown {what} '{name}'; known: {', '.join(choices) or 'none'}"
 
 
+def find_yaml(folder: Path, stem: str) -> Path | None:
+    """STEM.yaml or STEM.yml in any letter case, so that a default never stands in for the user's file."""
+    found = sorted(path for path in folder.glob("*") if path.name.lower() in (f"{stem}.yaml", f"{stem}.yml"))
+    if len({path.resolve() for path in found}) > 1:
+        raise InputError(f"{found[0]} and {found[1].name} both exist, and only one can count; remove one")
+    return found[0] if found else None
+
+
 class UserModel(BaseModel):
     """Settings that refuse a key they do not know."""
 

@@ -22,7 +22,7 @@ from harness.errors import InputError
 from harness.folders import SUITE
 from harness.sim.cpu.costs import CPU_MODELS
 from harness.sim.known_defects import ALL_MEASURED, KNOWN_DEFECTS
-from harness.userfiles import checked_yaml, unknown_name, validate
+from harness.userfiles import checked_yaml, find_yaml, unknown_name, validate
 
 VERSION = 1
 BUILT_IN = SUITE / "built-in-board.yaml"
@@ -59,7 +59,7 @@ def find_bench_file(given: Path | None) -> Path:
     named = given or os.environ.get("LG_ENV")
     if named:
         return Path(named)
-    return Path("boards.yaml") if Path("boards.yaml").exists() else BUILT_IN
+    return find_yaml(Path(), "boards") or BUILT_IN
 
 
 def read_bench_file(

@@ -7,7 +7,7 @@ from typing import Any
 from harness.boards.spec import FORMER_KEYS, BoardSpec
 from harness.errors import InputError
 from harness.folders import FIRMWARE
-from harness.userfiles import read_yaml, unknown_name, validate
+from harness.userfiles import find_yaml, read_yaml, unknown_name, validate
 
 DEFAULT_PORT = "retrosoc-mini"
 
@@ -19,8 +19,8 @@ def load_spec(settings: Mapping[str, Any], base: Path = Path(), where: object = 
     folder = shipped.get(port) or (base / port).resolve()
     if not (folder / "link.ld").is_file():
         raise InputError(f"{where}: {unknown_name('port', port, shipped)} (no {folder / 'link.ld'} either)")
-    file = folder / "board.yaml"
-    merged = read_yaml(file) if file.exists() else {}
+    file = find_yaml(folder, "board")
+    merged = read_yaml(file) if file else {}
     if not isinstance(merged, dict):
         raise InputError(f"{file}: expected keys and values")
     merged = with_current_keys(merged, file)

@@ -3,9 +3,7 @@
 Command modules import what is slow to load inside their functions, so that `hil --help` is quick.
 """
 
-import signal
 import sys
-import traceback
 from itertools import chain
 from typing import Annotated, Any
 
@@ -29,8 +27,9 @@ from harness.cli.options import Verbose
 from harness.cli.probe_server import probe_server
 from harness.cli.qualify import qualify
 from harness.cli.replay import replay
-from harness.errors import BenchError, ExitStatus, InputError
-from harness.startup import collect_garbage_rarely
+from harness.cli.streams import explain, outlive_readers
+from harness.errors import ExitStatus
+from harness.startup import collect_garbage_rarely, unwind_on_signals
 
 
 class _Commands(TyperGroup):
@@ -45,6 +44,12 @@ class _Commands(TyperGroup):
             if getattr(parameter, "is_flag", False):
                 parameter.metavar = ""
         return own
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (BrokenPipeError, EOFError, SystemExit) as error:  # each of which Typer would end with 1
+            raise typer.Exit(explain(error)) from None
 
 
 app = typer.Typer(cls=_Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -85,18 +90,15 @@ app.add_typer(history, name="history", rich_help_panel="Stored runs")
 
 def main() -> None:
     collect_garbage_rarely()
-    # SIGTERM unwinds like Ctrl-C, so that boards and locks are released.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    outlive_readers()
+    unwind_on_signals()
     try:
         app()
-    except InputError as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(ExitStatus.REFUSED)
-    except (BenchError, OSError) as error:
-        print(f"bench error: {error}", file=sys.stderr)
-        sys.exit(ExitStatus.BENCH_FAILED)
-    except Exception:
-        # Python would end with 1, which says that the board disagreed.
-        traceback.print_exc()
-        print("error: this is a fault in npu-hil; nothing is known about the board", file=sys.stderr)
-        sys.exit(ExitStatus.BENCH_FAILED)
+    except SystemExit as ending:
+        if ending.code == ExitStatus.REFUSED:
+            from harness.report.json_report import discard_named_report
+
+            discard_named_report(sys.argv, "--json")
+        raise
+    except Exception as error:  # Python would end with 1, which says that the board disagreed
+        sys.exit(explain(error))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from harness.cli.options import takes
+from harness.cli.streams import output_is_unread
 from harness.options import Options
 
 if TYPE_CHECKING:
@@ -69,7 +70,7 @@ def _watch(strategy: "NpuStrategy", seconds: float | None, greet: bool) -> bool:
             print(f"{time.monotonic() - started:8.3f}  {line}", flush=True)
 
     with contextlib.suppress(KeyboardInterrupt):
-        while True:
+        while not output_is_unread():
             data = strategy.line.read(PAUSE_SECONDS)
             now = time.monotonic()
             if data:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NoReturn
 import typer
 from rich.console import Console
 
+from harness.cli.streams import explain
 from harness.errors import BenchError, ExitStatus
 from harness.options import Options
 from harness.report.json_report import write_report
@@ -37,10 +38,17 @@ def console() -> Console:
 
 def conclude(results: Sequence[WorkloadResult], json_file: Path | None) -> NoReturn:
     verdict = overall_verdict(results)
-    if json_file:
-        write_report(json_file, verdict, results)
-    print_summary(console(), results, passed=verdict is Verdict.PASS)
+    _report(results, verdict, json_file)
     raise typer.Exit(_STATUS[verdict])
+
+
+def _report(results: Sequence[WorkloadResult], verdict: Verdict, json_file: Path | None) -> None:
+    try:
+        if json_file:
+            write_report(json_file, verdict, results)
+    finally:
+        if results:
+            print_summary(console(), results, passed=verdict is Verdict.PASS)
 
 
 def choose_boards(options: Options) -> "tuple[BenchFile, list[str]]":
@@ -64,13 +72,28 @@ def whole_run(options: Options) -> Iterator[Run]:
     with contextlib.closing(Run(shlex.join(["hil", *sys.argv[1:]]), run_options)) as run:
         try:
             yield run
-        except (BenchError, OSError):
-            if options.json:
-                write_report(options.json, Verdict.ERROR, run.results)
-            run.finish(Verdict.ERROR)
+            run.finish(overall_verdict(run.results))
+        except BaseException as error:
+            _end_early(run, error, options.json)
             raise
-        run.finish(overall_verdict(run.results))
     conclude(run.results, options.json)
+
+
+def _end_early(run: Run, cause: BaseException, json_file: Path | None) -> None:
+    """The results so far stand, and a disagreement among them decides the status."""
+    failed, bench_failed = (
+        overall_verdict(run.results) is Verdict.FAIL,
+        isinstance(cause, BenchError | OSError),
+    )
+    verdict = Verdict.FAIL if failed else Verdict.ERROR
+    if run.results or bench_failed:
+        _report(run.results, verdict, json_file)
+    if failed or bench_failed:
+        with contextlib.suppress(BenchError):  # the history may be what failed
+            run.finish(verdict)
+    if failed:
+        explain(cause)
+        raise typer.Exit(ExitStatus.DISAGREED)
 
 
 @contextlib.contextmanager

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from harness.errors import InputError
-from harness.inputs.selection import select_inputs
+from harness.inputs.selection import check_min_top1, select_inputs
 from harness.inputs.sources import InputSet
 from harness.options import Options
 from harness.package.model import EdgeTensor
@@ -44,8 +44,7 @@ def inputs_of(model: Model, edge: EdgeTensor, options: Options) -> InputSet:
             stand_in = model.named.model_copy(update={"limit": options.limit, "seed": options.seed})
             return stand_in.open_inputs(edge)
     inputs = select_inputs(edge, path, options.random, options.seed, options.for_inputs())
-    if options.min_top1 is not None and inputs[0].label is None:
-        raise InputError(f"--min-top1 needs labels, and there are none for {path or 'random inputs'}")
+    check_min_top1(options.min_top1, inputs, "--min-top1", path)
     return inputs
 
 

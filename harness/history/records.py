@@ -105,7 +105,7 @@ def problems(result: Result) -> list[str]:
     found = [finding["summary"] for finding in details.get("findings", ())]
     cases = [f"{case['name']}: {'; '.join(case['problems'])}" for case in details.get("failures", ())]
     return (found or cases[:1]) + [
-        details[name] for name in ("bench_error", "unavailable") if name in details
+        details[name] for name in ("bench_error", "stopped", "unavailable") if name in details
     ]
 
 

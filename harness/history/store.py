@@ -194,6 +194,7 @@ def _details_of(result: WorkloadResult, keep: Callable[[bytes], str]) -> dict[st
         "not_checked": result.not_checked,
         "recoveries": result.recoveries,
         "bench_error": result.bench_error,
+        "stopped": result.stopped and f"stopped {result.stopped}",
         "unavailable": result.unavailable,
     }
     return {name: value for name, value in details.items() if value}

@@ -41,7 +41,7 @@ def steps_of(series: Sequence[Result], runs: Mapping[str, RunRecord]) -> list[St
 
 def _has_sound_metrics(result: Result) -> bool:
     """A result that the gate failed has them. One that computed wrongly or broke off has not."""
-    return result.kind.gated and not result.details.keys() & {"failures", "bench_error"}
+    return result.kind.gated and not result.details.keys() & {"failures", "bench_error", "stopped"}
 
 
 def _steps_along(series: Sequence[Result], line: list[int], metric: str) -> Iterator[Step]:

@@ -1,5 +1,6 @@
 """The choice between inputs from files and random ones."""
 
+from numbers import Real
 from pathlib import Path
 
 from harness.errors import InputError
@@ -18,3 +19,17 @@ def select_inputs(
     if unused := options.model_dump(exclude_defaults=True):
         raise InputError(f"--{next(iter(unused))} is for --inputs, not for random ones")
     return random_inputs(edge, count, seed)
+
+
+def check_min_top1(share: object, inputs: InputSet, option: str, source: object) -> None:
+    """Refuses a bound on the score that would not hold the whole set to anything."""
+    if share is None:
+        return
+    if isinstance(share, bool) or not isinstance(share, Real) or not 0 <= float(share) <= 1:
+        raise InputError(f"{option} is a share from 0 to 1, such as 0.85, not {share!r}")
+    if not (labelled := inputs.labelled):
+        raise InputError(f"{option} needs labels, and there are none for {source or 'random inputs'}")
+    if labelled < len(inputs):
+        raise InputError(
+            f"{option} needs a label for every input, and {source} has {labelled:,} of {len(inputs):,}"
+        )

@@ -28,6 +28,10 @@ class InputSet(ABC):
     def notes(self) -> list[str]:
         """How inputs are converted, and warnings about those read so far."""
 
+    @property
+    def labelled(self) -> int:
+        return sum(sample.label is not None for sample in self)
+
     def __getitem__(self, position: int) -> Sample:
         return self._sample(range(len(self))[position])
 
@@ -43,6 +47,10 @@ class RandomInputs(InputSet):
 
     def __len__(self) -> int:
         return self._count
+
+    @property
+    def labelled(self) -> int:
+        return 0
 
     def _sample(self, position: int) -> Sample:
         data = np.random.default_rng([self._seed, position]).integers(-128, 128, self._size, dtype=np.int8)

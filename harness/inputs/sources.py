@@ -1,6 +1,7 @@
 """Inputs for a model, from the files that users have or from a seed."""
 
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -51,6 +52,10 @@ class _FileInputs(InputSet):
 
     def __len__(self) -> int:
         return self._count
+
+    @property
+    def labelled(self) -> int:
+        return sum(entry.label is not None for entry in islice(self._index, self._count))
 
     @property
     def notes(self) -> list[str]:

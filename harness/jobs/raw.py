@@ -3,6 +3,7 @@
 import difflib
 import json
 import struct
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -149,9 +150,10 @@ def _required(record: Record, key: str) -> Any:
 
 def _name(record: Record) -> str:
     name = _required(record, "name")
-    if not isinstance(name, str) or not name.strip() or not name.isprintable():
-        raise ValueError("name must be printable text")
-    return name.strip()
+    if not isinstance(name, str) or not name.strip():
+        raise ValueError("name must be text")
+    # A reproducer is named after an input's file, which may hold anything. None of it may steer a terminal.
+    return "".join("?" if unicodedata.category(c) in ("Cc", "Cs") else c for c in name.strip())
 
 
 def _word(value: object, what: str) -> int:

@@ -4,6 +4,7 @@ pytest_plugins = [
     "harness.plugin.options",
     "harness.plugin.collection",
     "harness.plugin.fixtures",
+    "harness.plugin.outcomes",
     "harness.plugin.reporting",
     "harness.plugin.workers",
 ]

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from harness.arguments import Argument
 from harness.errors import BenchError
 from harness.inputs.options import InputOptions
-from harness.inputs.selection import select_inputs
+from harness.inputs.selection import check_min_top1, select_inputs
 from harness.report.terminal import trouble
 from harness.results.records import Verdict
 from harness.results.workload import WorkloadResult
@@ -56,6 +56,7 @@ class BoardUnderTest:
         samples = select_inputs(
             package.input, None if inputs is None else Path(inputs), random, seed, options
         )
+        check_min_top1(min_top1, samples, "run_model: min_top1", inputs)
         source = None if name else Path(model)
         workload = ModelWorkload(name or target_name(Path(model)), package, samples, min_top1, source)
         return passed(workload.run(self._session))

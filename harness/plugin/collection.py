@@ -6,9 +6,10 @@ import pytest
 
 from harness.errors import InputError
 from harness.folders import SUITE
+from harness.plugin.features import features_of, narrow_xfail, wanted_features
 from harness.plugin.options import refusing
 from harness.plugin.state import STATE, State
-from harness.userfiles import unknown_name
+from harness.userfiles import find_yaml, unknown_name
 
 if TYPE_CHECKING:
     from harness.boards.spec import BoardSpec
@@ -53,13 +54,9 @@ def _parametrize(metafunc: pytest.Metafunc, state: State) -> None:
 def _workloads(metafunc: pytest.Metafunc, state: State) -> "list[WorkloadEntry]":
     from harness.workloads.catalog import load_workloads
 
-    nearby = [
-        metafunc.definition.path.with_name("workloads.yaml"),
-        state.bench.path.with_name("workloads.yaml"),
-    ]
-    path = metafunc.config.option.hil_workloads or next(
-        (p for p in nearby if p.exists()), SUITE / "workloads.yaml"
-    )
+    folders = (metafunc.definition.path.parent, state.bench.path.parent, SUITE)
+    found = (path for folder in folders if (path := find_yaml(folder, "workloads")))
+    path = metafunc.config.option.hil_workloads or next(found)
     workloads = load_workloads(path)
     for workload in workloads:
         for name in set(workload.boards or ()) - set(state.bench.boards):
@@ -81,6 +78,8 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
         applies = [board_name_of(item) is None or bool(boards_of(item)) for item in selected]
     for item, keep in zip(selected, applies, strict=True):
         (items if keep else left_out).append(item)
+        if keep and board_name_of(item) is not None:
+            narrow_xfail(item, boards_of(item))
     if left_out:
         state.inapplicable += len(left_out)
         config.hook.pytest_deselected(items=left_out)
@@ -103,6 +102,7 @@ def boards_of(item: pytest.Item) -> list[str]:
         board
         for board, spec in state.boards.items()
         if name in (board, TOGETHER) and board in listed and needs <= spec.features
+        if wanted_features(item) <= features_of(item.config, board)
     ]
 
 

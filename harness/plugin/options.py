@@ -12,7 +12,9 @@ from harness.errors import ExitStatus, InputError
 from harness.options import Options, offered_by
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
+def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
+    if config := pluginmanager.get_plugin("pytestconfig"):
+        _discard_old_report([*os.environ.get("PYTEST_ADDOPTS", "").split(), *config.invocation_params.args])
     for name, flag, kind, entry in offered_by("pytest"):
         value = get_args(kind)[0] if get_args(kind) else kind  # without its `| None`
         how: dict[str, Any] = {"metavar": entry.metavar}
@@ -25,6 +27,20 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         parser.getgroup("npu-hil").addoption(
             f"--hil-{flag}", dest=f"hil_{name}", default=entry.default, help=entry.help, **how
         )
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(args: list[str]) -> None:
+    """These arguments include the configuration's `addopts`."""
+    _discard_old_report(args)
+
+
+def _discard_old_report(arguments: list[str]) -> None:
+    """Before pytest can refuse the command line or a conftest.py."""
+    if any("--hil-json" in word for word in arguments) and not {"-h", "--help", "--version"} & {*arguments}:
+        from harness.report.json_report import discard_named_report
+
+        discard_named_report(arguments, "--hil-json")
 
 
 def chosen_options(config: pytest.Config) -> Options:

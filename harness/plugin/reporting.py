@@ -1,38 +1,15 @@
-"""Outcomes, the summary table, the JSON report and the exit status."""
+"""The summary table, the JSON report and the exit status."""
 
 import io
 from collections import Counter
-from collections.abc import Generator
 
 import pytest
 
 from harness.errors import BenchError, ExitStatus, InputError
-from harness.plugin.collection import board_name_of
 from harness.plugin.state import STATE
 from harness.results.records import Verdict
 
 NARROWEST_TABLE = 100
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(
-    item: pytest.Item, call: pytest.CallInfo[None]
-) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-    report = yield
-    if board_name_of(item) is None:
-        return report
-    outcome: str | None = report.outcome if call.when == "call" or not report.passed else None
-    if call.excinfo and isinstance(call.excinfo.value, BenchError | InputError):
-        outcome = "refused" if isinstance(call.excinfo.value, InputError) else "error"
-        # xfail expects the board to be wrong. It does not cover a bench that tells nothing.
-        vars(report).pop("wasxfail", None)
-        report.outcome, report.longrepr = "failed", str(call.excinfo.value)
-        # pytest and JUnit call it an error, not a failure, only outside the test's own phase.
-        report.when = "setup" if report.when == "call" else report.when
-    elif report.failed and call.when != "call":
-        outcome = "error"
-    report.hil_outcome = outcome  # type: ignore[attr-defined]
-    return report
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -43,11 +20,15 @@ class _Reporter:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._outcomes: Counter[str] = Counter()
+        self._others_failed = False  # tests that use no board, whose status is pytest's own
         self._no_pass = ""  # why, where pytest alone would have passed it
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if outcome := getattr(report, "hil_outcome", None):
             self._outcomes[outcome] += 1
+        elif report.failed:
+            # xdist reports a worker's crash in a phase of its own.
+            self._others_failed |= report.when in ("setup", "call", "teardown")
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, error: object) -> None:
@@ -65,15 +46,28 @@ class _Reporter:
         verdict = self._verdict(exitstatus)
         if exitstatus == pytest.ExitCode.OK and verdict is not Verdict.PASS:
             self._no_pass = self._why_no_pass(verdict)
-            session.exitstatus = ExitStatus.DISAGREED if verdict is Verdict.FAIL else ExitStatus.BENCH_FAILED
-        if self._outcomes["refused"] and verdict is not Verdict.FAIL:
-            session.exitstatus = ExitStatus.REFUSED
-        if state.started and exitstatus != pytest.ExitCode.INTERRUPTED:
-            state.run.finish(verdict)
-        if path := self._config.option.hil_json:
-            from harness.report.json_report import write_report
+        try:
+            if path := self._config.option.hil_json:
+                from harness.report.json_report import write_report
 
-            write_report(path, verdict, state.results)
+                write_report(path, verdict, state.results)
+            if state.started and (exitstatus != pytest.ExitCode.INTERRUPTED or verdict is Verdict.FAIL):
+                state.run.finish(verdict)
+        except (BenchError, InputError, OSError) as error:
+            self._no_pass = f"The results could not be stored ({error})"
+            verdict = Verdict.FAIL if verdict is Verdict.FAIL else Verdict.ERROR
+        session.exitstatus = self._status(verdict, exitstatus)
+
+    def _status(self, verdict: Verdict, exitstatus: int) -> int:
+        if verdict is Verdict.FAIL:
+            return ExitStatus.DISAGREED
+        if self._outcomes["refused"]:
+            return ExitStatus.REFUSED
+        undecided = exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
+        bench_only = self._outcomes["error"] or not self._others_failed
+        return (
+            ExitStatus.BENCH_FAILED if verdict is Verdict.ERROR and undecided and bench_only else exitstatus
+        )
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter, exitstatus: int) -> None:
         if results := self._config.stash[STATE].results:

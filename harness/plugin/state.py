@@ -17,6 +17,7 @@ import pytest
 from harness.errors import InputError
 from harness.plugin.options import chosen_options
 from harness.results.workload import WorkloadResult
+from harness.startup import unwind_on_signals
 
 if TYPE_CHECKING:
     from harness.bench.benchfile import BenchFile
@@ -85,7 +86,7 @@ class State:
         from harness.run.run import Run
 
         joined = getattr(self._config, "workerinput", {}).get("hil_run")
-        self._unwind_on_sigterm()
+        self._unwind_on_signals()
         return Run(shlex.join(["pytest", *self._config.invocation_params.args]), self.options, joined)
 
     @property
@@ -109,12 +110,10 @@ class State:
         if self._terminal:
             self._terminal.close()
 
-    def _unwind_on_sigterm(self) -> None:
-        """Like Ctrl-C, so that fixtures give their boards back before pytest ends."""
-        unclaimed = signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
-        if unclaimed and threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, signal.default_int_handler)
-            self._config.add_cleanup(lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))  # type: ignore[arg-type]
+    def _unwind_on_signals(self) -> None:
+        if threading.current_thread() is threading.main_thread():
+            for taken in unwind_on_signals():
+                self._config.add_cleanup(functools.partial(signal.signal, taken, signal.SIG_DFL))  # type: ignore[arg-type]
 
     @contextlib.contextmanager
     def _progress(self, title: str, steps: int) -> Iterator[Callable[[], None]]:

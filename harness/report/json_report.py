@@ -1,10 +1,12 @@
 """The file that `--json` writes. Cases are streamed, so their number does not matter."""
 
+import contextlib
 import heapq
 import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
-from itertools import groupby
+from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ from harness.results.records import Case, Verdict
 from harness.results.workload import WorkloadResult
 
 SCHEMA = 1
+_OPENING = re.compile(rb'\{\s*"schema": \d+,\s*"verdict": ')
 
 Record = dict[str, Any]
 
@@ -27,6 +30,19 @@ def claim_report(path: Path) -> None:
             path.unlink()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
+
+
+def discard_named_report(arguments: Sequence[str], flag: str) -> None:
+    """For a command line that may not parse. What `flag` names may be a mistake, so only a report goes."""
+    named = [value for word, value in pairwise(arguments) if word == flag]
+    named += [word.removeprefix(f"{flag}=") for word in arguments if word.startswith(f"{flag}=")]
+    for path in map(Path, named):
+        with contextlib.suppress(OSError, ValueError, InputError):
+            if path.is_file():
+                with path.open("rb") as file:
+                    is_report = _OPENING.match(file.read(64))
+                if is_report:
+                    claim_report(path)
 
 
 def write_report(path: Path, verdict: Verdict, results: Sequence[WorkloadResult]) -> None:

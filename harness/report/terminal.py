@@ -86,6 +86,8 @@ def trouble(result: WorkloadResult) -> list[str]:
             lines += [f"  {problem}" for problem in _first(case.problems, SHOWN_DETAILS)]
     if result.bench_error:
         lines.append(f"BENCH ERROR {where}: {result.bench_error}")
+    if result.stopped:
+        lines.append(f"STOPPED {where} {result.stopped}")
     if result.unavailable:
         lines.append(f"NOT RUN {where}: {result.unavailable}")
     return lines

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from harness.errors import InputError
 from harness.results.cases import CaseLog
 from harness.results.records import BoardInfo, Finding, LayerMetrics, LinkTraffic, Verdict
 
@@ -36,6 +37,7 @@ class WorkloadResult:
     not_checked: list[str] = field(default_factory=list)
     recoveries: list[str] = field(default_factory=list)
     bench_error: str | None = None
+    stopped: str | None = None  # what else ended it early, such as Ctrl-C or a bad input
     unavailable: str | None = None  # why it was not run at all
     seconds: float = 0.0
 
@@ -44,13 +46,22 @@ class WorkloadResult:
         """The released name of `metrics`."""
         return self.metrics
 
+    def stop(self, cause: BaseException) -> None:
+        if isinstance(cause, InputError):
+            why = str(cause)
+        else:
+            why = (
+                "interrupted" if isinstance(cause, KeyboardInterrupt) else f"{type(cause).__name__}: {cause}"
+            )
+        self.stopped = f"after {len(self.cases):,} cases: {why}"
+
     @property
     def verdict(self) -> Verdict:
         """A disagreement outranks a bench error, as it stands whatever went wrong afterwards."""
         seen = self.cases.verdicts
         if seen[Verdict.FAIL] or self.findings:
             return Verdict.FAIL
-        if seen[Verdict.ERROR] or self.bench_error:
+        if seen[Verdict.ERROR] or self.bench_error or self.stopped:
             return Verdict.ERROR
         return Verdict.PASS if seen[Verdict.PASS] else Verdict.NOT_RUN
 

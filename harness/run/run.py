@@ -75,8 +75,13 @@ class Run:
 
     def record(self, result: WorkloadResult) -> None:
         self.results.append(result)
-        apply_gate(result, self.options.gate, self._history)
-        self._history.record(self.id, result)
+        try:
+            apply_gate(result, self.options.gate, self._history)
+        except BaseException as error:
+            result.stop(error)
+            raise
+        finally:
+            self._history.record(self.id, result)
 
     def finish(self, verdict: Verdict) -> None:
         self._history.finish_run(self.id, verdict)

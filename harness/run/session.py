@@ -65,7 +65,7 @@ class BoardSession:
 
     @contextlib.contextmanager
     def workload(self, name: str, kind: Kind, source: Path | None = None) -> Iterator[WorkloadResult]:
-        """A result to fill in, recorded at the end. A bench error ends the block and goes into the result."""
+        """A result to fill in, recorded however the block ends. A bench error goes into it and no further."""
         result = WorkloadResult(name=name, kind=kind, board=self.board.info)
         result.source = os.path.relpath(source) if source else None
         started = time.monotonic()
@@ -76,9 +76,18 @@ class BoardSession:
         except BenchError as error:
             self.board.forget_state()
             result.bench_error = f"{self.board.explain(error)}{self._save_wire_log()}"
+        except BaseException as error:
+            if len(result.cases) or result.findings or not isinstance(error, InputError):
+                self.board.forget_state()
+                result.stop(error)
+                self._record(result, started)
+            raise
         else:
             if result.recoveries:
                 result.recoveries[-1] += self._save_wire_log()
+        self._record(result, started)
+
+    def _record(self, result: WorkloadResult, started: float) -> None:
         result.board, result.seconds = self.board.info, time.monotonic() - started
         self.scoreboard.report(result)
         self.run.record(result)

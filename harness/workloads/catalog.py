@@ -10,6 +10,7 @@ from pydantic import ConfigDict, Field, PrivateAttr, field_validator, model_vali
 
 from harness.errors import InputError
 from harness.inputs.options import InputOptions
+from harness.inputs.selection import check_min_top1
 from harness.inputs.sets import MAX_INPUTS, InputSet
 from harness.inputs.sources import open_inputs, random_inputs
 from harness.package.model import EdgeTensor
@@ -94,8 +95,7 @@ class WorkloadEntry(InputOptions):
             return random_inputs(edge, count, self.seed, remark)
         labels = self.labels and self._resolve(self.labels)
         inputs = open_inputs(path, edge, self.model_copy(update={"labels": labels}))
-        if self.min_top1 is not None and inputs[0].label is None:
-            raise InputError(f"{self._where}: min_top1 needs labels, and {path} has none")
+        check_min_top1(self.min_top1, inputs, f"{self._where}: min_top1", path)
         return inputs
 
     def _locate_inputs(self) -> Path | None:

@@ -130,7 +130,8 @@ def test_a_stopped_run_is_no_pass_and_leaves_no_process(tmp_path, stop):
             run.kill()
     assert boards and run.returncode not in (0, 1) and "Traceback" not in errors
     wait_for(lambda: not any(map(is_running, boards)))
-    assert not (tmp_path / "report.json").exists()
+    report = tmp_path / "report.json"
+    assert not report.exists() if stop == signal.SIGKILL else '"verdict": "error"' in report.read_text()[:40]
     assert "incomplete" in hil(tmp_path, "history", report=False).text
 
 

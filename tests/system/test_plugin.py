@@ -136,7 +136,7 @@ def test_a_board_that_cannot_be_had_is_an_error_even_under_xfail(tmp_path):
         patch.setenv("HIL_LOCKS", str(tmp_path / "locks"))
         with locked(f"serial port {tmp_path}/tty", 4711):
             outcome = run_pytest(tmp_path, *NAMED)
-    assert outcome.status == 1
+    assert outcome.status == 3
     assert outcome.junit == {"test_known[desk]": ["error"]}
     assert "desk: waiting up to 0.3 s" in outcome.text
     assert "Captured stderr" not in outcome.text

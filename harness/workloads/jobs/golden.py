@@ -1,5 +1,6 @@
 """Raw jobs with no board: their estimated counters, and their replay on the simulator."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -34,6 +35,7 @@ def estimate_jobs(path: Path, latency: Latency) -> WorkloadResult:
 def replay_on_simulator(path: Path) -> WorkloadResult:
     result = WorkloadResult(name=path.stem, kind=JOBS, board=SIMULATOR)
     jobs = SimulatedJobs()
+    deque(read_jobs(path), 0)  # a bad line is refused before there are results to lose
     for job in read_jobs(path):
         result.cases.append(jobs.check(job).case)
     for case in result.cases.failures:

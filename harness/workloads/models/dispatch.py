@@ -53,7 +53,12 @@ class Dispatcher:
         while self.queue and self.queue[0][0] < count:  # beyond that lie a soak's later passes
             position, sample = self.take()
             self.file(position, failed, Case(name=sample.name, verdict=Verdict.NOT_RUN))
-        for _, (result, case) in sorted(self._judged.items()):
+        self.file_waiting()
+
+    def file_waiting(self) -> None:
+        """At the end, when the cases before them will not come."""
+        for position in sorted(self._judged):
+            result, case = self._judged.pop(position)
             result.cases.append(case)
 
     def _draw(self) -> None:

@@ -44,7 +44,14 @@ def run_split(
             share = Share(dispatcher, WorkloadResult(name=model.name, kind=MODEL, board=info))
             order = Order(path, settings, name, model, options, run.id)
             workers.append(stack.enter_context(contextlib.closing(_Worker(order, share))))
-        _serve(workers, dispatcher)
+        try:
+            _serve(workers, dispatcher)
+        except BaseException as error:
+            dispatcher.file_waiting()
+            for result in (worker.share.result for worker in workers if len(worker.share.result.cases)):
+                result.stop(error)
+                run.record(result)
+            raise
     results = [worker.share.result for worker in workers if worker.share.ended]
     late = [worker.share.result.board.name for worker in workers if not worker.share.ended]
     dispatcher.list_the_rest(results, len(inputs))
