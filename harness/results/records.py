@@ -53,6 +53,7 @@ class Case:
     name: str
     verdict: Verdict
     position: int | None = None  # in an input set that several boards shared
+    input_digest: int | None = None  # the CRC-32 of all that decides a model's output, besides the model
     output: list[int] | list[float] = field(default_factory=list)
     digests: list[int] = field(default_factory=list)  # the CRC-32 of each layer
     counters: Counters | None = None
