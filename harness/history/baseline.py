@@ -1,4 +1,4 @@
-"""The baseline file: JSON with one line for each metric and each layer, so that its diffs read well."""
+"""The baseline file: JSON with one line for each metric, layer and input, so that its diffs read well."""
 
 import hashlib
 import json
@@ -12,6 +12,7 @@ from pydantic import Field
 from harness.errors import BenchError, InputError
 from harness.folders import cache_folder
 from harness.history.comparison import Snapshot
+from harness.history.digests import InputRecord, shortened
 from harness.history.namesakes import Match, match, still_there
 from harness.history.records import Key, Measurement
 from harness.results.metrics import GATED, LAYER_METRICS
@@ -19,6 +20,8 @@ from harness.userfiles import UserModel, read_bytes, unknown_name, validate
 
 VERSION = 1
 MAX_BYTES = 16 << 20
+# A baseline is committed and reviewed, so it keeps fewer digests than the history does.
+KEPT_INPUTS, KEPT_WITH_LAYERS = 1000, 20
 _LOCK_SECONDS = 60
 
 _Amount = Annotated[float, Field(ge=0, le=1e20)]
@@ -37,6 +40,7 @@ class _Entry(UserModel):
     setup: dict[str, str] = Field(default_factory=dict)
     metrics: dict[str, _Sample] = Field(alias="figures")
     layers: dict[str, dict[str, Annotated[int, Field(ge=0, lt=1 << 64)]]] = Field(default_factory=dict)
+    digests: dict[str, InputRecord] = Field(default_factory=dict)
 
 
 class _File(UserModel):
@@ -94,7 +98,7 @@ def _parse(path: Path, content: bytes) -> dict[Key, list[Snapshot]]:
         metrics = {
             n: Measurement(s.mean, s.mean, s.mean, None, s.error, s.cases) for n, s in entry.metrics.items()
         }
-        entries.setdefault(key, []).append(Snapshot(entry.setup, metrics, entry.layers))
+        entries.setdefault(key, []).append(Snapshot(entry.setup, metrics, entry.layers, entry.digests))
     return entries
 
 
@@ -121,6 +125,8 @@ def _entry(key: Key, snapshot: Snapshot) -> str:
         for name, counts in snapshot.layers.items()
     }
     sections: dict[str, dict[str, Any]] = {"setup": snapshot.setup, "figures": metrics, "layers": layers}
+    if snapshot.digests:
+        sections["digests"] = shortened(snapshot.digests, KEPT_INPUTS, KEPT_WITH_LAYERS)
     blocks = [json.dumps(key._asdict())[1:-1]]
     for title, lines in sections.items():
         rows = ",".join(f"\n    {json.dumps(name)}: {json.dumps(value)}" for name, value in lines.items())

@@ -3,8 +3,10 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import NamedTuple
 
+from harness.history.digests import Digests
 from harness.history.noise import MINIMUM_EFFECT, level_left, noise_between_runs, noise_within_runs
 from harness.history.records import Measurement, Result
 from harness.results.metrics import GATED, METRICS, metric_named
@@ -17,6 +19,7 @@ class Snapshot(NamedTuple):
     setup: dict[str, str]
     metrics: dict[str, Measurement]
     layers: dict[str, dict[str, int]]
+    digests: Digests = MappingProxyType({})
 
     @classmethod
     def of(cls, result: Result) -> "Snapshot":
@@ -82,13 +85,16 @@ def obstacle_to_comparing(name: str, before: Snapshot, now: Snapshot, kind: Kind
     metric, old, new = metric_named(name), before.metrics[name], now.metrics[name]
     if metric.needs_same == "workload":
         return ""
+    # Where inputs are not recorded, the same cases with the same outputs stand for the same inputs.
+    evidence = "inputs" if "inputs" in before.setup and "inputs" in now.setup else "outputs"
     if before.setup.get("cases") != now.setup.get("cases"):
         if kind.varied_cases or metric.needs_same == "cases":
             return "the cases differ"
-    elif before.setup.get("outputs") == now.setup.get("outputs"):
+    elif before.setup.get(evidence) == now.setup.get(evidence):
         return ""
     scatters = old.error and new.error and not metric.poll_cycles and not metric.is_noisy(board_kind)
-    return "it depends on the inputs, which differ" if metric.needs_same == "inputs" or scatters else ""
+    differ = "differ" if evidence == "inputs" else "may differ"
+    return f"it depends on the inputs, which {differ}" if metric.needs_same == "inputs" or scatters else ""
 
 
 def layer_shifts(

@@ -1,9 +1,10 @@
-"""Fails a workload whose metrics are worse than its baseline's, or than a branch's last good run."""
+"""Fails a workload with worse metrics or other outputs than its baseline or a branch's last good run."""
 
 from __future__ import annotations
 
 import os
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,6 +13,7 @@ from harness.errors import InputError
 from harness.history.amounts import change
 from harness.history.checkout import current_checkout, known_branches
 from harness.history.comparison import Comparison, Shift, Snapshot, compare, layer_shifts
+from harness.history.digests import ChangedInput, changed_inputs, digests_of
 from harness.history.namesakes import Match, Setup, match
 from harness.history.records import Key, Result, setup_changes
 from harness.history.summary import key_of, layers_of, metrics_of, setup_of
@@ -25,7 +27,7 @@ if TYPE_CHECKING:
 
 REMEMBERED_RUNS = 30
 _NAMED_LAYERS = 3  # in the summary
-_LISTED_LAYERS = 8
+_LISTED_LAYERS = _LISTED_INPUTS = 8
 _USUAL_CAUSES = ("bitstream", "model", "toolchain", "commit")
 
 
@@ -66,7 +68,7 @@ def apply_gate(result: WorkloadResult, options: GateOptions, history: History) -
         result.not_checked.append(f"regressions: {left}, as the workload did not pass")
         return
     layers = {layer.name: layer.counts for layer in layers_of(result)}
-    now = Snapshot(setup_of(result), metrics_of(result), layers)
+    now = Snapshot(setup_of(result), metrics_of(result), layers, digests_of(result))
     if not now.metrics.keys() & set(GATED):
         result.not_checked.append("regressions: the workload has no metrics to compare")
         return
@@ -122,6 +124,11 @@ def _against_branch(result: WorkloadResult, now: Snapshot, options: GateOptions,
         references[-1] = references[-1]._replace(setup=good[0].setup | {"commit": commit})
     result.notes.append(f"the last good run of {branch} is {good[0].run_id}")
     _judge(result, now, references, references, f"branch {branch}", options, how)
+    with_digests = (
+        snapshot._replace(digests=history.digests(each))
+        for snapshot, each in zip(reversed(references), good, strict=True)
+    )
+    _judge_outputs(result, now, with_digests, f"branch {branch}")
 
 
 def _against_file(
@@ -145,6 +152,7 @@ def _against_file(
         return
     past = [Snapshot.of(each) for each in reversed(_good_results(history, key, None, in_history)[1])]
     _judge(result, now, [entries[how]], past, f"baseline {path}", options, how)
+    _judge_outputs(result, now, [entries[how]], f"baseline {path}")
 
 
 def _subject(result: WorkloadResult) -> str:
@@ -184,6 +192,57 @@ def _judge(
             "" if references[-1].setup.get("model") == now.setup.get("model") else "the model has changed; "
         )
         result.notes.append(f"{changed}better than {source}: {'; '.join(map(_describe, comparison.better))}")
+
+
+def _judge_outputs(
+    result: WorkloadResult, now: Snapshot, references: Iterable[Snapshot], source: str
+) -> None:
+    """One model must give the same outputs for the same inputs. `references` are newest first."""
+    if not now.digests:
+        return
+    gap = f"{source} has another model"
+    for before in references:
+        if before.setup.get("model") != now.setup.get("model"):
+            continue
+        same_outputs = before.setup.get("outputs") == now.setup["outputs"]
+        same_inputs = "inputs" in now.setup and before.setup.get("inputs") == now.setup["inputs"]
+        common = len(now.digests.keys() & before.digests.keys())
+        changed = changed_inputs(before.digests, now.digests, list(before.layers), list(now.layers))
+        if changed or (same_inputs and not same_outputs):
+            result.findings.append(_other_outputs(changed, common, before, _with_commit(now), source))
+        elif common and common < len(now.digests) and not same_outputs:
+            result.not_checked.append(
+                f"regressions: the outputs of only {common:,} of the inputs were compared: "
+                f"{source} has no others"
+            )
+        if common or same_inputs or same_outputs:
+            return
+        gap = (
+            f"{source} has other inputs"
+            if before.digests
+            else f"they differ, but {source} does not record its inputs; renew it"
+        )
+    result.not_checked.append(f"regressions: outputs were not compared: {gap}")
+
+
+def _other_outputs(
+    changed: list[ChangedInput], common: int, before: Snapshot, now: Snapshot, source: str
+) -> Finding:
+    details = [
+        new.name
+        + (
+            f": class {old.predicted} -> {new.predicted}"
+            if old.predicted != new.predicted
+            else ": same class"
+        )
+        + (f"; {layer} is the first layer that differs" if layer else "")
+        for old, new, layer in changed[:_LISTED_INPUTS]
+    ]
+    details += [f"and {len(changed) - _LISTED_INPUTS} more"] * (len(changed) > _LISTED_INPUTS)
+    details += [f"changed {line}" for line in setup_changes(before.setup, now.setup)]
+    which = f"{len(changed):,} of {common:,}" if changed else f"some after the first {common:,}"
+    summary = f"regression against {source}: the same model gives other outputs for the same inputs ({which})"
+    return Finding(summary=summary, details=details)
 
 
 def _regression(comparison: Comparison, before: Snapshot, now: Snapshot, source: str) -> Finding:

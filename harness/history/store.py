@@ -16,6 +16,7 @@ from harness.errors import InputError
 from harness.folders import state_folder
 from harness.history import database
 from harness.history.checkout import current_checkout
+from harness.history.digests import InputRecord, digests_of
 from harness.history.records import INCOMPLETE, Key, LayerRecord, Measurement, Result, RunRecord
 from harness.history.summary import key_of, layers_of, metrics_of, setup_of
 from harness.results.records import Finding, Verdict
@@ -145,6 +146,11 @@ class History:
     def commit_of(self, run_id: str) -> str | None:
         return next((row[0] for row in self._rows("SELECT git_commit FROM runs WHERE id = ?", run_id)), None)
 
+    def digests(self, result: Result) -> dict[str, InputRecord]:
+        """Those of each input. Empty for what is not a model, and for what the first release stored."""
+        rows = json.loads(self.blob(result.details["digests"])) if "digests" in result.details else {}
+        return {key: InputRecord(*row) for key, row in rows.items()}
+
     def blob(self, digest: str) -> bytes:
         try:
             [(packed,)] = self._rows("SELECT zlib FROM blobs WHERE digest = ?", digest)
@@ -184,7 +190,9 @@ def _storable(values: Sequence[object]) -> list[object]:
 
 
 def _details_of(result: WorkloadResult, keep: Callable[[bytes], str]) -> dict[str, Any]:
+    digests = digests_of(result)
     details = {
+        "digests": digests and keep(json.dumps(digests, default=lambda value: value.item()).encode()),
         "kind": asdict(result.kind),
         "cases": dict(result.cases.verdicts),
         "findings": [_finding(finding, keep) for finding in result.findings],

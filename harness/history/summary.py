@@ -18,9 +18,11 @@ def key_of(result: WorkloadResult) -> Key:
 
 def setup_of(result: WorkloadResult) -> dict[str, str]:
     board = result.board
-    # Inputs are not kept. The same cases with the same outputs stand for the same inputs.
-    cases, outputs = hashlib.sha256(), hashlib.sha256()
+    cases, inputs, outputs = hashlib.sha256(), hashlib.sha256(), hashlib.sha256()
+    knows_inputs = bool(result.cases) and not result.cases.waived
     for case in result.cases:
+        knows_inputs &= case.input_digest is not None
+        inputs.update(f"{case.input_digest},".encode())
         cases.update(ascii((case.name, case.label)).encode())
         outputs.update(ascii(case.output).encode())
     parts = {
@@ -34,6 +36,7 @@ def setup_of(result: WorkloadResult) -> dict[str, str]:
         "compiler": _compiler_version(),
         "image": result.image_id,
         "cases": cases.hexdigest()[:16],
+        "inputs": inputs.hexdigest()[:16] if knows_inputs else None,
         "outputs": outputs.hexdigest()[:16],
     }
     return {name: value for name, value in parts.items() if value}
