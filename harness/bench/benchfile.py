@@ -180,6 +180,9 @@ def _complete_virtual(
         virtual["npu_command"] = npu_command
         # That program's memory latency is its own affair.
         board.pop("memory_latency", None)
+    if virtual.get("npu_command"):
+        # The program is handed whole jobs, and its memory answers everywhere.
+        board["npu_stand_ins"] = ["registers", "bus-errors"]
     board.setdefault("reply_timeout", VIRTUAL_REPLY_TIMEOUT)
     board.setdefault(
         "npu_timeout", OUTSIDE_NPU_TIMEOUT if virtual.get("npu_command") else VIRTUAL_NPU_TIMEOUT

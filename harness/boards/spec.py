@@ -77,6 +77,8 @@ class BoardSpec(UserModel):
     npu_base: Address | None = None
     npu_hz: Positive = 72_000_000
     npu_reset_register: Address | None = None  # bit 0 quiesces the NPU, bit 1 resets it
+    # What a model does in the NPU's place, so that no check of it says anything of the NPU.
+    npu_stand_ins: tuple[Literal["registers", "bus-errors"], ...] = ()
     cache: CacheKind = "none"
     idcode: Address | None = None
     memories: dict[MemoryName, Memory] = Field(max_length=MOST_MEMORIES)

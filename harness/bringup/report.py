@@ -31,6 +31,8 @@ def print_checks_verdict(console: Console, result: WorkloadResult) -> None:
         verdict = f"The bench of {board} is broken at `{result.cases.failures[0].name}`."
     else:
         verdict = f"The bench of {board} is sound: {result.cases.verdicts[Verdict.PASS]} checks passed."
+    for warning in (note for note in result.notes if note.startswith("warning:")):
+        console.print(Text(harmless(warning), "yellow"), soft_wrap=True)
     console.print(Text(f"\n{verdict}", STYLES[result.verdict]), soft_wrap=True)
 
 

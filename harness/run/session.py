@@ -14,11 +14,13 @@ from harness.bench.board import Board
 from harness.errors import BenchError, InputError
 from harness.results.records import Finding, LinkTraffic, Verdict
 from harness.results.workload import Kind, WorkloadResult
+from harness.run.npu_clock import check_npu_clock
 from harness.run.recovery import recovering
 from harness.run.run import Run
 from harness.run.scoreboard import Scoreboard
 from harness.run.workload import Workload
 from harness.steps import step
+from harness.toolchain.firmware import port_warnings
 
 Answer = TypeVar("Answer")
 
@@ -73,6 +75,10 @@ class BoardSession:
             with step(f"run {name} on {self.board.name}"):
                 yield result
                 self._check_pace(result)
+                if result.verdict is Verdict.PASS and (
+                    wrong := check_npu_clock(result.cases, self.board.spec)
+                ):
+                    result.findings.append(wrong)
         except BenchError as error:
             self.board.forget_state()
             result.bench_error = f"{self.board.explain(error)}{self._save_wire_log()}"
@@ -89,6 +95,7 @@ class BoardSession:
 
     def _record(self, result: WorkloadResult, started: float) -> None:
         result.board, result.seconds = self.board.info, time.monotonic() - started
+        result.notes += port_warnings(self.board.spec)
         self.scoreboard.report(result)
         self.run.record(result)
 

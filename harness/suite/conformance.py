@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 from harness.plugin.board import passed
+from harness.results.records import Verdict
 from harness.workloads.conformance.groups import GROUPS
 
 if TYPE_CHECKING:
@@ -20,4 +21,7 @@ __all__ = ["test_conformance"]
 def test_conformance(hil_session: "BoardSession", group: str) -> None:
     from harness.workloads.conformance.run import ConformanceWorkload
 
-    passed(ConformanceWorkload(group).run(hil_session))
+    result = ConformanceWorkload(group).run(hil_session)
+    if result.verdict is Verdict.NOT_RUN and result.unavailable:
+        pytest.skip(f"not checked: {result.unavailable}")
+    passed(result)

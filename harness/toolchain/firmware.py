@@ -1,17 +1,22 @@
 """The images of a board: its runner, the modules that the runner calls, and the flash's boot code."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 
 from harness.boards.spec import BoardSpec
+from harness.errors import BenchError
 from harness.folders import FIRMWARE
-from harness.toolchain.build import Recipe, build
+from harness.toolchain.build import Recipe, build, known_outside_files
 from harness.toolchain.image import Image
 
 # The two implementations of <retrosoc/hal/npu.h>.
 NPU_DRIVER = ("hal/npu.c", "hal/job.c")
 PORTABLE_ENGINE = ("engine/*", "hal/job.c")
 
+_SOURCE_SUFFIXES = (".c", ".s", ".cc", ".cpp", ".cxx", ".asm", ".sx")
+_MOST_PORT_FOLDERS = 200
 _FLAGS = (
     *(
         "-std=c11",
@@ -39,21 +44,24 @@ def runner_recipe(spec: BoardSpec) -> Recipe:
     files = firmware_files("runner/*", *(NPU_DRIVER if spec.has_npu else ()))
     settings = [f"-DHIL_HOST_STOP_BITS={spec.stop_bits}", f"-DHIL_RUNNER_BYTES={spec.layout.runner.size}"]
     flags = [*settings, "-Lport", "-Tport/link.ld"]
-    return _recipe(spec, files | port_files(spec, "*.[chS]", "*.ld"), flags)
+    return _recipe(spec, files | port_files(spec, "*.[chS]", "*.ld"), flags, _own_port(spec))
 
 
 def build_runner(spec: BoardSpec) -> Image:
     return build(runner_recipe(spec))
 
 
-def build_module(spec: BoardSpec, files: Mapping[str, bytes], flags: Sequence[str] = ()) -> Image:
+def build_module(
+    spec: BoardSpec, files: Mapping[str, bytes], flags: Sequence[str] = (), search: Sequence[Path] = ()
+) -> Image:
     """Compile every .c, .s and .S of `files`. One of them defines hil_module_main."""
     shared = firmware_files("module/module.c", "module/link.ld")
-    return build(_recipe(spec, shared | dict(files), [*flags, "-Tmodule/link.ld"]))
+    return build(_recipe(spec, shared | dict(files), [*flags, "-Tmodule/link.ld"], search))
 
 
 def build_flash_loader(spec: BoardSpec) -> Image:
-    return build_module(spec, firmware_files("flash/*.[ch]") | port_files(spec, "flash/*.[chS]"))
+    files = firmware_files("flash/*.[ch]") | port_files(spec, "flash/*.[chS]")
+    return build_module(spec, files, search=[port / "flash" for port in _own_port(spec)])
 
 
 def build_boot_code(spec: BoardSpec, slots: Mapping[str, int]) -> bytes:
@@ -66,12 +74,37 @@ def port_files(spec: BoardSpec, *patterns: str) -> dict[str, bytes]:
     return {f"port/{name}": data for name, data in _read_files(spec.port, patterns).items()}
 
 
+def port_warnings(spec: BoardSpec) -> list[str]:
+    """Of sources in a user's port that are neither compiled nor included by the runner."""
+    if not _own_port(spec):
+        return []
+    try:
+        used = {path.resolve() for path in known_outside_files(runner_recipe(spec)) or ()}
+    except (BenchError, OSError):  # which the build has reported
+        return []
+    used |= {path.resolve() for pattern in ("*.[cS]", "flash/*.[cS]") for path in spec.port.glob(pattern)}
+    unused = []
+    for folder, folders, names in islice(os.walk(spec.port), _MOST_PORT_FOLDERS):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        sources = (Path(folder, name) for name in sorted(names) if name.lower().endswith(_SOURCE_SUFFIXES))
+        unused += [str(path.relative_to(spec.port)) for path in sources if path.resolve() not in used]
+    named = ", ".join(unused[:8]) + (f" and {len(unused) - 8} more" if len(unused) > 8 else "")
+    rule = "only .c and .S files at the top of a port and in its flash folder are"
+    return [f"warning: not built from {spec.port}: {named}; {rule}"] if unused else []
+
+
+def _own_port(spec: BoardSpec) -> list[Path]:
+    return [] if spec.port.parent == FIRMWARE / "boards" else [spec.port]
+
+
 def _read_files(folder: Path, patterns: Iterable[str]) -> dict[str, bytes]:
     paths = (path for pattern in patterns for path in folder.glob(pattern) if path.is_file())
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
 
 
-def _recipe(spec: BoardSpec, own: Mapping[str, bytes], flags: Sequence[str]) -> Recipe:
+def _recipe(
+    spec: BoardSpec, own: Mapping[str, bytes], flags: Sequence[str], search: Sequence[Path] = ()
+) -> Recipe:
     files = firmware_files("include/**/*.h", "hal/retrosoc/**/*.h", "hal/string.c") | dict(own)
     files |= {"board_config.h": _config_header(spec).encode(), "layout.ld": layout_script(spec).encode()}
     base, *extensions = spec.march.split("_")
@@ -83,6 +116,7 @@ def _recipe(spec: BoardSpec, own: Mapping[str, bytes], flags: Sequence[str]) -> 
         arguments=[f"-march={march}", f"-mabi={spec.mabi}", *_FLAGS, *flags, *sources],
         # With an extension suffix, GCC 12 falls back to its 64-bit libgcc.
         multilib=[f"-march={base}", f"-mabi={spec.mabi}"],
+        search=[folder.absolute() for folder in search],
     )
 
 

@@ -38,6 +38,11 @@ class Gcc:
     def version(self) -> str:
         return self.run(["--version"]).partition("\n")[0]
 
+    @functools.cached_property
+    def own_folder(self) -> Path:
+        """That of its headers and libgcc."""
+        return Path(self.run(["-print-file-name=include"])).parent
+
     @property
     def identity(self) -> str:
         """Changes when the compiler does, even under one version number."""
@@ -59,19 +64,19 @@ class Gcc:
             done = subprocess.run(
                 [self.path, *arguments],
                 cwd=folder,
+                env=os.environ | {"LANGUAGE": "en"},  # its messages are read
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
-                text=True,
-                errors="replace",
                 timeout=BUILD_SECONDS,
             )
         except (OSError, subprocess.TimeoutExpired) as error:
             raise UnrecoverableError("toolchain", f"{self.path} did not run to its end: {error}") from None
-        if done.returncode and "No space left on device" in done.stderr:
-            raise UnrecoverableError("toolchain", f"the disk is full: {done.stderr.strip()[:500]}")
+        complaint = done.stderr.decode(errors="replace").strip()
+        if done.returncode and "No space left on device" in complaint:
+            raise UnrecoverableError("toolchain", f"the disk is full: {complaint[:500]}")
         if done.returncode:
-            raise BuildError(done.stderr.strip()[:4000])
-        return done.stdout.strip()
+            raise BuildError(complaint[:4000])
+        return os.fsdecode(done.stdout).strip()
 
 
 @functools.cache

@@ -6,14 +6,15 @@ from pathlib import Path
 
 from harness.boards.spec import BoardSpec
 from harness.folders import FIRMWARE
-from harness.toolchain.build import source_id
+from harness.toolchain.build import built_source_id, source_id
 from harness.toolchain.firmware import layout_script, port_files, runner_recipe
 
 
 def fits_board(runner_id: str, spec: BoardSpec) -> bool:
     """Whether a runner with this source id was built for the board's settings."""
     # A runner that answers has coped with the port's stop bits, whichever it was built for.
-    current = (runner_recipe(spec.model_copy(update={"stop_bits": bits})).source_id for bits in (2, 1))
+    specs = (spec.model_copy(update={"stop_bits": bits}) for bits in (spec.stop_bits, 3 - spec.stop_bits))
+    current = (built_source_id(runner_recipe(each)) for each in specs)
     return runner_id in current or runner_id == _first_release_id(spec)
 
 

@@ -334,3 +334,23 @@ def test_the_examples_in_the_docs_pass_where_they_apply(tmp_path):
     assert done.returncode == 0, done.stdout
     assert "3 passed, 1 deselected" in done.stdout
     assert "MACs per cycle" in done.stdout
+
+
+@pytest.mark.parametrize("absolute", [False, True])
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        (
+            "k.c",
+            r'int f(void) { int v; __asm__("lbu %0,1f;j 2f;1:.incbin \"FILE\";2:" : "=r"(v)); return v; }',
+        ),
+        ("k.s", '.globl f; f: lbu a0, 1f; ret; 1: .incbin "FILE"'),
+    ],
+)
+def test_a_change_in_what_only_the_assembler_finds_is_built(session, tmp_path, name, text, absolute):
+    table = tmp_path / "my tables" / "a $ #.bin"
+    source = written(table.parent, name, text.replace("FILE", str(table) if absolute else table.name))
+    for value in (1, 2):
+        table.write_bytes(bytes([value] * 4))
+        run = front(session).run_kernel(source, "f", {}, lambda v=value: v, returns=np.int32)
+        assert run.outputs["return"] == value

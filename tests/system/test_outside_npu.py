@@ -9,6 +9,7 @@ from harness.results.records import Verdict
 from harness.workloads.conformance.run import ConformanceWorkload
 from testkit.benches import DIGITS, hil, session_on, virtual_target
 from testkit.data import ROOT, measurements_file
+from testkit.pytest_runs import run_pytest
 
 EXAMPLE = shlex.join([sys.executable, str(ROOT / "examples" / "cosim_npu.py")])
 SLOW = f"{EXAMPLE} --read-latency 12 --write-latency 6"
@@ -22,9 +23,19 @@ def _answering(statement):
 def test_the_program_of_a_bench_file_conforms_at_its_stated_latency(tmp_path):
     target = virtual_target({"memory_latency": {"read": 12, "write": 6}}, {"npu_command": SLOW})
     with session_on(tmp_path, target) as session:
-        for group in ("registers", "faults", "memories", "add"):
+        for group in ("faults", "memories", "add"):
             result = ConformanceWorkload(group).run(session)
             assert (set(result.cases.verdicts), result.not_checked) == ({Verdict.PASS}, []), group
+
+
+def test_register_rules_that_would_meet_only_our_model_are_not_checked(tmp_path):
+    (tmp_path / "test_board.py").write_text("from harness.suite.conformance import *\n")
+    outcome = run_pytest(tmp_path, "--hil-npu-command", EXAMPLE, "-k", "registers or clamp", CI="true")
+    assert (outcome.status, outcome.junit["test_conformance[virtual-registers]"]) == (0, ["skipped"])
+    rules = {c["name"]: c["verdict"] for c in outcome.report["cases"] if c["workload"].endswith("registers")}
+    assert set(rules.values()) == {"not run"}
+    [said] = (line for line in outcome.text.splitlines() if "not checked: register rules" in line)
+    assert all(name in rules and name in said for name in ("abort", "watchdog", "reset-values"))
 
 
 def test_the_program_of_the_command_line_is_what_computes(tmp_path):

@@ -9,6 +9,7 @@ from harness.bringup.doctor.checks import Checks, NotRunError
 from harness.errors import BenchError
 from harness.results.records import Case, Verdict
 from harness.results.workload import Kind, WorkloadResult
+from harness.toolchain.firmware import port_warnings
 
 # Given a check's name, its verdict (None if it was not reached) and what there is to say of it.
 Show = Callable[[str, Verdict | None, str], None]
@@ -30,6 +31,7 @@ def run_checks(board: Board, write_flash: bool = False, show: Show = lambda *_: 
             else:
                 (result.notes if verdict is Verdict.PASS else result.not_checked).append(f"{name}: {text}")
             show(name, verdict, text)
+    result.notes += port_warnings(board.spec)
     result.board, result.seconds = board.info, time.monotonic() - started
     return result
 

@@ -110,6 +110,13 @@ class _RegisterRules:
     def run(self) -> None:
         session, result, board = self._session, self._result, self._board
         rules = list(register_rules(board.spec, after_reset=board.can_reset))
+        if "registers" in board.spec.npu_stand_ins:
+            result.cases.extend(Case(name=rule.name, verdict=Verdict.NOT_RUN) for rule in rules)
+            result.unavailable = "this board's NPU registers are a model's, so no rule would reach the NPU"
+            result.not_checked.append(
+                f"register rules {', '.join(rule.name for rule in rules)}: {result.unavailable}"
+            )
+            return
         if not board.can_reset:
             result.not_checked.append(f"reset values: {board.missing_wires}")
         if board.spec.npu_reset_register is None:

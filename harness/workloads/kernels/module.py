@@ -12,7 +12,7 @@ from harness.errors import BenchError, InputError
 from harness.npu.descriptor import Span
 from harness.toolchain.firmware import build_module, firmware_files
 from harness.toolchain.gcc import BuildError
-from harness.workloads.kernels.sources import gather_sources
+from harness.workloads.kernels.sources import gather_sources, search_folders
 
 REPORT = struct.Struct("<32I4IQI4x")  # hil_call
 _COUNTER_WRAP = 1 << 32
@@ -50,7 +50,8 @@ class KernelModule:
         try:
             target = [f"-march={spec.march}", f"-mabi={spec.mabi}", "-mcmodel=medany"]
             files = gather_sources(sources, [*target, *_LANGUAGE, *flags])
-            self.image = build_module(spec, _shim(function) | files, _build_flags(function, flags))
+            search = list(dict.fromkeys(folder for path in sources for folder in search_folders(path, flags)))
+            self.image = build_module(spec, _shim(function) | files, _build_flags(function, flags), search)
         except BuildError as error:
             if f"required symbol `{function}' not defined" in error.message:
                 cause = f"there is no function '{function}'; it must not be static, and assembly needs .globl"

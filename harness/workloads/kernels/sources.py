@@ -1,4 +1,4 @@
-"""A user's source files with their includes, so that an image's hash covers all of them."""
+"""A user's source files with their includes, ready to be built in another folder."""
 
 import codecs
 import hashlib
@@ -27,10 +27,13 @@ def gather_sources(paths: Sequence[Path], flags: Sequence[str]) -> dict[str, byt
         text = read_bytes(path, MAX_SOURCE_BYTES).removeprefix(codecs.BOM_UTF8)
         text = _marked(text, path) if path.suffix == ".s" else _preprocessed(path, flags)
         if path.suffix != ".c":
-            folders = [path.parent, *(path.parent / flag[2:] for flag in flags if flag.startswith("-I"))]
-            text = _AssemblerFiles(folders, files).bring_along(text, path)
+            text = _AssemblerFiles(search_folders(path, flags), files).bring_along(text, path)
         files[f"user/{index}{path.suffix.lower()}"] = text
     return files
+
+
+def search_folders(source: Path, flags: Sequence[str]) -> list[Path]:
+    return [source.parent, *(source.parent / flag[2:] for flag in flags if flag.startswith("-I"))]
 
 
 def _preprocessed(path: Path, flags: Sequence[str]) -> bytes:
@@ -46,7 +49,10 @@ def _marked(text: bytes, path: Path) -> bytes:
 
 
 class _AssemblerFiles:
-    """What `.include` and `.incbin` read, which the preprocessor leaves alone."""
+    """Lets a line's `.include` or `.incbin` start from its own file's folder, as the assembler does not.
+
+    It finds any other itself, in the search folders, and tells the image cache.
+    """
 
     def __init__(self, folders: list[Path], files: dict[str, bytes]) -> None:
         self._folders, self._files = folders, files

@@ -5,7 +5,8 @@ import pytest
 
 from harness.boards.ports import load_spec
 from harness.errors import BenchError
-from harness.toolchain.firmware import build_module, build_runner
+from harness.toolchain.build import built_source_id
+from harness.toolchain.firmware import build_module, build_runner, port_warnings, runner_recipe
 from harness.toolchain.gcc import BuildError, find_gcc
 
 SPEC = load_spec({})
@@ -86,3 +87,40 @@ def test_a_gcc_that_knows_no_z_extension_builds_the_same_runner(tmp_path, monkey
     ] == list(expected.segments)
     with pytest.raises(BuildError, match="unsupported ISA subset"):
         build_runner(load_spec({"march": "rv32imac_zbb"}))
+
+
+@pytest.fixture
+def port(tmp_path):
+    return shutil.copytree(SPEC.port, tmp_path / "my boards" / "port")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("file", "line", "content"),
+    [
+        ("port.c", '#include "{path}"', "#define N {}"),
+        ("port.c", '#include "../shared.txt"', "#define N {}"),
+        ("link.ld", 'INCLUDE "{path}"', "n = {};"),
+    ],
+)
+def test_what_a_port_reads_outside_its_folder_counts(port, file, line, content):
+    shared, spec = port.parent / "shared.txt", load_spec({"port": port})
+    (port / file).write_text(f"{(port / file).read_text()}\n{line.format(path=shared)}\n")
+    shared.write_text(content.format(1))
+    first, flashed = build_runner(spec), built_source_id(runner_recipe(spec))
+    assert any(flashed.encode() in data for _, data in first.segments)
+    assert not build_runner(spec).fresh
+    shared.write_text(content.format(2))
+    assert build_runner(spec).id != first.id
+    assert built_source_id(runner_recipe(spec)) != flashed
+
+
+def test_sources_of_a_port_that_are_not_built_are_named(port):
+    spec = load_spec({"port": port})
+    assert port_warnings(spec) == port_warnings(SPEC) == []
+    (port / "drivers").mkdir()
+    for name in ("clock.s", "pll.cpp", "drivers/sdram.c", "drivers/included.c", "notes.txt"):
+        (port / name).touch()
+    (port / "more.c").write_text('#include "drivers/included.c"\n')
+    build_runner(spec)
+    assert ": clock.s, pll.cpp, drivers/sdram.c;" in port_warnings(spec)[0]
