@@ -1,6 +1,8 @@
 """Where the harness keeps things."""
 
 import contextlib
+import functools
+import hashlib
 import os
 import stat
 from pathlib import Path
@@ -20,6 +22,17 @@ def cache_folder(name: str) -> Path:
     folder = Path(os.environ.get("HIL_CACHE") or user_cache_path("npu-hil")).absolute() / name
     folder.mkdir(parents=True, exist_ok=True)
     return folder
+
+
+@functools.cache
+def source_digest(*layers: str) -> bytes:
+    """Of the harness's own code in these folders, for the key of what that code has made."""
+    digest = hashlib.sha256()
+    for layer in layers:
+        for path in sorted((_PACKAGE / layer).rglob("*.*")):
+            if path.suffix != ".pyc":
+                digest.update(path.read_bytes())
+    return digest.digest()
 
 
 def state_folder() -> Path:

@@ -70,6 +70,9 @@ class Options:
         "separate (a buffer per layer), tight (what `hil compile` deploys) or upstream (retroSoC's own).",
         default="separate",
     )
+    reference: Path | None = _entry(
+        RUNNING, HIL, "MODEL", "Fail unless the package computes this model, by TensorFlow Lite Micro."
+    )
     min_top1: float | None = _entry(
         RUNNING, HIL, "SHARE", "Fail below this share of right answers, such as 0.85.", min=0, max=1
     )

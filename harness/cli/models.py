@@ -22,14 +22,14 @@ def run(target: Target, options: Options) -> None:
     from harness.workloads.models.workload import ModelWorkload
 
     bench, names = frame.choose_boards(options)
-    model = find_model(target)
-    package = obtain_package(model.path, options.arena, bench.boards[names[0]].cache)
+    model, reference = find_model(target), _reference(options)
+    package = obtain_package(model.path, options.arena, bench.boards[names[0]].cache, reference)
     samples = inputs_of(model, package.input, options)
     if options.split:
         from harness.workloads.models.split import SplitModel, run_split
 
         with frame.whole_run(options) as whole:
-            shared = SplitModel(model.name, model.path, options.arena, model.source)
+            shared = SplitModel(model.name, model.path, options.arena, model.source, reference)
             run_split(whole, bench, names, shared, samples, options.min_top1)
     else:
         with frame.board_session(bench, names[0], options) as session:
@@ -39,7 +39,7 @@ def run(target: Target, options: Options) -> None:
                 ModelWorkload(model.name, package, samples, options.min_top1, model.source).run(session)
 
 
-@takes(INPUTS, OUTPUT, "arena")
+@takes(INPUTS, OUTPUT, "arena", "reference")
 def simulate(
     target: Target,
     options: Options,
@@ -55,7 +55,7 @@ def simulate(
     from harness.workloads.models.packages import obtain_package
 
     model = find_model(target)
-    package = obtain_package(model.path, options.arena)
+    package = obtain_package(model.path, options.arena, reference=_reference(options))
     result = golden.simulate(model.name, package, inputs_of(model, package.input, options), layers)
     frame.console().print(output_table(result.cases))
     frame.conclude([result], options.json)
@@ -89,3 +89,9 @@ def estimate(
         frame.console().print(layer_table(result.layers))
     frame.console().print(counter_table(result.cases))
     frame.conclude([result], options.json)
+
+
+def _reference(options: Options) -> Path | None:
+    from harness.cli.targets import find_model
+
+    return find_model(options.reference).path if options.reference else None

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from harness.npu.descriptor import Descriptor, Span
@@ -43,6 +44,13 @@ class Softmax:
     classes: int
 
 
+class Reference(NamedTuple):
+    """The model that a package must compute."""
+
+    path: Path
+    asked_for: bool  # false if it is simply the file that was compiled
+
+
 class Bases(NamedTuple):
     descriptors: int
     arena: int
@@ -73,12 +81,18 @@ class Package:
     manifest: Mapping[str, Any]
     warnings: tuple[str, ...] = ()
     guard_bytes: int = 0  # the gaps in the arena of a plan built for testing, which does not clear it
+    reference: Reference | None = field(default=None, compare=False)
 
     def relocated(self, bases: Bases = NOMINAL_BASES) -> list[Descriptor]:
         return [
             descriptor.relocated(arena=bases.arena, weights=bases.weights, params=bases.params)
             for descriptor in self.descriptors
         ]
+
+    @property
+    def reduction_steps(self) -> int:
+        """The products or comparisons of one inference."""
+        return sum(layer.oh * layer.ow * layer.cout * max(1, layer.full_k) for layer in self.descriptors)
 
     @property
     def keeps_every_layer(self) -> bool:

@@ -45,13 +45,15 @@ class BoardUnderTest:
         seed: int = 0,
         min_top1: float | None = None,
         arena: PlanKind = "separate",
+        reference: AnyPath | None = None,
         name: str | None = None,
         **input_options: Any,
     ) -> WorkloadResult:
         """Run a .tflite file or a package folder. `input_options` are those of workloads.yaml."""
         from harness.workloads.models.workload import ModelWorkload
 
-        package = obtain_package(Path(model), arena, self._session.board.spec.cache)
+        cache = self._session.board.spec.cache
+        package = obtain_package(Path(model), arena, cache, None if reference is None else Path(reference))
         options = validate(InputOptions, input_options, "run_model")
         samples = select_inputs(
             package.input, None if inputs is None else Path(inputs), random, seed, options
@@ -129,7 +131,7 @@ class BoardUnderTest:
         from harness.workloads.models.workload import ModelWorkload
 
         try:
-            path, _ = workload.locate()
+            path, reference = workload.locate()[0], workload.locate_reference()
         except Unavailable as error:
             with self._session.workload(workload.name, MODEL) as result:
                 result.unavailable = error.reason
@@ -138,7 +140,9 @@ class BoardUnderTest:
             pytest.skip(f"not run: {error.reason}")
         if workload.jobs:
             return self.replay(path, name=workload.name)
-        package = obtain_package(path, workload.arena or "separate", self._session.board.spec.cache)
+        package = obtain_package(
+            path, workload.arena or "separate", self._session.board.spec.cache, reference
+        )
         inputs = workload.open_inputs(package.input)
         return passed(ModelWorkload(workload.name, package, inputs, workload.min_top1).run(self._session))
 

@@ -23,9 +23,10 @@ class BoardsTogether:
 
         state = self._state
         try:
-            model = SplitModel(workload.name, workload.locate()[0], workload.arena or "separate")
+            target, reference = workload.locate()[0], workload.locate_reference()
         except Unavailable as error:
             self._not_run(workload.name, error.reason)
+        model = SplitModel(workload.name, target, workload.arena or "separate", reference=reference)
         package = obtain_package(model.target, model.arena, state.boards[self._names[0]].cache)
         inputs = workload.open_inputs(package.input)
         results = run_split(state.run, state.bench, self._names, model, inputs, workload.min_top1, state.say)

@@ -33,6 +33,7 @@ class WorkloadEntry(InputOptions):
 
     name: str = Field(max_length=80)
     model: str | None = Field(default=None, min_length=1)
+    reference: str | None = Field(default=None, min_length=1)  # the model that a package must compute
     jobs: str | None = Field(default=None, min_length=1)
     inputs: str | None = Field(default=None, min_length=1)
     random: int | None = Field(default=None, ge=1, le=MAX_INPUTS, strict=True)
@@ -79,13 +80,15 @@ class WorkloadEntry(InputOptions):
 
     def locate(self) -> tuple[Path, Path | None]:
         """The model (or the job file), and the inputs unless they are random. This may download."""
-        if self.model == DIGITS:
-            model = _SHIPPED / "digits.tflite"
-        elif self.model in PINNED:
-            model = obtain(PINNED[self.model])
-        else:
-            model = self._resolve(self.model or self.jobs)
-        return model, self._locate_inputs()
+        return self._locate_model(self.model or self.jobs), self._locate_inputs()
+
+    def locate_reference(self) -> Path | None:
+        return self._locate_model(self.reference) if self.reference else None
+
+    def _locate_model(self, written: str | None) -> Path:
+        if written == DIGITS:
+            return _SHIPPED / "digits.tflite"
+        return obtain(PINNED[written]) if written in PINNED else self._resolve(written)
 
     def open_inputs(self, edge: EdgeTensor) -> InputSet:
         path = self._locate_inputs()

@@ -10,6 +10,7 @@ from harness.errors import InputError
 from harness.inputs.sets import InputSet
 from harness.npu.result import Latency
 from harness.package.model import Package
+from harness.reference.check import check_reference
 from harness.results.records import Case, Verdict
 from harness.results.workload import WorkloadResult
 from harness.sim.golden import GoldenModel
@@ -27,6 +28,7 @@ def simulate(
 ) -> WorkloadResult:
     model = GoldenModel(package)
     result = _model_result(name, package, Latency())
+    check_reference(package, inputs).tell(result)
     counters = total(predict(package.relocated()))
     samples, size = iter(inputs), max(1, min(BATCH, BATCH_BYTES // package.arena_bytes))
     while batch := list(islice(samples, size)):

@@ -1,7 +1,6 @@
 """From a TARGET, a model file or a package folder, to its package."""
 
 import contextlib
-import functools
 import hashlib
 import re
 import shutil
@@ -9,14 +8,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from harness import compiler
 from harness.boards.spec import CacheKind
 from harness.compiler.defects import defect_warnings
 from harness.compiler.limits import MAX_MODEL_BYTES
 from harness.compiler.options import CompileOptions
 from harness.errors import InputError
-from harness.folders import cache_folder
-from harness.package.model import Package
+from harness.folders import cache_folder, source_digest
+from harness.package import files
+from harness.package.embedded import disagreements
+from harness.package.model import Package, Reference
 from harness.package.store import load_package, write_package
 from harness.userfiles import read_bytes
 
@@ -28,10 +28,30 @@ def target_name(target: Path) -> str:
     return target.resolve().name if target.is_dir() else target.stem
 
 
-def obtain_package(target: Path, plan: PlanKind = "separate", cache: CacheKind = "none") -> Package:
-    """A target's package. A model is compiled once for each set of options and state of the compiler."""
+def obtain_package(
+    target: Path, plan: PlanKind = "separate", cache: CacheKind = "none", reference: Path | None = None
+) -> Package:
+    """A target's package, with the model that it must compute: `reference`, or else its own source."""
+    if reference and read_bytes(reference, MAX_MODEL_BYTES)[4:8] != b"TFL3":
+        raise InputError(f"{reference}: the reference must be a TensorFlow Lite model")
     if target.is_dir():
-        return _with_defect_warnings(load_package(target))
+        package, source = _with_defect_warnings(_consistent(load_package(target), target)), None
+    else:
+        package, source = _compiled(target, plan, cache), Reference(target, asked_for=False)
+    return replace(package, reference=Reference(reference, asked_for=True) if reference else source)
+
+
+def _consistent(package: Package, target: Path) -> Package:
+    if cause := next(disagreements(package), None):
+        raise InputError(
+            f"{target}: {files.source_name(package.prefix)} and {cause}. The board would run the one and "
+            "be judged by the other; compile the package again"
+        )
+    return package
+
+
+def _compiled(target: Path, plan: PlanKind, cache: CacheKind) -> Package:
+    """A model is compiled once for each set of options and state of the compiler."""
     options = CompileOptions(
         workload=re.sub(r"[^A-Za-z0-9_.-]", "_", target.stem)[:60] or "model",
         cache=cache,
@@ -39,7 +59,9 @@ def obtain_package(target: Path, plan: PlanKind = "separate", cache: CacheKind =
         for_testing=plan == "separate",
         upstream=plan == "upstream",
     )
-    key = hashlib.sha256(read_bytes(target, MAX_MODEL_BYTES) + repr(options).encode() + _compiler_digest())
+    # The compiler chooses tiles with the simulator and writes through `package`, so they count too.
+    code = source_digest("compiler", "sim", "package", "npu")
+    key = hashlib.sha256(read_bytes(target, MAX_MODEL_BYTES) + repr(options).encode() + code)
     folder = cache_folder("packages") / key.hexdigest()[:24]
     if folder.exists():
         try:
@@ -49,7 +71,7 @@ def obtain_package(target: Path, plan: PlanKind = "separate", cache: CacheKind =
 
     from harness.compiler.pipeline import compile_model
 
-    package = compile_model(target, options)
+    package = _consistent(compile_model(target, options), target)
     with contextlib.suppress(InputError, OSError):  # the run does not need the cache
         write_package(package, folder)
     return package
@@ -61,15 +83,3 @@ def _with_defect_warnings(package: Package) -> Package:
         return package
     warnings = defect_warnings(package.descriptors, package.layer_names)
     return replace(package, warnings=(*package.warnings, *warnings))
-
-
-@functools.cache
-def _compiler_digest() -> bytes:
-    """The compiler chooses tiles with the simulator and writes through `package`, so they count too."""
-    root = Path(compiler.__file__).parent.parent
-    digest = hashlib.sha256()
-    for layer in ("compiler", "sim", "package", "npu"):
-        for path in sorted((root / layer).rglob("*.*")):
-            if path.suffix != ".pyc":
-                digest.update(path.read_bytes())
-    return digest.digest()

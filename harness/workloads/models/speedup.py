@@ -10,6 +10,7 @@ from harness.boards.spec import BoardSpec
 from harness.errors import BenchError
 from harness.inputs.sets import InputSet
 from harness.package.model import Package
+from harness.reference.check import check_reference
 from harness.results.records import Finding, Verdict
 from harness.results.workload import Kind, WorkloadResult
 from harness.run.session import BoardSession
@@ -39,7 +40,9 @@ class SpeedupWorkload(Workload):
 
     def run(self, session: BoardSession) -> WorkloadResult:
         name, package, inputs, progress = self.name, self.package, self.inputs, session.run.options.progress
+        checked = check_reference(package, inputs)
         with session.running(self) as result:
+            checked.tell(result)
             with progress(name, len(inputs)) as advance:
                 ModelStream(session, result, package).run(inputs, advance)
             result.notes += [*inputs.notes, *package.warnings]

@@ -12,11 +12,13 @@ from harness.bench.benchfile import BenchFile
 from harness.children import Child, python_module
 from harness.errors import BenchError
 from harness.inputs.sets import InputSet
+from harness.reference.check import check_reference
 from harness.results.records import BoardInfo, Finding, Verdict
 from harness.results.workload import WorkloadResult
 from harness.run.run import Run, no_progress
 from harness.workloads.models import MODEL, soak
 from harness.workloads.models.dispatch import Dispatcher, Share
+from harness.workloads.models.packages import obtain_package
 from harness.workloads.models.split_worker import Order, SplitModel
 
 __all__ = ["SplitModel", "run_split"]
@@ -35,6 +37,8 @@ def run_split(
     say: Callable[[str], None] = say_on_stderr,
 ) -> list[WorkloadResult]:
     """Records a result for each board, with the cases that it ran."""
+    package = obtain_package(model.target, model.arena, bench.boards[names[0]].cache, model.reference)
+    checked = check_reference(package, inputs)
     options = replace(run.options, progress=no_progress)
     path, settings = bench.path.absolute(), bench.environment.config.data
     with soak.progress(model.name, inputs, run.options) as advance, contextlib.ExitStack() as stack:
@@ -48,13 +52,16 @@ def run_split(
             _serve(workers, dispatcher)
         except BaseException as error:
             dispatcher.file_waiting()
-            for result in (worker.share.result for worker in workers if len(worker.share.result.cases)):
+            begun = [worker.share.result for worker in workers if len(worker.share.result.cases)]
+            checked.tell(*begun)
+            for result in begun:
                 result.stop(error)
                 run.record(result)
             raise
     results = [worker.share.result for worker in workers if worker.share.ended]
     late = [worker.share.result.board.name for worker in workers if not worker.share.ended]
     dispatcher.list_the_rest(results, len(inputs))
+    checked.tell(*results)
     _conclude(results, inputs, min_top1)
     for result in results:
         result.source = os.path.relpath(model.source) if model.source else None

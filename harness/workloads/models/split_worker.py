@@ -39,6 +39,7 @@ class SplitModel:
     target: Path
     arena: PlanKind = "separate"
     source: Path | None = None  # as for a Workload
+    reference: Path | None = None
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from pathlib import Path
 from harness.errors import BenchError
 from harness.inputs.sets import InputSet
 from harness.package.model import Package
+from harness.reference.check import check_reference
 from harness.results.records import Case, Finding, Verdict
 from harness.results.workload import WorkloadResult
 from harness.run.session import BoardSession
@@ -25,7 +26,9 @@ class ModelWorkload(Workload):
 
     def run(self, session: BoardSession) -> WorkloadResult:
         package, inputs, min_top1, options = self.package, self.inputs, self.min_top1, session.run.options
+        checked = check_reference(package, inputs)
         with session.running(self) as result:
+            checked.tell(result)
             try:
                 with soak.progress(self.name, inputs, options) as advance:
                     ModelStream(session, result, package).run(soak.passes(inputs, options), advance)

@@ -1,0 +1,1 @@
+"""Whether a package computes a model, with TensorFlow Lite Micro as the reference."""

@@ -1,0 +1,64 @@
+"""TensorFlow Lite Micro: running a model on it, and where it is known to be wrong."""
+
+import contextlib
+import math
+import pickle
+import signal
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from harness.children import Child, python_module
+from harness.compiler.graph import Graph, Operator
+from harness.errors import BenchError
+from harness.reference.messages import Request, Slice, Step, Tensors
+
+_SPARE_ARENA_BYTES = 1 << 24
+_WIDEST_ELEMENT = 8
+# Its own doing, unlike a kill for lack of memory or time: a refusal, a failed assertion or a crash.
+_LASTING_STATUSES = (0, 1, -signal.SIGABRT, -signal.SIGSEGV, -signal.SIGFPE)
+
+
+class Answer(NamedTuple):
+    steps: list[Step]  # as far as it came
+    failure: str  # why it came no further
+    repeatable: bool
+
+
+def run_micro(
+    model: bytes, graph: Graph, steps: list[Tensors], slices: list[Slice], seconds: float
+) -> Answer:
+    tensors = {*graph.inputs, *(tensor for operator in graph.operators for tensor in operator.outputs)}
+    arena_bytes = _SPARE_ARENA_BYTES + _WIDEST_ELEMENT * sum(tensor.size for tensor in tensors)
+    with tempfile.TemporaryDirectory() as folder:
+        request, answers = Path(folder, "request"), Path(folder, "answers")
+        request.write_bytes(pickle.dumps(Request(model, arena_bytes, steps, slices, len(graph.outputs))))
+        answers.touch()
+        command = python_module("harness.reference.child", str(request), str(answers))
+        with contextlib.closing(Child(command, lambda how: BenchError("reference", how))) as child:
+            in_time = child.has_ended(seconds)
+            said, status = " ".join(child.log.split())[:300], child.close(0)
+        how = "stopped" if in_time else f"did not end within {seconds:g} s"
+        failure = f"{how} ({said or f'status {status}'})" if status else ""
+        return Answer(list(_steps(answers)), failure, status in _LASTING_STATUSES)
+
+
+def _steps(path: Path) -> Iterator[Step]:
+    with path.open("rb") as file, contextlib.suppress(EOFError, pickle.UnpicklingError):
+        while True:
+            yield pickle.load(file)
+
+
+def known_disagreement(operator: Operator) -> str | None:
+    """What it does wrong in this operator, by the model's meaning and by LiteRT."""
+    if operator.kind != "SPACE_TO_BATCH_ND":
+        return None
+    source, blocks, pads = map(operator.operand, range(3))
+    if blocks.data is not None and operator.output.shape[0] != source.shape[0] * math.prod(blocks.data.flat):
+        return "takes the open batch as 1"
+    if pads.data is not None and np.any(pads.data) and np.any(source.zero_points):
+        return "pads with the byte 0, not the zero point"
+    return None
