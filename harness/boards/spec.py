@@ -3,17 +3,25 @@
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, StringConstraints, model_validator
+from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
-from harness.npu.descriptor import Span
+from harness.npu.descriptor import Opcode, Span
 from harness.npu.result import Latency
-from harness.userfiles import UserModel
+from harness.userfiles import UserModel, unknown_name
+
+
+def _opcode_name(text: str) -> str:
+    if (name := text.strip().upper().replace("-", "_")) not in Opcode.__members__:
+        raise ValueError(unknown_name("opcode", text, Opcode.__members__))
+    return name
+
 
 Address = Annotated[int, Field(ge=0, lt=1 << 32)]
 Positive = Annotated[int, Field(gt=0, le=1 << 32)]
 Percent = Annotated[float, Field(ge=0, le=50)]
 MacroName = Annotated[str, Field(pattern=r"^[A-Z][A-Z0-9_]*$")]
 MemoryName = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")]
+OpcodeName = Annotated[str, AfterValidator(_opcode_name)]
 CacheKind = Literal["none", "zicbom", "thead"]
 
 FORMER_KEYS = {"patience": "reply_timeout", "npu_patience": "npu_timeout"}
@@ -77,6 +85,8 @@ class BoardSpec(UserModel):
     npu_base: Address | None = None
     npu_hz: Positive = 72_000_000
     npu_reset_register: Address | None = None  # bit 0 quiesces the NPU, bit 1 resets it
+    npu_opcodes: tuple[OpcodeName, ...] = Field(default=tuple(Opcode.__members__), min_length=1)
+    npu_cycle_model: Literal["retrosoc", "none"] = "retrosoc"  # whose cycles and traffic the NPU must have
     # What a model does in the NPU's place, so that no check of it says anything of the NPU.
     npu_stand_ins: tuple[Literal["registers", "bus-errors"], ...] = ()
     cache: CacheKind = "none"
@@ -117,6 +127,15 @@ class BoardSpec(UserModel):
     @property
     def has_npu(self) -> bool:
         return self.npu_base is not None
+
+    @property
+    def opcodes(self) -> tuple[Opcode, ...]:
+        """Those that the NPU is stated to have."""
+        return tuple(opcode for opcode in Opcode if opcode.name in self.npu_opcodes)
+
+    @property
+    def is_timed(self) -> bool:
+        return self.npu_cycle_model != "none"
 
     @property
     def flash(self) -> Memory | None:

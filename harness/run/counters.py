@@ -16,10 +16,14 @@ SLOWEST_STEP_CYCLES = 1000
 WIDE_BAND = 0.001
 
 _EXACT = [name for name in Counters._fields if name not in ("active_cycles", "dma_stall_cycles")]
+_OF_ANY_DESIGN = ("useful_macs", "retired_descriptors")
 
 
 def compare_counters(measured: Counters, golden: Counters, spec: BoardSpec) -> list[str]:
-    compared = [(name, getattr(measured, name), getattr(golden, name), 0.0) for name in _EXACT]
+    names = _EXACT if spec.is_timed else _OF_ANY_DESIGN
+    compared = [(name, getattr(measured, name), getattr(golden, name), 0.0) for name in names]
+    if not spec.is_timed:
+        return differences(compared)
     compared.append(
         (
             "compute cycles",
@@ -71,6 +75,8 @@ def differences(compared: Iterable[tuple[str, int, int, float]]) -> list[str]:
 
 
 def unchecked_counters(spec: BoardSpec) -> list[str]:
+    if not spec.is_timed:
+        return [f"counters other than {' and '.join(_OF_ANY_DESIGN)}: the board's npu_cycle_model is none"]
     return (
         []
         if spec.latency
@@ -106,7 +112,7 @@ def problems_of_ending(job: JobReport, descriptors: int) -> list[str]:
 
 
 def hang_limit(golden: Counters, spec: BoardSpec) -> int:
-    factor = HANG_FACTOR if spec.latency else HANG_FACTOR_WITH_UNKNOWN_MEMORY
+    factor = HANG_FACTOR if spec.latency and spec.is_timed else HANG_FACTOR_WITH_UNKNOWN_MEMORY
     return factor * golden.active_cycles + HANG_MARGIN_CYCLES
 
 

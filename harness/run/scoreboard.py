@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 Expected = TypeVar("Expected")
 
-_NOT_SENT = "not sent because of known defect "
+_NOT_SENT = "not sent because "
 _SETTLING_BYTES = 1024
 
 
@@ -100,10 +100,12 @@ class Scoreboard:
         self._model: Npu | None = None  # an NPU with the waived defects, in the state of the board's
 
     def obstacle(self, descriptors: Sequence[Descriptor]) -> str | None:
-        """Why a job must not be sent: it meets a known defect that has no exact model, and it may hang."""
+        """Why a job must not be sent: the NPU lacks an opcode, or a known defect has no exact model."""
+        if lacking := {layer.opcode for layer in descriptors}.difference(self.board.spec.opcodes):
+            return f"{_NOT_SENT}{Opcode(min(lacking)).name} is not among the board's npu_opcodes"
         for name in self._avoided:
             if KNOWN_DEFECTS[name].meets_condition(descriptors):
-                return f"{_NOT_SENT}{name}: {KNOWN_DEFECTS[name].condition}"
+                return f"{_NOT_SENT}of known defect {name}: {KNOWN_DEFECTS[name].condition}"
         return None
 
     def check(self, transaction: Transaction[Expected]) -> JobComparison[Expected]:
@@ -111,7 +113,7 @@ class Scoreboard:
         descriptors = transaction.descriptors
         previous = self._prepare(descriptors)
         ending = transaction.send()
-        if ending.done and not self.board.spec.latency:
+        if ending.done and self.board.spec.is_timed and not self.board.spec.latency:
             self.loosely_timed |= {layer.opcode for layer in descriptors if has_wide_band(layer)}
         model, self._model = self._model, None
         self._follow(descriptors, ending)
@@ -153,7 +155,7 @@ class Scoreboard:
             self._model = Npu(defects=known_defects(self._waivers))
             if not age.fresh:
                 self._settle()
-        if not (descriptors and depends_on_previous(descriptors[0])):
+        if not (descriptors and self.board.spec.is_timed and depends_on_previous(descriptors[0])):
             return self._previous[:1] or [None]
         if not self._previous:
             self._settle()
