@@ -76,6 +76,8 @@ def test_label(project, first):
 def test_update_baseline(project, first):
     [entry] = json.loads((project / "baseline.json").read_text())["entries"]
     assert entry["figures"]["active_cycles"]["mean"] == first["cases"][0]["counters"]["active_cycles"]
+    # Without these the gate could not tell other outputs from other inputs.
+    assert entry["setup"]["inputs"] and len(entry["digests"]) == 2
 
 
 def test_baseline_and_threshold(second):

@@ -1,5 +1,6 @@
 """Golden values for a plan on a board, and the case that each inference makes."""
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, partial
@@ -33,6 +34,7 @@ def case_with_output(package: Package, sample: Sample, output: np.ndarray) -> Ca
     return Case(
         name=sample.name,
         verdict=Verdict.PASS,
+        input_digest=zlib.crc32(sample.data.tobytes()),
         output=model_output(package.output, output).tolist(),
         label=sample.label,
         predicted=int(np.argmax(output)),
