@@ -7,6 +7,7 @@ from typer import Argument
 
 from harness.errors import InputError
 from harness.folders import SUITE
+from harness.userfiles import find_yaml
 
 _TESTS = '''"""The board tests that ship with npu-hil. Add your own with the `board` fixture."""
 
@@ -25,8 +26,9 @@ def init(folder: Annotated[Path, Argument(metavar="DIR", help="It is made if it 
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for name, text in files.items():
-            if (folder / name).exists():
-                print(f"kept  {folder / name}")
+            twin = find_yaml(folder, Path(name).stem) if name.endswith(".yaml") else None
+            if twin or (folder / name).exists():
+                print(f"kept  {twin or folder / name}")
             else:
                 (folder / name).write_text(text, encoding="utf-8")
                 print(f"wrote {folder / name}")

@@ -77,4 +77,9 @@ def refusing(config: pytest.Config) -> Iterator[None]:
     except InputError as error:
         # xdist takes a worker's status 2 for Ctrl-C, and drops its message.
         getattr(config, "workeroutput", {})["hil_refused"] = str(error)
+        junit = getattr(config.option, "xmlpath", None)
+        # Refused before it starts, pytest writes no JUnit file, and an earlier one would stand.
+        if junit and Path(junit).is_file() and not hasattr(config, "workerinput"):
+            with contextlib.suppress(OSError):
+                Path(junit).unlink()
         pytest.exit(str(error), ExitStatus.REFUSED)

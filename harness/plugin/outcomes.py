@@ -3,6 +3,7 @@
 import traceback
 from collections.abc import Generator
 from dataclasses import dataclass
+from typing import Any
 
 import pytest
 
@@ -32,6 +33,14 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
     if board_name_of(item) is not None:
         state = item.config.stash[STATE]
         item.stash.setdefault(_RECORD, _Record(len(state.run.results) if state.started else 0)).shown = False
+
+
+@pytest.hookimpl(optionalhook=True, tryfirst=True)
+def pytest_timeout_set_timer(item: pytest.Item, settings: Any) -> object:
+    """pytest-timeout's `thread` method ends the process with status 1, and with it all results."""
+    if settings.method != "thread" or board_name_of(item) is None:
+        return None
+    return item.ihook.pytest_timeout_set_timer(item=item, settings=settings._replace(method="signal"))
 
 
 @pytest.hookimpl(wrapper=True)

@@ -1,5 +1,6 @@
 """The summary table, the JSON report and the exit status."""
 
+import contextlib
 import io
 from collections import Counter
 
@@ -21,9 +22,12 @@ class _Reporter:
         self._config = config
         self._outcomes: Counter[str] = Counter()
         self._others_failed = False  # tests that use no board, whose status is pytest's own
+        self._ran_workloads = False
+        self._stranded: list[str] = []
         self._no_pass = ""  # why, where pytest alone would have passed it
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._ran_workloads |= "test_workload" in report.nodeid
         if outcome := getattr(report, "hil_outcome", None):
             self._outcomes[outcome] += 1
         elif report.failed:
@@ -43,7 +47,7 @@ class _Reporter:
             return
         if not (self._outcomes or state.inapplicable or state.results or (state.started and exitstatus)):
             return
-        verdict = self._verdict(exitstatus)
+        verdict = Verdict.FAIL if self._find_stranded() else self._verdict(exitstatus)
         if exitstatus == pytest.ExitCode.OK and verdict is not Verdict.PASS:
             self._no_pass = self._why_no_pass(verdict)
         try:
@@ -57,6 +61,33 @@ class _Reporter:
             self._no_pass = f"The results could not be stored ({error})"
             verdict = Verdict.FAIL if verdict is Verdict.FAIL else Verdict.ERROR
         session.exitstatus = self._status(verdict, exitstatus)
+
+    def _find_stranded(self) -> bool:
+        """Failures that a worker stored and could not hand over, as it was interrupted or died."""
+        state = self._config.stash[STATE]
+        if state.started and self._config.pluginmanager.has_plugin("dsession"):
+            from harness.history.records import problems
+
+            known = {(each.board.name, each.name) for each in state.results if each.verdict is Verdict.FAIL}
+            with contextlib.suppress(BenchError, InputError):  # finishing the run reports these
+                for result in state.run.failures_stored():
+                    if (result.key.board, result.key.workload) not in known:
+                        self._stranded += [f"FAIL {result.key}: {line}" for line in problems(result)]
+        return bool(self._stranded)
+
+    def _unused_options(self) -> list[str]:
+        state = self._config.stash[STATE]
+        chosen, kinds = state.chosen, [result.kind for result in state.results]
+        models = any(kind.inferences for kind in kinds)
+        gated = any(kind.gated for kind in kinds)
+        asked_and_used = {
+            "workloads": (chosen.workloads, self._ran_workloads),
+            "repeat": (chosen.repeat > 1, models),
+            "duration": (chosen.duration, models),
+            "baseline": (chosen.baseline, gated),
+            "against-branch": (chosen.against_branch, gated),
+        }
+        return [f"--hil-{name}" for name, (asked, used) in asked_and_used.items() if asked and not used]
 
     def _status(self, verdict: Verdict, exitstatus: int) -> int:
         if verdict is Verdict.FAIL:
@@ -82,6 +113,10 @@ class _Reporter:
             print_summary(console, results, passed=not (exitstatus or self._no_pass))
             terminalreporter.section("npu-hil")
             terminalreporter.write(text.getvalue())
+        for line in self._stranded:
+            terminalreporter.write_line(line, red=True)
+        if not (exitstatus or self._config.option.collectonly) and (unused := self._unused_options()):
+            terminalreporter.write_line(f"not checked: no test made use of {', '.join(unused)}", yellow=True)
         if count := self._config.stash[STATE].inapplicable:
             terminalreporter.write_line(f"{count} deselected for not applying to their boards")
         if self._no_pass:

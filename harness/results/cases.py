@@ -54,7 +54,7 @@ class CaseLog:
 
     def append(self, case: Case) -> None:
         self._spool.seek(0, 2)
-        pickle.dump(case, self._spool)
+        self._spool.write(pickle.dumps(case))  # whole or not at all, under Ctrl-C
         self.verdicts[case.verdict] += 1
         self.waived.update(case.waived)
         if case.verdict in (Verdict.FAIL, Verdict.ERROR) and len(self.failures) < KEPT_FAILURES:

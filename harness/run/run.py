@@ -9,6 +9,7 @@ from pathlib import Path
 from harness.errors import InputError
 from harness.folders import state_folder
 from harness.history.gate import GateOptions, apply_gate
+from harness.history.records import Result
 from harness.history.store import History, default_path
 from harness.results.records import Verdict
 from harness.results.workload import WorkloadResult
@@ -82,6 +83,10 @@ class Run:
             raise
         finally:
             self._history.record(self.id, result)
+
+    def failures_stored(self) -> list[Result]:
+        """Also those of processes that joined the run."""
+        return [result for result in self._history.results(self.id) if result.verdict is Verdict.FAIL]
 
     def finish(self, verdict: Verdict) -> None:
         self._history.finish_run(self.id, verdict)

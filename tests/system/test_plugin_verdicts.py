@@ -53,6 +53,22 @@ def test_mistake(board):
 @pytest.mark.timeout(1, func_only=True)
 def test_time_out(board):
     board.run_model(MODEL, random=1)
+
+@pytest.mark.timeout(0.1, method="thread", func_only=True)
+def test_time_out_by_thread(board):
+    __import__("time").sleep(60)
+"""
+INTERRUPTED = """
+def test_soak(board, monkeypatch):
+    from harness.inputs.sets import RandomInputs
+
+    def sample(inputs, position, make=RandomInputs._sample):
+        if position == 8:
+            raise KeyboardInterrupt
+        return make(inputs, position)
+
+    monkeypatch.setattr(RandomInputs, "_sample", sample)
+    board.run_model(MODEL, random=100)
 """
 SCORES = """
 @pytest.mark.parametrize("share", [85, float("nan"), -1, "0.9", True])
@@ -96,7 +112,7 @@ def test_junit_shows_every_failure_behind_status_1(tmp_path):
 
 
 def test_what_is_no_disagreement_is_an_error_and_status_3(tmp_path):
-    drivers = {"ExternalPowerDriver": {"cmd_on": "sleep 4", "cmd_off": "sleep 4", "delay": 0.0}}
+    drivers = {"ExternalPowerDriver": {"cmd_on": "sleep 2", "cmd_off": "sleep 2", "delay": 0.0}}
     desk = {
         "resources": {"NpuBoard": {"reply_timeout": 0.1}, "RawSerialPort": {"port": f"{tmp_path}/tty"}},
         "drivers": {"SerialDriver": {}, **drivers, "NpuStrategy": {}},
@@ -104,7 +120,7 @@ def test_what_is_no_disagreement_is_an_error_and_status_3(tmp_path):
     outcome = run_pytest(project(tmp_path, NO_DISAGREEMENT, desk=desk), *NAMED)
     assert "Timeout" in outcome.text
     assert (outcome.status, outcome.report["verdict"], outcome.history[0]) == (3, "error", "error")
-    assert list(outcome.junit.values()) == [["error"]] * 3
+    assert list(outcome.junit.values()) == [["error"]] * 4
 
 
 def test_a_score_that_cannot_be_judged_is_refused(tmp_path):
@@ -148,3 +164,22 @@ def test_a_usage_error_removes_the_old_report(tmp_path, mistake):
     (report := tmp_path / "report.json").write_text(json.dumps({"schema": 1, "verdict": "pass"}, indent=1))
     assert run_pytest(tmp_path, mistake).status == pytest.ExitCode.USAGE_ERROR
     assert not report.exists()
+
+
+def test_a_refusal_leaves_no_old_junit_file(tmp_path):
+    (junit := tmp_path / "junit.xml").write_text("<testsuites/>")
+    assert run_pytest(tmp_path, "--lg-env", "absent.yaml").status == 2
+    assert not junit.exists()
+
+
+def test_an_option_that_no_test_used_is_named(tmp_path):
+    outcome = run_pytest(project(tmp_path, "def test_plain(): pass"), "--hil-workloads=a", "--hil-repeat=9")
+    assert "not checked: no test made use of --hil-workloads, --hil-repeat" in outcome.text
+
+
+@pytest.mark.parametrize("workers", ["0", "1"])
+def test_ctrl_c_keeps_the_failures_so_far(tmp_path, workers):
+    outcome = run_pytest(project(tmp_path, INTERRUPTED), *NAMED, "--hil-defect=stuck-lane", "-n", workers)
+    assert (outcome.status, outcome.report["verdict"]) == (1, "fail")
+    assert outcome.history == ("fail", [("virtual", "digits", "fail")])
+    assert "FAIL digits on virtual" in outcome.text
