@@ -5,6 +5,7 @@ import functools
 import shlex
 import sys
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
@@ -68,7 +69,11 @@ def choose_board(options: Options) -> "tuple[BenchFile, str]":
 @contextlib.contextmanager
 def whole_run(options: Options) -> Iterator[Run]:
     """When the block ends, so does the command, with the run's verdict."""
-    run_options = options.for_run(functools.partial(show_progress, Console(stderr=True)))
+    stderr = Console(stderr=True, highlight=False)
+    run_options = replace(
+        options.for_run(functools.partial(show_progress, stderr)),
+        announce=functools.partial(stderr.print, markup=False, emoji=False, soft_wrap=True),
+    )
     with contextlib.closing(Run(shlex.join(["hil", *sys.argv[1:]]), run_options)) as run:
         try:
             yield run

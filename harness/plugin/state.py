@@ -8,6 +8,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -78,7 +79,8 @@ class State:
     def options(self) -> "RunOptions":
         from harness.run.run import no_progress
 
-        return self.chosen.for_run(self._progress if self._terminal else no_progress)
+        options = self.chosen.for_run(self._progress if self._terminal else no_progress)
+        return replace(options, announce=self.say)
 
     @cached_property
     def run(self) -> "Run":

@@ -80,7 +80,8 @@ def trouble(result: WorkloadResult) -> list[str]:
         lines += [f"  {detail}" for detail in _first(finding.details, SHOWN_DETAILS)]
         if finding.reproducer:
             lines.append(f"  reproducer: {finding.reproducer}")
-    if not result.findings:
+    lines += [f"FAIL {where}: {text}" for text in result.same_causes]
+    if not lines:
         for case in result.cases.failures:
             lines.append(f"{case.verdict.upper()} {where}: {case.name}")
             lines += [f"  {problem}" for problem in _first(case.problems, SHOWN_DETAILS)]

@@ -44,6 +44,7 @@ class Finding:
     reproducer: str | None = None
     wrong_bytes: WrongBytes | None = None
     occurrences: int = 1
+    known_defect: str | None = None  # the one that it matches
 
 
 @dataclass(kw_only=True)

@@ -26,6 +26,7 @@ class WorkloadResult:
     board: BoardInfo
     cases: CaseLog = field(default_factory=CaseLog)
     findings: list[Finding] = field(default_factory=list)
+    same_causes: list[str] = field(default_factory=list)  # other workloads' findings that it shares
     layers: list[LayerMetrics] = field(default_factory=list)
     metrics: dict[str, float] = field(default_factory=dict)  # of the whole workload; see metrics.py
     source: str | None = None  # the file that it is named after, from the current folder

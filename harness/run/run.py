@@ -31,6 +31,7 @@ class RunOptions:
     repeat: int = 1  # passes over a model's inputs
     duration: float | None = None  # or as many as fit in these seconds
     progress: Progress = no_progress
+    announce: Callable[[str], None] = lambda text: None  # shows text at once, ahead of the report
 
     def __post_init__(self) -> None:
         if self.repeat < 1:

@@ -99,6 +99,16 @@ class BoardSession:
         self.scoreboard.report(result)
         self.run.record(result)
 
+    def announce(self, result: WorkloadResult, text: str) -> None:
+        self.run.options.announce(f"{result.name} on {self.board.name}: {text}")
+
+    def add_finding(self, result: WorkloadResult, finding: Finding) -> None:
+        """Show it at once too, as the report may be long in coming."""
+        result.findings.append(finding)
+        known = f" (known defect {finding.known_defect})" if finding.known_defect else ""
+        file = f"\n  reproducer: {finding.reproducer}" if finding.reproducer else ""
+        self.announce(result, f"found {finding.summary}{known}{file}")
+
     def connect(self, result: WorkloadResult) -> None:
         """A board that could not be brought up is not tried again in this run."""
         if self._unreachable:

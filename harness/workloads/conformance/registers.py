@@ -12,9 +12,9 @@ from harness.jobs.spec import LayerSpec
 from harness.npu.descriptor import DESCRIPTOR_BYTES, Opcode, align_up
 from harness.npu.registers import IDENTITY, TIMEOUT_AFTER_RESET, Control, Irq, PerfStatus, Register, Status
 from harness.npu.result import Counters, Fault, ResultCode
+from harness.run.script import ALL_BITS, Script
 from harness.sim.known_defects import AbortHangs, TimeoutResetsToZero
 from harness.workloads.conformance.edges import plain_layer
-from harness.workloads.conformance.script import ALL_BITS, Script
 
 # The array that the rules run parts of: one short layer, then long ones that last for many accesses.
 _SHORT = plain_layer(Opcode.FULLY_CONNECTED)

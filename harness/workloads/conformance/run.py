@@ -11,6 +11,7 @@ from harness.results.records import Case, Finding, Verdict
 from harness.results.workload import Kind, WorkloadResult
 from harness.run.counters import unchecked_counters
 from harness.run.jobs import BoardJobs, JobOutcome
+from harness.run.script import script_module
 from harness.run.session import BoardSession, then_diagnose
 from harness.run.workload import Workload
 from harness.sim.known_defects import AbortHangs, TimeoutResetsToZero
@@ -25,7 +26,6 @@ from harness.workloads.conformance.registers import (
     register_rules,
     rule_memory,
 )
-from harness.workloads.conformance.script import script_module
 from harness.workloads.conformance.sequences import sequence_jobs
 from harness.workloads.conformance.softmax import edge_logits, softmax_package
 from harness.workloads.jobs.replay import JobSequence

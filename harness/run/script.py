@@ -19,6 +19,8 @@ class _Access(IntEnum):
     WRITE = 1
     WRITE_BYTE = 2
     POLL = 3
+    TIMED_WRITE = 4
+    HOG = 5
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,15 @@ class Script:
 
     def write_byte(self, register: int, value: int) -> None:
         self._steps.append((_Access.WRITE_BYTE, self._base + register, value, 0))
+
+    def write_twice(self, first: tuple[int, int], core_cycles: int, second: tuple[int, int]) -> int:
+        """Two writes, each an address and a value, that far apart. Gives the step that sees their cycles."""
+        self._steps += [(_Access.TIMED_WRITE, *first, core_cycles), (_Access.WRITE, *second, 0)]
+        return len(self._steps) - 1
+
+    def hog(self, address: int, reads: int) -> None:
+        """Keep the memory at this address busy."""
+        self._steps.append((_Access.HOG, address, reads, 0))
 
     def read(self, register: int, value: int, mask: int = ALL_BITS, *, equal: bool = True) -> Reading:
         self._steps.append((_Access.READ, self._base + register, 0, 0))
