@@ -1,4 +1,4 @@
-"""An outside NPU for the virtual board, in the protocol of docs/how-to/cosim.md.
+"""A co-simulated NPU for the virtual board, in the protocol of docs/how-to/cosim.md.
 
     hil fuzz --npu-command "python examples/cosim_npu.py --defect stale-pool-sums"
 
@@ -36,7 +36,7 @@ def serve(npu: Npu) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="An outside NPU for the virtual board.")
+    parser = argparse.ArgumentParser(description="A co-simulated NPU for the virtual board.")
     parser.add_argument("--defect", action="append", default=[], choices=KNOWN_DEFECTS)
     parser.add_argument("--read-latency", type=int, default=1, metavar="R")
     parser.add_argument("--write-latency", type=int, default=1, metavar="W")

@@ -1,4 +1,4 @@
-"""Which of the board's memory an outside NPU needs for a job."""
+"""Which of the board's memory a co-simulated NPU needs for a job."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -23,7 +23,7 @@ class JobRegions:
 
 
 def survey(memory: Memory, base: int, count: int) -> JobRegions:
-    """The outside NPU's own memory answers everywhere, so the board's bus errors are found here."""
+    """The co-simulated NPU's own memory answers everywhere, so the board's bus errors are found here."""
     regions = JobRegions()
     job = Span(base, count * DESCRIPTOR_BYTES)
     for address in range(job.address, job.end, DESCRIPTOR_BYTES):

@@ -16,7 +16,7 @@ from testkit.data import ROOT, public_data
 from testkit.diagnosis import BareNpu, fails_on, fails_on_simulator, size_of
 
 
-def test_a_defect_of_an_outside_npu_is_found_and_its_reproducer_fails_in_replay(tmp_path):
+def test_a_defect_of_a_cosimulated_npu_is_found_and_its_reproducer_fails_in_replay(tmp_path):
     program = [sys.executable, str(ROOT / "examples" / "cosim_npu.py"), "--defect", "stale-unaligned-store"]
     outside = ["--npu-command", shlex.join(program)]
     done = hil(tmp_path, "fuzz", "--seed", 2, "--jobs", 30, "--out", "found", *outside)

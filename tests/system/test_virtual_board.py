@@ -89,7 +89,7 @@ def test_a_paced_board_is_never_ahead_of_the_wall_and_boot_noise_precedes_its_ba
         assert 20_000 * 10 / 921_600 < modelled < time.monotonic() - start
 
 
-def test_an_outside_npu_that_dies_ends_the_board_with_status_3(
+def test_a_cosimulated_npu_that_dies_ends_the_board_with_status_3(
     tmp_path: Path, capfd: pytest.CaptureFixture[str]
 ) -> None:
     with monitor(tmp_path, npu_command="sed -n /^run/q") as board:

@@ -108,7 +108,7 @@ def test_one_of_several_boards_must_be_named(tmp_path):
         bench.choose("rigth")
 
 
-def test_an_outside_npu_has_no_stated_latency():
+def test_a_cosimulated_npu_has_no_stated_latency():
     assert read_bench_file(BUILT_IN, npu_command="./npu").boards["virtual"].latency is None
 
 
