@@ -17,6 +17,7 @@ from harness.run.jobs import BoardJobs, SimulatedJobs
 from harness.run.run import Run, RunOptions
 from harness.run.scoreboard import Scoreboard
 from harness.run.session import BoardSession
+from harness.run.shadow import filled
 from harness.sim.known_defects import BankStallsAccumulate, ControlDefect, UndrivenFaultAddress
 from harness.sim.layer import Defect, HangError
 from harness.sim.memory import SparseMemory
@@ -61,12 +62,18 @@ class BareNpu:
     def read(self, address, size):
         return self.memory.read(address, size)
 
+    def write(self, address, data):
+        self.memory.write(address, data)
+
+    def fill(self, span, pattern):
+        self.write(*filled(span, pattern))
+
     def digests(self, spans):
         return [zlib.crc32(self.read(*span)) for span in spans]
 
     def run_job(self, base, count, max_cycles, writes=()):
         for write in writes:
-            self.memory.write(*write)
+            self.write(*write)
         self.runs += 1
         self.npu_age = self.npu_age._replace(jobs=self.npu_age.jobs + 1)
         return JobReport(self.npu.run(self.memory, base, count))

@@ -10,7 +10,7 @@ from harness.diagnosis.program import Program
 from harness.diagnosis.reproduce import Reproducer, Reproduction
 from harness.diagnosis.rig import Allowance, Rig, Scenario
 from harness.diagnosis.shrink import Shrinker, Step
-from harness.diagnosis.symptoms import HANG, OUTSIDE, UNWRITTEN, VALUES, Observation, is_counter
+from harness.diagnosis.symptoms import HANG, OUTSIDE, STRAY, UNWRITTEN, VALUES, Observation, is_counter
 from harness.diagnosis.trigger import Trigger, describe_layer, essential, traits_of
 from harness.jobs.lift import valid_descriptors
 from harness.jobs.memory import UnbuildableError
@@ -175,14 +175,20 @@ class Diagnosis:
 
     def _check_upload(self) -> bool:
         job = self.failure.seen.job
-        if block := self._rig.altered(job):
-            self.scenario, self.corrupt = Scenario((job,)), True
+        if not (block := self._rig.altered(job)):
+            self._remarks += ["the upload is intact, so the fault is in the computation"] * (
+                self.symptom != STRAY
+            )
+        elif self._rig.holds(block):
             self._remarks.append(
-                f"the {len(block.data)} bytes at {block.address:#010x} differ from those sent: the upload is "
-                "corrupt, or the NPU wrote over its operands; `hil doctor` tests the memory"
+                "the memory keeps the job's operands until it runs, so the NPU writes over them"
             )
         else:
-            self._remarks.append("the upload is intact, so the fault is in the computation")
+            self.scenario, self.corrupt = Scenario((job,)), True
+            self._remarks.append(
+                f"the {len(block.data)} bytes at {block.address:#010x} differ from those sent, even before "
+                "a job runs: the upload is corrupt; `hil doctor` tests the memory"
+            )
         return self.corrupt
 
     def _locate(self, allowance: Allowance) -> None:

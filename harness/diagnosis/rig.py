@@ -67,14 +67,14 @@ class Rig:
         self.effort = 0.0
         self.payload_bytes = 0
         self.history = RecentJobs()  # since the last reset
-        self._jobs = BoardJobs(scoreboard)
+        self.jobs = BoardJobs(scoreboard)
         self._resets = self.board.npu_age.resets
         self._hung = self._only_reset_helps = False
 
     def run(self, job: RawJob) -> Observation:
         """Run one job. A hang is cleared before the next step, so that it is reported even if that fails."""
         self.clear_hang()
-        outcome = self.bench.recovering(lambda: self._jobs.check(job))
+        outcome = self.bench.recovering(lambda: self.jobs.check(job))
         if self._resets != self.board.npu_age.resets:
             self._resets, self.history = self.board.npu_age.resets, RecentJobs()
         if outcome.payload_bytes:
@@ -121,6 +121,11 @@ class Rig:
         return next(
             (block for block, crc in zip(alone, digests, strict=True) if zlib.crc32(block.data) != crc), None
         )
+
+    def holds(self, block: Block) -> bool:
+        """Whether the memory keeps these bytes while no job runs."""
+        self.bench.recovering(lambda: self.board.write(*block))
+        return self.bench.recovering(lambda: self.board.digests([block.span])) == [zlib.crc32(block.data)]
 
 
 class Allowance:

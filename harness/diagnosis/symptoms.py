@@ -23,13 +23,14 @@ VALUES = "wrong values"
 UNWRITTEN = "outputs left unwritten"
 GAP = "wrong bytes between output rows"
 OUTSIDE = "bytes written outside the tensor"
+STRAY = "stray write"  # outside every `expect` block
 BYTE_SYMPTOMS = (VALUES, UNWRITTEN, GAP, OUTSIDE)
 
 _WRONG_BLOCK = re.compile(r"bytes differ; at (0x\w+)")
 
 
 def is_counter(symptom: str) -> bool:
-    return symptom not in (HANG, ENDING, *BYTE_SYMPTOMS)
+    return symptom not in (HANG, ENDING, STRAY, *BYTE_SYMPTOMS)
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,7 @@ def observe(job: RawJob, case: Case, spec: BoardSpec) -> Observation:
     else:
         seen.damage = list(_damage(seen))
         seen.symptoms = list(dict.fromkeys(damage.symptom for damage in seen.damage))
+        seen.symptoms += [STRAY] * any(text.startswith(STRAY) for text in case.problems)
         if case.counters and case.golden_counters:
             differences = compare_counters(case.counters, case.golden_counters, spec)
             seen.symptoms += [text.partition(":")[0] for text in differences]

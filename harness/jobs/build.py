@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from harness.boards.spec import BoardSpec
 from harness.jobs.data import with_data
-from harness.jobs.memory import Allocator, UnbuildableError
+from harness.jobs.memory import Allocator, UnbuildableError, merged
 from harness.jobs.raw import OPTIONAL_FIELDS, Block, RawJob
 from harness.jobs.spec import ANYWHERE, LayerSpec, Place
 from harness.npu.descriptor import DESCRIPTOR_BYTES, Descriptor, Span, pack_descriptors, unpack_descriptors
@@ -41,7 +41,7 @@ def build_job(name: str, layers: Sequence[LayerSpec], spec: BoardSpec, table: Pl
 def job_from_memory(name: str, blocks: Sequence[Block], base: int, layers: Sequence[Descriptor]) -> RawJob:
     """Poison and guard the outputs of `layers`, and expect what the simulator makes of `blocks` at `base`."""
     outputs = [layer.output_span for layer in layers]
-    watched = _merged([Span(span.address - GUARD_BYTES, span.size + 2 * GUARD_BYTES) for span in outputs])
+    watched = merged([Span(span.address - GUARD_BYTES, span.size + 2 * GUARD_BYTES) for span in outputs])
     guards = [Block(span.address, np.resize(_GUARD_PATTERN, span.size).tobytes()) for span in watched]
     before = memory_of([*guards, *blocks])
     after = before.copy()
@@ -143,13 +143,3 @@ def _within(apart: Sequence[Span], span: Span) -> bool:
     """`apart` is sorted."""
     index = bisect_right(apart, span.address, key=lambda one: one.address)
     return index > 0 and apart[index - 1].contains(span)
-
-
-def _merged(spans: Sequence[Span]) -> list[Span]:
-    merged: list[Span] = []
-    for span in sorted(spans):
-        if merged and span.address <= merged[-1].end:
-            last = merged.pop()
-            span = Span(last.address, max(last.end, span.end) - last.address)
-        merged.append(span)
-    return merged

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable
 
+import numpy as np
+from numpy.typing import NDArray
+
 from harness.boards.spec import BoardSpec
 from harness.jobs.spec import Place
 from harness.npu.descriptor import Span, align_up
@@ -11,18 +14,44 @@ class UnbuildableError(ValueError):
     """The layers break a rule of the ABI, or do not fit the board's memory."""
 
 
-def free_ram(spec: BoardSpec) -> dict[str, Span]:
-    """The longest free stretch of each RAM that has one, the longest first."""
+def free_stretches(spec: BoardSpec) -> dict[str, list[Span]]:
+    """What the layout leaves of each RAM."""
     taken = sorted(area.span for _, area in spec.layout)
     stretches = {}
     for name, memory in spec.memories.items():
         inside = [span for span in taken if span.overlaps(memory.span)]
         starts = [memory.base, *(span.end for span in inside)]
         ends = [*(span.address for span in inside), memory.span.end]
-        size, start = max((end - start, start) for start, end in zip(starts, ends, strict=True))
-        if memory.kind == "ram" and size > 0:
-            stretches[name] = Span(start, size)
-    return dict(sorted(stretches.items(), key=lambda item: -item[1].size))
+        if memory.kind == "ram":
+            stretches[name] = [Span(a, b - a) for a, b in zip(starts, ends, strict=True) if b > a]
+    return stretches
+
+
+def free_ram(spec: BoardSpec) -> dict[str, Span]:
+    """The longest free stretch of each RAM that has one, the longest first."""
+    longest = {
+        name: max(spans, key=lambda span: (span.size, span.address))
+        for name, spans in free_stretches(spec).items()
+        if spans
+    }
+    return dict(sorted(longest.items(), key=lambda item: -item[1].size))
+
+
+def merged(spans: Iterable[Span]) -> list[Span]:
+    """In rising order, with those that touch made one."""
+    joined: list[Span] = []
+    for span in sorted(spans):
+        if joined and span.address <= joined[-1].end:
+            last = joined.pop()
+            span = Span(last.address, max(last.end, span.end) - last.address)
+        joined.append(span)
+    return joined
+
+
+def runs_of(mask: NDArray[np.bool_]) -> list[Span]:
+    """The stretches where it is true."""
+    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist()
+    return [Span(start, end - start) for start, end in zip(edges[::2], edges[1::2], strict=True)]
 
 
 class Allocator:

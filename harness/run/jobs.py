@@ -1,18 +1,20 @@
 """Raw jobs in a row, on a board or on the simulator alone, each against what its line expects."""
 
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from harness.bench.board import NpuAge
 from harness.boards.spec import BoardSpec
 from harness.errors import InputError
 from harness.jobs.lift import valid_descriptors
+from harness.jobs.memory import merged, runs_of
 from harness.jobs.raw import OPTIONAL_FIELDS, Block, RawJob
 from harness.link.reports import COUNTER_BYTES, JobReport
-from harness.npu.descriptor import Descriptor, Span
+from harness.npu.descriptor import DESCRIPTOR_BYTES, Descriptor, Span
 from harness.npu.result import IDEAL_MEMORY, Counters, Fault, JobResult, Latency, ResultCode
 from harness.results.records import Case, Verdict
 from harness.run.board import JobBoard
@@ -24,9 +26,14 @@ from harness.run.counters import (
     rough_hang_limit,
 )
 from harness.run.scoreboard import Scoreboard, conclude
+from harness.run.shadow import ShadowMemory, StrayWrite
 from harness.sim.memory import SparseMemory
 from harness.sim.npu import Npu
 from harness.sim.timing import predict, total
+
+# The whole area is checked after this many jobs for each 256 KiB of it, or once they hold this many bytes.
+SWEEP_JOBS, SWEEP_AREA_BYTES, SWEEP_JOB_BYTES = 32, 1 << 18, 1 << 25
+_NARROW_GAP_BYTES = 64
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,7 @@ class JobOutcome:
     result: JobResult
     blocks: list[bytes]  # what lay at each `expect` address; empty if the job hung or was not run
     payload_bytes: int = 0
+    stray: StrayWrite | None = None
 
 
 class _WatchedMemory(SparseMemory):
@@ -82,8 +90,8 @@ class _Expected(NamedTuple):
 class _JobTransaction:
     """A raw job for the scoreboard. A dry run on the simulator tells first what it touches."""
 
-    def __init__(self, board: JobBoard, golden: SimulatedJobs, job: RawJob, owed: Iterable[Span]) -> None:
-        self._board, self._owed, memory = board, owed, golden.memory
+    def __init__(self, board: JobBoard, golden: SimulatedJobs, job: RawJob, shadow: ShadowMemory) -> None:
+        self._board, self._shadow, memory = board, shadow, golden.memory
         self.descriptors = golden.load(job)
         known = [memory.defined.read(*block.span) for block in job.expect]
         self._memory_before = memory.copy()
@@ -98,17 +106,40 @@ class _JobTransaction:
             for block, before in zip(job.expect, known, strict=True)
             for preset in _presets(block, before, memory.defined.read(*block.span))
         ]
+        for block in self._presets:
+            self._memory_before.write(*block)
+        # A faulty descriptor may name far more than the job comes to read.
+        reached = self.descriptors[: self._dry_run.completed_descriptors]
+        given = [block.span for block in (*job.memory, *job.expect)]
+        table = Span(job.job_base, len(self.descriptors) * DESCRIPTOR_BYTES)
+        self._needed = merged([table, *given, *(span for layer in reached for span in _reads(layer))])
+        self._written = list(memory.written)
+
+    @property
+    def standalone(self) -> RawJob:
+        """The job with all that it takes from earlier ones."""
+        spans = (span for span in self._needed if span.size and self._board.spec.in_ram(span))
+        in_ram = [Block(span.address, self._memory_before.read(*span)) for span in spans]
+        others = [block for block in self.job.memory if not self._board.spec.in_ram(block.span)]
+        return replace(self.job, memory=(*in_ram, *others))
 
     def send(self) -> JobResult:
-        board, job, dry_run = self._board, self.job, self._dry_run
-        owed = [(at.address, self._memory_before.read(*at)) for at in self._owed if board.spec.in_ram(at)]
+        board, job, dry_run, shadow = self._board, self.job, self._dry_run, self._shadow
         limit = (
             hang_limit(dry_run.counters, board.spec) if dry_run.done else rough_hang_limit(self.descriptors)
         )
-        writes = [*owed, *self._presets, *self._uploads()]
-        self.report = board.run_job(job.job_base, job.job_count, limit, writes)
+        self._near = shadow.cover([*self._needed, *self._written])
+        shadow.store(writes := [*self._presets, *self._uploads()])
+        shadow.store(owed := list(shadow.missing(self._needed, self._memory_before)))
+        self.report = board.run_job(job.job_base, job.job_count, limit, [*writes, *owed])
         self.blocks = [] if self.report.result.hung else [board.read(*block.span) for block in job.expect]
         return self.report.result
+
+    def find_stray(self, outputs_trusted: bool) -> StrayWrite | None:
+        """Outputs and `expect` blocks have been compared. All else near the job must be as it was."""
+        self._shadow.release((layer.output_span for layer in self.descriptors), trusted=outputs_trusted)
+        self._shadow.store(map(Block, (block.address for block in self.job.expect), self.blocks))
+        return self._shadow.check(self._near)
 
     def specified(self, previous: Descriptor | None) -> _Expected:
         if not self._dry_run.done:
@@ -118,8 +149,6 @@ class _JobTransaction:
 
     def simulated(self, npu: Npu) -> _Expected:
         job, memory = self.job, self._memory_before.copy()
-        for block in self._presets:
-            memory.write(*block)
         result = npu.run(memory, job.job_base, job.job_count)
         # A defect explains a difference from the specification, not from a line that expects something else.
         if not _differences(job, JobReport(self._dry_run), self._right_blocks):
@@ -155,27 +184,87 @@ class BoardJobs:
     """Raw jobs in a row on a board, where each may use the memory that earlier ones left.
 
     A job that the scoreboard holds back is NOT_RUN. Blocks that lie in flash are not written, and must be
-    there already. The caller clears a hang.
+    there already. The caller clears a hang, and calls diagnosis.sweep when that is due and at the end.
     """
 
     def __init__(self, scoreboard: Scoreboard) -> None:
-        self._scoreboard = scoreboard
-        self._golden = SimulatedJobs(scoreboard.board.spec.latency or IDEAL_MEMORY)
-        # Where a waived or unsent job has left other bytes than a later job may count on.
-        self._owed: set[Span] = set()
+        self._scoreboard, self._board = scoreboard, scoreboard.board
+        self._golden = SimulatedJobs(self._board.spec.latency or IDEAL_MEMORY)
+        self._shadow = ShadowMemory(self._board)
+        self._age: NpuAge | None = None  # when the shadow was true
+        self.unswept: list[RawJob] = []  # each with all its memory
+        self.missed_a_sweep = False
 
     def check(self, job: RawJob) -> JobOutcome:
-        sent = _JobTransaction(self._scoreboard.board, self._golden, job, self._owed)
+        self._notice_other_use()
+        sent = _JobTransaction(self._board, self._golden, job, self._shadow)
         if obstacle := self._scoreboard.obstacle(sent.descriptors):
-            self._owed |= {*(block.span for block in job.memory), *self._golden.memory.written}
+            changed = [*(block.span for block in job.memory), *self._golden.memory.written]
+            self._shadow.release(changed, trusted=False)
             case = Case(name=job.name, verdict=Verdict.NOT_RUN, problems=[obstacle])
             return JobOutcome(case, JobResult(result_code=ResultCode.NONE), [])
         comparison = self._scoreboard.check(sent)
-        expected, result = comparison.expected, sent.report.result
-        self._owed = set() if expected.job == sent.job else {layer.output_span for layer in sent.descriptors}
-        outcome = _outcome(job, result, sent.blocks, comparison.problems, comparison.waived)
+        expected, result, problems = comparison.expected, sent.report.result, comparison.problems
+        # No known defect writes outside an output's span, so a stray write is never waived.
+        stray = None if result.hung else sent.find_stray(outputs_trusted=expected.job == sent.job)
+        self._age = self._board.npu_age
+        self.unswept.append(sent.standalone)
+        if stray:
+            problems.append(stray.describe(named_spans(self.unswept[-1])))
+        if stray or result.hung:
+            self._start_afresh()
+        outcome = _outcome(job, result, sent.blocks, problems, comparison.waived)
         outcome.case.golden_counters = sent.golden_counters(expected)
-        return outcome
+        return replace(outcome, stray=stray)
+
+    @property
+    def sweep_due(self) -> bool:
+        area = sum(span.size for span in self._shadow.area)
+        held = sum(len(block.data) for job in self.unswept for block in job.memory)
+        return len(self.unswept) >= SWEEP_JOBS * max(1, area / SWEEP_AREA_BYTES) or held > SWEEP_JOB_BYTES
+
+    def sweep(self) -> StrayWrite | None:
+        """Check the whole area that the jobs have used."""
+        self._notice_other_use()
+        stray = self._shadow.check(self._shadow.area) if self.unswept else None
+        self.unswept = []
+        if stray:
+            self._start_afresh()
+        return stray
+
+    def _notice_other_use(self) -> None:
+        """After a reset, a recovery or another's job, nothing is known of the memory."""
+        if self._age != self._board.npu_age:
+            self.missed_a_sweep |= bool(self.unswept)
+            self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self._shadow.forget()
+        self.unswept = []
+
+
+def named_spans(job: RawJob) -> Iterator[tuple[str, Span]]:
+    """Of a job that holds its own descriptors."""
+    yield "the descriptors", Span(job.job_base, job.job_count * DESCRIPTOR_BYTES)
+    for index, layer in enumerate(valid_descriptors(job)):
+        yield f"the output of layer {index}", layer.output_span
+        yield f"the input of layer {index}", layer.input0_span
+        yield f"the second input of layer {index}", layer.input1_span
+        yield f"the weights of layer {index}", layer.weight_span
+        yield f"the parameters of layer {index}", layer.param_span
+
+
+def _reads(layer: Descriptor) -> Iterator[Span]:
+    yield from (layer.weight_span, layer.param_span)
+    row = layer.w * layer.cin
+    for span, pitch in (
+        (layer.input0_span, layer.input0_row_bytes),
+        (layer.input1_span, layer.input1_row_bytes),
+    ):
+        if pitch - row <= _NARROW_GAP_BYTES:
+            yield span
+        else:
+            yield from (Span(address, row) for address in range(span.address, span.end, pitch))
 
 
 def in_flash(spec: BoardSpec, span: Span) -> bool:
@@ -201,9 +290,8 @@ def _presets(expected: Block, known_before: bytes, known_after: bytes) -> Iterat
     values = np.where(
         np.frombuffer(known_after, np.uint8), ~np.frombuffer(expected.data, np.uint8), np.uint8(0)
     )
-    edges = np.flatnonzero(np.diff(unknown, prepend=False, append=False)).tolist()
-    for start, end in zip(edges[::2], edges[1::2], strict=True):
-        yield Block(expected.address + start, values[start:end].tobytes())
+    for run in runs_of(unknown):
+        yield Block(expected.address + run.address, values[run.address : run.end].tobytes())
 
 
 def _outcome(

@@ -106,5 +106,8 @@ class Defect:
     def counters(self, layer: Layer, counters: Counters) -> Counters:
         return counters
 
+    def retired(self, address: int, memory: Memory) -> None:
+        """The descriptor at `address` is finished."""
+
     def result(self, result: JobResult) -> JobResult:
         return result

@@ -98,6 +98,8 @@ class Npu:
         try:
             for done, address in enumerate(range(job.address, job.end, DESCRIPTOR_BYTES), 1):
                 counters = progress.counters.plus(self._run_layer(memory, _fetch(memory, address, job)))
+                for defect in self.defects:
+                    defect.retired(address, memory)
                 progress = JobResult(
                     result_code=ResultCode.DONE, completed_descriptors=done, counters=counters
                 )

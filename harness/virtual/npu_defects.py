@@ -1,16 +1,17 @@
 """Invented slips of the kind that RTL has, for showing that the checks catch them."""
 
 import random
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from harness.npu.descriptor import LANES, WEIGHTED_OPCODES, Opcode, Span
+from harness.npu.descriptor import DESCRIPTOR_BYTES, LANES, WEIGHTED_OPCODES, Opcode, Span
 from harness.npu.encoding import MAX_SHIFT, MIN_SHIFT
 from harness.npu.result import Counters
 from harness.sim.layer import Defect, HangError, Int8s, Int64s, Layer
-from harness.sim.memory import Memory
+from harness.sim.memory import BusError, Memory
 from harness.sim.windows import divide_rounding_away, pool_counts
 
 
@@ -178,6 +179,66 @@ class WritePastEnd(InventedDefect):
 
     def stored(self, layer: Layer, output: Int8s, memory: Memory) -> None:
         memory.write(layer.descriptor.output_span.end, output[-1, -1, -1].tobytes())
+
+
+def _scribble(memory: Memory, address: int) -> None:
+    """Where nothing answers, the write is lost."""
+    with suppress(BusError):
+        memory.write(address, bytes([0x11, 0x22, 0x33, 0x44]))
+
+
+class Write40PastEnd(InventedDefect):
+    name = "write-40-past-end"
+    description = "Four bytes are written 40 bytes past the end of an output"
+
+    def stored(self, layer: Layer, output: Int8s, memory: Memory) -> None:
+        _scribble(memory, layer.descriptor.output_span.end + 40)
+
+
+class WriteBeforeStart(InventedDefect):
+    name = "write-before-start"
+    description = "Four bytes are written 48 bytes before an output"
+
+    def stored(self, layer: Layer, output: Int8s, memory: Memory) -> None:
+        _scribble(memory, layer.descriptor.output_base - 48)
+
+
+class WriteFarAway(InventedDefect):
+    name = "write-far-away"
+    description = "A fully connected layer writes four bytes 20,000 bytes past the end of its output"
+
+    def stored(self, layer: Layer, output: Int8s, memory: Memory) -> None:
+        if layer.descriptor.opcode == Opcode.FULLY_CONNECTED:
+            _scribble(memory, layer.descriptor.output_span.end + 20_000)
+
+
+class DamagesInput(InventedDefect):
+    name = "damages-input"
+    description = "When a layer is done, the first byte of its input is inverted"
+
+    def stored(self, layer: Layer, output: Int8s, memory: Memory) -> None:
+        with suppress(BusError):
+            memory.write(layer.descriptor.input0_base, (~layer.inputs[0][0, 0, 0]).tobytes())
+
+
+class DamagesWeights(InventedDefect):
+    name = "damages-weights"
+    description = (
+        "When a layer with a spare lane is done, its last weight byte, which no output uses, becomes 1"
+    )
+
+    def stored(self, layer: Layer, output: Int8s, memory: Memory) -> None:
+        if _is_weighted(layer) and layer.descriptor.cout % LANES:
+            with suppress(BusError):
+                memory.write(layer.descriptor.weight_span.end - 1, b"\1")
+
+
+class DamagesDescriptor(InventedDefect):
+    name = "damages-descriptor"
+    description = "When a descriptor retires, its last word is overwritten"
+
+    def retired(self, address: int, memory: Memory) -> None:
+        _scribble(memory, address + DESCRIPTOR_BYTES - 4)
 
 
 class LineCrossingStore(InventedDefect):

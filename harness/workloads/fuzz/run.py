@@ -8,6 +8,7 @@ from pathlib import Path
 from harness.diagnosis.causes import Cause
 from harness.diagnosis.diagnose import Failure
 from harness.diagnosis.investigation import investigation_of
+from harness.diagnosis.sweep import sweep
 from harness.diagnosis.symptoms import HANG, Observation
 from harness.errors import BenchError
 from harness.results.records import Case, Verdict
@@ -77,6 +78,8 @@ class _Campaign:
             self._result.cases.append(skipped)
             self._left_out += 1
             return
+        if fuzzed.from_reset or rig.jobs.sweep_due:
+            sweep(self._session, self._result, rig.jobs)
         if fuzzed.from_reset:
             rig.reset()
         with self._session.counting_traffic(self._result) as link:
@@ -95,6 +98,7 @@ class _Campaign:
         if self._left_out:
             self._result.not_checked.append(f"{self._left_out} jobs that would hang as others have")
         self._rig.clear_hang()
+        sweep(self._session, self._result, self._rig.jobs)
 
     def _hazards(self, unseen: Failure) -> list[Cause]:
         hangs = (cause for cause in self._investigation.findings if cause.first.symptom == HANG)

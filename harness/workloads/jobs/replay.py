@@ -8,6 +8,7 @@ from pathlib import Path
 
 from harness.boards.spec import BoardSpec
 from harness.diagnosis.job_findings import diagnose_file
+from harness.diagnosis.sweep import sweep
 from harness.errors import BenchError, InputError
 from harness.jobs.raw import RawJob, read_jobs
 from harness.npu.descriptor import ALIGNMENT, DESCRIPTOR_BYTES, Span
@@ -75,6 +76,9 @@ class JobSequence:
                     session.clear_hang(result)
                     self._jobs = BoardJobs(session.scoreboard)
                     self.starts.append(len(result.cases))
+                elif self._jobs.sweep_due:
+                    sweep(session, result, self._jobs)
+            sweep(session, result, self._jobs)
 
     def _check(self, job: RawJob) -> JobOutcome:
         return self._session.recovering(self._result, lambda: self._jobs.check(job), self._run_earlier_lines)

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harness.diagnosis.job_findings import diagnose_job
+from harness.diagnosis.sweep import sweep
 from harness.jobs.raw import RawJob
 from harness.npu.result import NO_COUNTS
 from harness.results.records import Case, Verdict
@@ -68,6 +69,7 @@ class _Tiles:
         self._session, self._result, self._product = session, result, product
         self.case = Case(name=result.name, verdict=Verdict.NOT_RUN)
         self.y = np.zeros_like(product.expected)
+        self._jobs = BoardJobs(session.scoreboard)
         self._forget_board()
 
     def run(self, tiling: Tiling) -> None:
@@ -84,6 +86,9 @@ class _Tiles:
                 golden = golden.plus(outcome.case.golden_counters or NO_COUNTS)
                 earlier = [tile.job]
                 advance()
+                if self._jobs.sweep_due:
+                    sweep(session, result, self._jobs)
+        sweep(session, result, self._jobs)
         rate = self._product.m * self._product.n * self._product.k / measured.active_cycles
         result.metrics["macs_per_cycle"] = rate
         self.case.counters, self.case.golden_counters = measured, golden
@@ -105,7 +110,6 @@ class _Tiles:
         return outcome
 
     def _forget_board(self) -> None:
-        self._jobs = BoardJobs(self._session.scoreboard)
         self._held: dict[int, bytes] = {}
 
     def _stop(self, tile: Tile, outcome: JobOutcome, earlier: list[RawJob]) -> None:

@@ -77,6 +77,7 @@ class PlanGolden:
             case.problems += differences(
                 (name, case.cpu[name], value, percent) for name, value in case.golden_cpu.items()
             )
+        case.problems += passes.strays
         if stepped:
             case.problems += [f"layer by layer: {problem}" for problem in stepped.problems]
         elif answer.digests is None:

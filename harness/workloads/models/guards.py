@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
+from harness.jobs.memory import runs_of
 from harness.npu.descriptor import DESCRIPTOR_BYTES, Descriptor, Span
 from harness.package.model import Package
 
@@ -38,10 +39,10 @@ class Guards:
         else:
             untouched |= _read_before_written(package, source)
         # Filled with another pattern before each pass, and the part of that which no layer writes.
-        self.poisoned = _spans(~untouched & ~far)
-        self.near = _spans(~untouched & ~far & ~tensors)
+        self.poisoned = runs_of(~untouched & ~far)
+        self.near = runs_of(~untouched & ~far & ~tensors)
         # Filled once, and checked at intervals.
-        self.far = _spans(far)
+        self.far = runs_of(far)
 
     def header(self) -> str:
         """plan_spans.h"""
@@ -84,11 +85,6 @@ def _mask(size: int, spans: Iterable[Span]) -> NDArray[np.bool_]:
     for span in spans:
         mask[max(span.address, 0) : max(span.end, 0)] = True
     return mask
-
-
-def _spans(mask: NDArray[np.bool_]) -> list[Span]:
-    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist()
-    return [Span(start, end - start) for start, end in zip(edges[::2], edges[1::2], strict=True)]
 
 
 def _array(spans: Iterable[Span]) -> str:

@@ -15,6 +15,7 @@ from harness.run.counters import compare_counters, compare_layer_counters, neare
 from harness.run.scoreboard import JobComparison
 from harness.sim.memory import SparseMemory
 from harness.sim.softmax import softmax
+from harness.workloads.models.guards import WATCHED
 from harness.workloads.models.plan import PlanModule, Stepped, Timed
 
 if TYPE_CHECKING:
@@ -62,9 +63,11 @@ class _Pass:
     def _wrong_layers(self, digests: Sequence[int], expected: PlanResult) -> list[str]:
         pairs = enumerate(zip(digests, expected.digests, strict=True))
         wrong = [index for index, (digest, right) in pairs if digest != right]
-        return [f"{self._name(wrong[0])} is the first of {len(wrong)} whose bytes differ"] if wrong else []
+        return (
+            [f"{self.layer_name(wrong[0])} is the first of {len(wrong)} whose bytes differ"] if wrong else []
+        )
 
-    def _name(self, index: int) -> str:
+    def layer_name(self, index: int) -> str:
         opcode = Opcode(self.plan.descriptors[index].opcode).name
         return f"layer {index} ({opcode}, {self.plan.package.layer_names[index][-60:]})"
 
@@ -121,13 +124,13 @@ class SteppedPass(_Pass):
     def compare(self, expected: PlanResult) -> list[str]:
         answer, spec = self.answer, self.board.spec
         if ending := problems_of_ending(answer.last_job, 1):
-            return [f"{self._name(len(answer.digests) - 1)}: {problem}" for problem in ending]
+            return [f"{self.layer_name(len(answer.digests) - 1)}: {problem}" for problem in ending]
         problems = self._wrong_layers(answer.digests, expected)
         if self.plan.on_npu:
             for index, (measured, golden) in enumerate(zip(answer.counters, expected.counters, strict=True)):
                 golden = nearest_in_band(measured, golden, [self.descriptors[index]], spec)
                 found = compare_layer_counters(measured, golden, spec)
-                problems += [f"{self._name(index)}: {text}" for text in found]
+                problems += [f"{self.layer_name(index)}: {text}" for text in found]
         return problems
 
 
@@ -142,3 +145,13 @@ class Passes(NamedTuple):
     @property
     def hung(self) -> bool:
         return (self.stepped.last_job if self.stepped else self.timed.answer.job).result.hung
+
+    @property
+    def strays(self) -> list[str]:
+        """No known defect writes outside an output's span, so these are never waived."""
+        problems = [self.timed.answer.stray] if self.timed.answer.stray else []
+        for index, bits in enumerate(self.stepped.changed if self.stepped else ()):
+            if changed := [name for bit, name in enumerate(WATCHED) if bits >> bit & 1]:
+                name = self.timed.layer_name(index)
+                return [*problems, f"layer by layer: stray write: {name} changed {' and '.join(changed)}"]
+        return problems

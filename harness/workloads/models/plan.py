@@ -1,7 +1,10 @@
 """A package as a module on a board. firmware/module/plan.c is its other half."""
 
 import struct
+import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,19 +12,23 @@ from numpy.typing import NDArray
 from harness.bench.board import Board
 from harness.boards.spec import BoardSpec
 from harness.errors import BenchError, InputError
+from harness.jobs.raw import Block
 from harness.link.protocol import unpack_words
 from harness.link.reports import COUNTER_BYTES, JOB_REPORT, JobReport
 from harness.link.runner import CYCLES_PER_BYTE
-from harness.npu.descriptor import DESCRIPTOR_BYTES, Span
+from harness.npu.descriptor import DESCRIPTOR_BYTES, Span, pack_descriptors
 from harness.npu.result import Counters
 from harness.package.model import Bases, Package
+from harness.run.shadow import BACKGROUND, filled, first_stray
 from harness.toolchain.firmware import NPU_DRIVER, PORTABLE_ENGINE, build_module, firmware_files
 from harness.toolchain.gcc import BuildError
-from harness.workloads.models.guards import Guards
+from harness.workloads.models.guards import GUARD_BYTES, Guards
 
 WINDOWS = ("input_copy_cycles", "npu_wait_cycles", "softmax_cycles")
 # Code, and the padding that puts each region on a 4 KiB line.
 MODULE_OVERHEAD_BYTES = 32_768
+# Watched beyond the module, as far as its area goes. The area's very end is the scoreboard's.
+BEYOND_BYTES, RESERVED_BYTES = 32_768, 4096
 SOFTMAX_CYCLES_PER_CLASS = 50_000
 # Generous, like CYCLES_PER_BYTE: for one step of a reduction, and the steps that an output costs besides.
 ENGINE_CYCLES_PER_STEP, ENGINE_STEPS_PER_OUTPUT = 300, 20
@@ -40,9 +47,7 @@ class Timed:
     digests: list[int] | None  # None if the plan has written over its layers
     output: NDArray[np.int8]
     call_cycles: int  # all that the core did for this input, poison and digests included
-    input_digest: int
-    descriptors_digest: int
-    guard_digests: int  # their sum
+    stray: str | None  # the first change to the input, the descriptors or a guard
 
     @property
     def payload_bytes(self) -> int:
@@ -86,6 +91,7 @@ class PlanModule:
             params=self.address("params"),
         )
         self.descriptors = package.relocated(self.bases)
+        self._packed_descriptors = pack_descriptors(self.descriptors)
         self.input_address = self.image.address("hil_input")
         # retroSoC's compiler may emit T-Head instructions whatever the core.
         self.skips_thead = spec.cache == "none"
@@ -106,6 +112,36 @@ class PlanModule:
         arena = self.package.arena_bytes - self.package.guard_bytes
         return {"arena_bytes": arena, "image_bytes": self.image.size - own}
 
+    @cached_property
+    def unchanging(self) -> list[Block]:
+        """The constants, and the guards that are too far from a tensor to be checked after each input."""
+        whole = self.image.symbols["hil_plan"]
+        padding = Span(whole.address, self.workspace - whole.address)
+        guards = [padding, *map(self._placed, self.guards.far), Span(whole.end - GUARD_BYTES, GUARD_BYTES)]
+        constants = Block(self.constants.address, self.image.read(self.constants))
+        return [constants, *(filled(span, BACKGROUND) for span in (*guards, self._beyond) if span.size)]
+
+    @property
+    def _beyond(self) -> Span:
+        end = self.image.address("hil_bss_end")
+        return Span(end, max(0, min(BEYOND_BYTES, self._spec.layout.module.span.end - RESERVED_BYTES - end)))
+
+    @property
+    def named_spans(self) -> Iterator[tuple[str, Span]]:
+        package = self.package
+        yield "the weights", Span(self.bases.weights, len(package.weights))
+        yield "the parameters", Span(self.bases.params, len(package.params))
+        yield "the plan's code or tables", self.constants
+        yield "the descriptors", self._placed(self.guards.descriptors)
+        yield "the input", self._placed(Span(package.input.offset, package.input.size))
+        for index, layer in reversed(list(enumerate(self.descriptors))):
+            yield f"the output of layer {index} ({package.layer_names[index][-60:]})", layer.output_span
+
+    def load(self, board: Board) -> None:
+        board.load(self.image)
+        for span in (self.image.symbols["hil_plan"], self._beyond):
+            board.fill(span, BACKGROUND)
+
     def infer(self, board: Board, data: NDArray[np.int8], poison: int, max_cycles: int) -> Timed:
         job_id, layers, size = board.new_job_id(), len(self.descriptors), self.package.output.size
         reply = self._call(board, _INFER, job_id, max_cycles, poison, [(self.input_address, data.tobytes())])
@@ -114,17 +150,32 @@ class PlanModule:
             raise BenchError(
                 "firmware", f"the plan's report has {len(reply)} bytes, which does not fit the package"
             )
-        *cycles, call_cycles, source, descriptors, guards = _TIMED.unpack_from(reply, JOB_REPORT.size)
+        *cycles, call_cycles = _TIMED.unpack_from(reply, JOB_REPORT.size)[:5]
+        kept = list(_TIMED.unpack_from(reply, JOB_REPORT.size)[5:])
+        job, stray = JobReport.parse(reply, job_id), None
+        if job.result.done and not job.irregularity:
+            stray = self._find_stray(board, data.tobytes(), poison, kept)
         return Timed(
-            JobReport.parse(reply, job_id),
+            job,
             dict(zip((*WINDOWS, "inference_cycles"), cycles, strict=True)),
             list(unpack_words(reply[digests_at:-size])) if self.keeps_layers else None,
             np.frombuffer(reply[-size:], np.int8),
-            call_cycles=call_cycles,
-            input_digest=source,
-            descriptors_digest=descriptors,
-            guard_digests=guards,
+            call_cycles,
+            stray,
         )
+
+    def _find_stray(self, board: Board, data: bytes, poison: int, digests: list[int]) -> str | None:
+        source = Block(self._placed(self.guards.input).address, data[: self.guards.input.size])
+        table = Block(self.bases.descriptors, self._packed_descriptors)
+        guards = [filled(self._placed(span), poison) for span in self.guards.near]
+        summed = sum(zlib.crc32(guard.data) for guard in guards) % (1 << 32)
+        if digests == [zlib.crc32(source.data), zlib.crc32(table.data), summed]:
+            return None
+        stray = first_stray(board, [source, table, *guards])
+        return stray.describe(self.named_spans) if stray else "stray write, which a second look did not find"
+
+    def _placed(self, span: Span) -> Span:
+        return Span(self.bases.arena + span.address, span.size)
 
     def step(self, board: Board, poison: int, max_cycles: int) -> Stepped:
         """Run the input of the last `infer` again, layer by layer."""

@@ -11,10 +11,11 @@ from harness.inputs.sets import Sample
 from harness.npu.descriptor import Descriptor
 from harness.package.model import Package
 from harness.results.cases import KEPT_FAILURES
-from harness.results.records import Case, Finding, Verdict
+from harness.results.records import Case, Verdict
 from harness.results.workload import WorkloadResult
 from harness.run.counters import hang_limit, rough_hang_limit, unchecked_counters
 from harness.run.session import BoardSession, then_diagnose
+from harness.workloads.models.memory_watch import MemoryWatch
 from harness.workloads.models.passes import Passes, PlanResult, SteppedPass, TimedPass
 from harness.workloads.models.plan import PlanModule
 
@@ -37,6 +38,7 @@ class ModelStream:
         self._max_cycles = rough_hang_limit(plan.descriptors)
         # The stepped pass is another inference, so it needs a reset as much as the timed one.
         self._steps_after_reset = session.run.options.reset_each and self._board.can_reset
+        self._memory = MemoryWatch(session, result, plan)
         self._inputs_sent = 0
         self._sample_before: Sample | None = None
         self._failures: list[tuple[Sample, Case, Sample | None]] = []
@@ -63,11 +65,12 @@ class ModelStream:
         with ThreadPoolExecutor(1) as worker, then_diagnose(self._diagnose):
             self._golden = worker.submit(self._make_golden)
             session.connect(result)
-            session.recovering(result, self._load)
+            session.recovering(result, self._memory.load)
             with session.counting_traffic(result):
                 while batch := list(islice(remaining, size)):
                     self._run_batch(batch, worker, advance)
-            session.recovering(result, self._check_constants, self._load)
+            session.recovering(result, self._memory.check)
+            session.recovering(result, lambda: self._memory.trace(self._run_again))
 
     def _make_golden(self) -> "PlanGolden":
         # Imported here, so that numba loads while the board is already at work.
@@ -85,8 +88,11 @@ class ModelStream:
             failures = list(map(ModelFailure._make, self._failures))
             diagnose_failures(self._session, self._result, self._plan, failures, use_board)
 
-    def _load(self) -> None:
-        self._board.load(self._plan.image)
+    def _run_again(self, sample: Sample) -> bool:
+        hung = self._plan.infer(self._board, sample.data, 0, self._max_cycles).job.result.hung
+        if hung:
+            self._session.clear_hang(self._result)
+        return not hung
 
     def _run_batch(
         self, batch: list[Sample], worker: ThreadPoolExecutor, advance: Callable[[], None]
@@ -102,9 +108,11 @@ class ModelStream:
                 result.link.payload_bytes += passes.stepped.payload_bytes if passes.stepped else 0
                 self._inputs_sent += 1
                 advance()
+                if passes.hung or self._memory.due:
+                    session.recovering(result, self._memory.check, self._memory.load)
                 if passes.hung:
                     session.clear_hang(result)
-                    session.recovering(result, self._load)
+                    session.recovering(result, self._memory.load)
         finally:
             # What the board has answered is judged, even if the bench then failed.
             for golden, passes in zip(goldens.result(), answered, strict=False):
@@ -131,6 +139,7 @@ class ModelStream:
             return self._golden.result().specified(goldens.result()[index], previous, stepped)
 
         def infer() -> Passes:
+            self._memory.before_running(sample)
             timed = TimedPass(board, plan, sample, poison, self._max_cycles, specified)
             return Passes(timed, session.scoreboard.check(timed))
 
@@ -138,11 +147,12 @@ class ModelStream:
             if self._steps_after_reset:
                 self._reset()
                 board.write(plan.input_address, sample.data.tobytes())
+                self._memory.before_running(sample)
             else:
-                self._load()
+                self._memory.load()
                 infer()  # the first answer stands
 
-        passes = session.recovering(result, infer, self._load)
+        passes = session.recovering(result, infer, self._memory.load)
         # The first input is stepped in any case, which gives each layer's measured counters.
         if not passes.timed.answer.job.result.done or (plan.keeps_layers and self._inputs_sent):
             return passes
@@ -154,12 +164,6 @@ class ModelStream:
         return passes._replace(stepped=stepped.answer, stepped_comparison=comparison)
 
     def _reset(self) -> None:
+        self._memory.check()
         self._board.reset()
-        self._load()
-
-    def _check_constants(self) -> None:
-        """A changed weight need not show in the outputs of these inputs."""
-        span = self._plan.constants
-        if self._board.digests([span]) != [zlib.crc32(self._plan.image.read(span))]:
-            summary = "the plan's code, weights or parameters changed in the board's memory during the run"
-            self._result.findings.append(Finding(summary=summary))
+        self._memory.load()

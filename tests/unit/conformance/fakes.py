@@ -7,6 +7,7 @@ from harness.bench.board import NpuAge
 from harness.boards.ports import load_spec
 from harness.link.reports import JobReport
 from harness.npu.result import IDEAL_MEMORY
+from harness.run.shadow import filled
 from harness.sim.memory import SparseMemory
 from harness.virtual.npu_backend import create_npu
 
@@ -28,6 +29,12 @@ class BareBoard:
 
     def read(self, address, size):
         return self.memory.read(address, size)
+
+    def write(self, address, data):
+        self.memory.write(address, data)
+
+    def fill(self, span, pattern):
+        self.write(*filled(span, pattern))
 
     def digests(self, spans):
         return [zlib.crc32(self.read(*span)) for span in spans]

@@ -8,6 +8,7 @@ import pytest
 
 from harness.diagnosis.job_findings import diagnose_file, diagnose_job
 from harness.jobs.build import build_job, memory_of
+from harness.jobs.lift import valid_descriptors
 from harness.jobs.raw import Block, read_jobs, write_jobs
 from harness.jobs.spec import LayerSpec, Place
 from harness.npu.descriptor import Opcode
@@ -100,12 +101,15 @@ def test_the_earlier_job_is_found_far_back(tmp_path):
 
 
 def test_a_corrupt_upload_is_told_from_a_wrong_computation(tmp_path):
-    class BadMemory(BareNpu):
-        def run_job(self, base, count, max_cycles, writes=()):
-            spoiled = [(address, data[:20] + b"\x40" + data[21:]) for address, data in writes[1:2]]
-            return super().run_job(base, count, max_cycles, [*writes, *spoiled])
+    job = job_of(CONV)
+    stuck = valid_descriptors(job)[0].input0_base + 20
 
-    finding, _ = finding_for(tmp_path, BadMemory(), job_of(CONV))
+    class BadMemory(BareNpu):
+        def write(self, address, data):
+            super().write(address, data)
+            self.memory.write(stuck, b"\x40")
+
+    finding, _ = finding_for(tmp_path, BadMemory(), job)
     assert "memory does not hold what was sent" in finding.summary
 
 

@@ -15,6 +15,16 @@ from harness.virtual.npu_defects import INVENTED_DEFECTS
 from tests.unit.sim import rtl
 from tests.unit.sim.jobs import BASE, around_output, job_memory, layer, random_layer
 
+# tests/system/test_stray_writes.py has these.
+AWAY_FROM_OUTPUT = (
+    "write-40-past-end",
+    "write-before-start",
+    "write-far-away",
+    "damages-input",
+    "damages-weights",
+    "damages-descriptor",
+)
+
 
 @cache
 def _jobs() -> list[tuple[Descriptor, SparseMemory]]:
@@ -45,7 +55,7 @@ def test_there_are_enough_and_each_has_one_line():
     assert all(text and "\n" not in text for text in NPU_DEFECTS.values())
 
 
-@pytest.mark.parametrize("name", INVENTED_DEFECTS)
+@pytest.mark.parametrize("name", [name for name in INVENTED_DEFECTS if name not in AWAY_FROM_OUTPUT])
 def test_each_shows_on_legal_jobs_in_a_way_of_its_own(name):
     assert all(result.done for result, _ in _outcomes())
     assert _outcomes(name) != _outcomes()
