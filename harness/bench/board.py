@@ -9,7 +9,9 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from harness.bench.console import LabgridConsole
 from harness.bench.strategy import NpuStrategy, Reset, State
+from harness.debug.port import DebugPort
 from harness.errors import BenchError, InputError, UnrecoverableError
 from harness.link.reports import JobReport, TrapError
 from harness.link.runner import Hello, Runner
@@ -76,6 +78,18 @@ class Board:
         return self.strategy.debug is not None
 
     @property
+    def debug_driver_name(self) -> str:
+        return type(self.strategy.debug).__name__
+
+    @property
+    def power_driver_name(self) -> str | None:
+        return type(self.strategy.power).__name__ if self.strategy.power else None
+
+    @property
+    def line(self) -> LabgridConsole:
+        return self.strategy.line
+
+    @property
     def wire(self) -> Wire:
         return self.strategy.wire
 
@@ -113,6 +127,41 @@ class Board:
         finally:
             self.strategy.takes_any_runner = False
             self.forget_state()
+
+    def check_power(self) -> None:
+        """Switch the board off and on, if it has a switch, and see that the switch follows."""
+        if switch := self.strategy.power:
+            self.strategy.transition(State.off)
+            self.strategy.expect_switch(on=False)
+            time.sleep(getattr(switch, "delay", 0))
+        self.strategy.power_on()
+        self.strategy.expect_switch(on=True)
+
+    def open_line(self, power_on: bool = False) -> None:
+        """Open the serial port and send nothing. A physical board is switched on only if asked."""
+        switch = self.strategy.power
+        if power_on or (switch and self.spec.kind == "simulated"):  # which runs only when we start it
+            self.strategy.power_on()
+        elif switch and self.spec.kind != "physical":
+            self.strategy.target.activate(switch)  # its port comes with its process
+        self.line.check_free()
+        self.line.open()
+
+    def debugger(self) -> contextlib.AbstractContextManager[DebugPort]:
+        return self.strategy.debugger()
+
+    def restart_runner(self) -> float | None:
+        """Start the runner anew, with the port left as it is, so that its banner can be heard.
+
+        Returns the seconds within which the banner is due, or None if the bench has no means to restart it.
+        """
+        self.strategy.restart()
+        if not self.strategy.fitted_resets:
+            return None
+        return max(self.spec.reply_timeout, self.strategy.up_by - time.monotonic())
+
+    def resynchronize(self) -> None:
+        self.strategy.resynchronize()
 
     def boot_from_flash(self) -> Hello | None:
         return self.strategy.boot_from_flash()

@@ -172,6 +172,15 @@ class NpuStrategy(Strategy):
                 return None
             raise
 
+    def expect_switch(self, on: bool) -> None:
+        if self.read_switch() not in (on, None):
+            wanted, seen = ("on", "off") if on else ("off", "on")
+            raise BenchError(
+                "power",
+                f"the switch reads {seen}, expected {wanted} as it was told. "
+                "Check the outlet's number, and whether an overload has tripped it",
+            )
+
     def resynchronize(self) -> None:
         """Open the port anew and start a new session with the runner that is there."""
         self.line.close()

@@ -12,7 +12,7 @@ from harness.cli.streams import output_is_unread
 from harness.options import Options
 
 if TYPE_CHECKING:
-    from harness.bench.strategy import NpuStrategy
+    from harness.bench.board import Board
 
 PAUSE_SECONDS = 0.25
 
@@ -34,25 +34,19 @@ def console(
     from harness.bench.access import open_board
     from harness.cli import frame
 
-    with open_board(*frame.choose_board(options)) as watched:
-        strategy = watched.strategy
-        if boot or (strategy.power and watched.spec.kind == "simulated"):  # which runs only when we start it
-            strategy.power_on()
-        elif strategy.power and watched.spec.kind != "physical":
-            strategy.target.activate(strategy.power)  # its port comes with its process
-        strategy.line.check_free()
-        strategy.line.open()
+    with open_board(*frame.choose_board(options)) as board:
+        board.open_line(power_on=boot)
         if baud:
-            strategy.line.set_baud(baud)
+            board.line.set_baud(baud)
         if boot:
-            strategy.restart()
-        print(f"Listening to {watched.name} at {strategy.line.baud:,} baud.", file=sys.stderr)
-        if not _watch(strategy, seconds, boot):
+            board.restart_runner()
+        print(f"Listening to {board.name} at {board.line.baud:,} baud.", file=sys.stderr)
+        if not _watch(board, seconds, boot):
             advice = "`hil doctor` finds out why" if boot else "a runner speaks only as it starts: try --boot"
             print(f"Nothing came; {advice}.", file=sys.stderr)
 
 
-def _watch(strategy: "NpuStrategy", seconds: float | None, greet: bool) -> bool:
+def _watch(board: "Board", seconds: float | None, greet: bool) -> bool:
     """Returns whether anything came."""
     from harness.bringup.report import UartLines
     from harness.link.frames import Frame, FrameDecoder
@@ -62,7 +56,7 @@ def _watch(strategy: "NpuStrategy", seconds: float | None, greet: bool) -> bool:
     lines, frames, started, heard = UartLines(), FrameDecoder(), time.monotonic(), False
     hello = Frame(0, 1, FrameKind.HELLO, 8, REQUEST.pack(0, 0))
     # A slow board may pause this long within a frame.
-    long_pause, last_byte_at = resend_seconds(strategy.spec.reply_timeout), started
+    long_pause, last_byte_at = resend_seconds(board.spec.reply_timeout), started
     greet_at, interval = started + PAUSE_SECONDS, PAUSE_SECONDS
 
     def show(data: bytes) -> None:
@@ -71,7 +65,7 @@ def _watch(strategy: "NpuStrategy", seconds: float | None, greet: bool) -> bool:
 
     with contextlib.suppress(KeyboardInterrupt):
         while not output_is_unread():
-            data = strategy.line.read(PAUSE_SECONDS)
+            data = board.line.read(PAUSE_SECONDS)
             now = time.monotonic()
             if data:
                 heard, last_byte_at = True, now
@@ -86,7 +80,7 @@ def _watch(strategy: "NpuStrategy", seconds: float | None, greet: bool) -> bool:
             if greet and now >= greet_at and not (data and frames.may_be(*hello[:2], hello.kind | REPLY_BIT)):
                 interval = min(2 * interval, long_pause)
                 greet_at = now + interval
-                strategy.line.write(b"\0" + hello.encode())
+                board.line.write(b"\0" + hello.encode())
             if seconds is not None and not now - started < seconds:
                 break
     show(b"")

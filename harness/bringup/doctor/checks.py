@@ -2,7 +2,6 @@
 
 import contextlib
 import random
-import time
 from collections.abc import Callable
 from functools import cached_property
 
@@ -31,7 +30,7 @@ class NotRunError(Exception):
 
 class Checks:
     def __init__(self, board: Board, write_flash: bool) -> None:
-        self._board, self._strategy, self._spec = board, board.strategy, board.spec
+        self._board, self._spec = board, board.spec
         self._write_flash = write_flash
         self._debugging = contextlib.ExitStack()
         self._port: DebugPort | None = None
@@ -57,38 +56,22 @@ class Checks:
         self._debugging.close()
 
     def _toolchain(self) -> str:
-        image = self._strategy.image
+        image = self._board.runner_image
         return f"{image.toolchain} builds the runner for {self._spec.march}"
 
     def _power(self) -> str:
-        strategy, switch = self._strategy, self._strategy.power
-        if switch:
-            strategy.transition("off")
-            self._expect_switch(False)
-            time.sleep(getattr(switch, "delay", 0))
-        strategy.power_on()
-        design = (
-            strategy.bitstream_sha256 and f"loaded the bitstream with SHA-256 {strategy.bitstream_sha256}"
-        )
+        self._board.check_power()
+        switch, bitstream = self._board.power_driver_name, self._board.info.bitstream_sha256
+        design = bitstream and f"loaded the bitstream with SHA-256 {bitstream}"
         if not switch:
             raise NotRunError("not fitted: the bench has no power switch" + (f"; {design}" if design else ""))
-        self._expect_switch(True)
-        return f"{type(switch).__name__} switched off and on" + (f", and {design}" if design else "")
-
-    def _expect_switch(self, on: bool) -> None:
-        if self._strategy.read_switch() not in (on, None):
-            wanted, seen = ("on", "off") if on else ("off", "on")
-            raise BenchError(
-                "power",
-                f"the switch reads {seen}, expected {wanted} as it was told. "
-                "Check the outlet's number, and whether an overload has tripped it",
-            )
+        return f"{switch} switched off and on" + (f", and {design}" if design else "")
 
     def _probe(self) -> str:
-        if not self._strategy.debug:
+        if not self._board.has_jtag:
             raise NotRunError(_NO_JTAG)
-        self._port = self._debugging.enter_context(self._strategy.debugger())
-        return f"{type(self._strategy.debug).__name__} reaches its adapter"
+        self._port = self._debugging.enter_context(self._board.debugger())
+        return f"{self._board.debug_driver_name} reaches its adapter"
 
     @property
     def _jtag(self) -> DebugPort:
@@ -121,11 +104,12 @@ class Checks:
         return f"{check_ram(self._board, self._spec)}, through the resident runner"
 
     def _load(self) -> str:
-        strategy = self._strategy
-        if strategy.debug:
+        if self._board.has_jtag:
             self._debugging.close()
-            strategy.load_over_jtag(strategy.image)
-            return f"{strategy.image.size:,} bytes of runner written over JTAG, read back and started"
+            self._board.restart_runner()
+            return (
+                f"{self._board.runner_image.size:,} bytes of runner written over JTAG, read back and started"
+            )
         if isinstance(self._trouble, UnfitRunnerError):
             raise self._trouble
         if self._trouble:
@@ -144,8 +128,8 @@ class Checks:
     def _trouble(self) -> BenchError | None:
         """What keeps us from the runner. A board with no JTAG needs it before the `uart` check is reached."""
         try:
-            find_runner(self._strategy)
-            self._strategy.resynchronize()
+            find_runner(self._board)
+            self._board.resynchronize()
         except BenchError as error:
             return error
         return None
@@ -161,17 +145,17 @@ class Checks:
                 f"other bytes came back from {address:#010x} than the {ECHO_BYTES:,} sent, in intact "
                 "frames. Check the RAM's timing, and `cache`",
             )
-        frame_bytes = self._strategy.runner.session.frame_bytes
+        frame_bytes = self._board.runner.session.frame_bytes
         short = f"; long frames get lost, so set `frame_bytes: {frame_bytes}`"
-        seen = f"{ECHO_BYTES:,} bytes each way at {self._strategy.line.baud:,} baud"
+        seen = f"{ECHO_BYTES:,} bytes each way at {self._board.line.baud:,} baud"
         return seen + (short if frame_bytes < self._spec.frame_bytes else "")
 
     @cached_property
     def _stretch(self) -> Stretch:
-        return measure_clocks(self._strategy.runner, self._spec, SLACK)
+        return measure_clocks(self._board.runner, self._spec, SLACK)
 
     def _baud_clock(self) -> str:
-        baud = self._strategy.line.baud
+        baud = self._board.line.baud
         if not keeps_real_time(self._spec) and baud == self._spec.baud:
             raise NotRunError(f"not fitted: the {self._spec.kind} board has no clock that follows the host's")
         return judge_clocks(self._stretch, baud, self._spec)

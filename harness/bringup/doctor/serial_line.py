@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Iterator
 
-from harness.bench.strategy import NpuStrategy
+from harness.bench.board import Board
 from harness.boards.spec import BoardSpec
 from harness.errors import BenchError
 from harness.link.runner import Runner
@@ -23,18 +23,18 @@ COMMON_MHZ = (8, 10, 12, 16, 20, 24, 25, 27, 32, 40, 48, 50, 60, 72, 80, 100)
 STEP, SLOWEST_SHARE, FASTEST_BAUD = 1.04, 1 / 8, 4_000_000
 
 
-def find_runner(strategy: NpuStrategy) -> None:
+def find_runner(board: Board) -> None:
     """Leave the port open at the rate at which the runner answers, or say which way the line is broken."""
-    spec, line = strategy.spec, strategy.line
+    spec, line = board.spec, board.line
     line.check_free()
     line.open()
-    if _answers(strategy, GLANCE_SECONDS):
+    if _answers(board, GLANCE_SECONDS):
         return
-    heard = _restart_and_listen(strategy)
+    heard = _restart_and_listen(board)
     if heard and BANNER in heard:
-        if _answers(strategy, spec.reply_timeout / 2):
+        if _answers(board, spec.reply_timeout / 2):
             return
-        if _answers_in_the_end(strategy):
+        if _answers_in_the_end(board):
             return
         raise BenchError(
             "uart",
@@ -43,15 +43,15 @@ def find_runner(strategy: NpuStrategy) -> None:
             "Check the wire from the adapter's TX to the board's RX, and its voltage",
         )
     # Garbage after a restart points to another rate, and silence to none. Otherwise it may be either.
-    if not heard and _answers(strategy, spec.reply_timeout / 2):
+    if not heard and _answers(board, spec.reply_timeout / 2):
         return
     # Before the scan, which would find that a slightly slower rate works and blame the clock.
-    if heard is None and _answers_in_the_end(strategy):
+    if heard is None and _answers_in_the_end(board):
         return
-    if heard != b"" and _scan(strategy):
+    if heard != b"" and _scan(board):
         return
-    if not heard or not _answers(strategy, spec.reply_timeout / 2):
-        raise BenchError("uart", _why_silent(strategy, heard))
+    if not heard or not _answers(board, spec.reply_timeout / 2):
+        raise BenchError("uart", _why_silent(board, heard))
 
 
 class _SpacedWire(Wire):
@@ -67,13 +67,13 @@ class _SpacedWire(Wire):
             time.sleep(self._pause + self.seconds_for(1))
 
 
-def _answers_in_the_end(strategy: NpuStrategy) -> bool:
+def _answers_in_the_end(board: Board) -> bool:
     """Tries single bytes, and raises if only those get an answer."""
-    spec = strategy.spec
+    spec = board.spec
     pause = resend_seconds(spec.reply_timeout) / SPACED_BYTES_PER_RESEND
-    if not _answers(strategy, spec.reply_timeout / 2 + 1, _SpacedWire(strategy.line, pause)):
+    if not _answers(board, spec.reply_timeout / 2 + 1, _SpacedWire(board.line, pause)):
         return False
-    if not _answers(strategy, spec.reply_timeout / 2):  # or else it was only late
+    if not _answers(board, spec.reply_timeout / 2):  # or else it was only late
         raise BenchError(
             "uart",
             "the board's receiver loses bytes that come back to back: the runner answers only when there is "
@@ -94,48 +94,47 @@ def _stop_bits_advice(spec: BoardSpec) -> str:
     )
 
 
-def _answers(strategy: NpuStrategy, seconds: float, wire: Wire | None = None) -> bool:
-    session = Session(wire or strategy.wire, SHORT_FRAME_BYTES, seconds)
+def _answers(board: Board, seconds: float, wire: Wire | None = None) -> bool:
+    session = Session(wire or board.wire, SHORT_FRAME_BYTES, seconds)
     try:
-        Runner(session, strategy.spec.core_hz, lambda _: None).hello()
+        Runner(session, board.spec.core_hz, lambda _: None).hello()
     except LinkError:
         return False
     return True
 
 
-def _restart_and_listen(strategy: NpuStrategy) -> bytes | None:
+def _restart_and_listen(board: Board) -> bytes | None:
     """What a starting board sends. None if the bench cannot tell."""
-    if not (strategy.debug or strategy.reset or strategy.power):
+    if (seconds := board.restart_runner()) is None:
         return None
-    strategy.restart()
-    heard, give_up = b"", max(time.monotonic() + strategy.spec.reply_timeout, strategy.up_by)
+    heard, give_up = b"", time.monotonic() + seconds
     try:
         while BANNER not in heard and time.monotonic() < give_up:
-            data = strategy.wire.read(GLANCE_SECONDS)
+            data = board.wire.read(GLANCE_SECONDS)
             if heard and not data:
                 break
             heard = heard[-KEPT_BYTES:] + data
     except BenchError:  # an adapter on the board's own supply went away with it
-        strategy.line.close()
-        strategy.line.open()
+        board.line.close()
+        board.line.open()
         return None
     return heard
 
 
-def _scan(strategy: NpuStrategy) -> bool:
-    stated = strategy.spec.baud
-    for baud, seconds in _rates(strategy.spec):
+def _scan(board: Board) -> bool:
+    stated = board.spec.baud
+    for baud, seconds in _rates(board.spec):
         try:
-            strategy.line.set_baud(baud)
+            board.line.set_baud(baud)
         except BenchError:
             continue
-        if _answers(strategy, seconds):
+        if _answers(board, seconds):
             # A runner that was only late, on a line that has no rate, answers at any.
-            strategy.line.set_baud(stated)
-            if not _answers(strategy, GLANCE_SECONDS):
-                strategy.line.set_baud(baud)
+            board.line.set_baud(stated)
+            if not _answers(board, GLANCE_SECONDS):
+                board.line.set_baud(baud)
             return True
-    strategy.line.set_baud(stated)
+    board.line.set_baud(stated)
     return False
 
 
@@ -151,10 +150,10 @@ def _rates(spec: BoardSpec) -> Iterator[tuple[int, float]]:
                 yield baud, seconds
 
 
-def _why_silent(strategy: NpuStrategy, heard: bytes | None) -> str:
+def _why_silent(board: Board, heard: bytes | None) -> str:
     resident = (
         ""
-        if strategy.debug
+        if board.has_jtag
         else ". Without JTAG the flash must hold the runner (`hil flash --export FILE`), and the RAM work"
     )
     if heard:
