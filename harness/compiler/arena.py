@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from harness.compiler.options import CompileOptions
-from harness.compiler.program import LoweredLayer
+from harness.compiler.program import LoweredStep, Work
 from harness.compiler.views import Buffer
 from harness.npu.descriptor import Span, align_up
 from harness.package.limits import MAX_ARENA_BYTES
@@ -16,7 +16,7 @@ GAP_BYTES = 4096
 
 
 class Life(NamedTuple):
-    """The descriptors that need a buffer, and the room it takes."""
+    """The layers that need a buffer, and the room it takes."""
 
     first: int
     last: int
@@ -27,18 +27,20 @@ Lives = dict[Buffer, Life]
 Places = dict[Buffer, Span]
 
 
-def lives_of(layers: Sequence[LoweredLayer], source: Buffer, result: Buffer) -> Lives:
+def lives_of(layers: Sequence[Work], sources: Sequence[Buffer], results: Sequence[Buffer]) -> Lives:
     """In order of first use. Room is kept for a layer that reads past a buffer's end with zero weights."""
-    lives = {source: Life(0, 0, align_up(source.size))}
+    lives = {source: Life(0, 0, align_up(source.size)) for source in sources}
     for index, layer in enumerate(layers):
-        spans = layer.descriptor.input0_span, layer.descriptor.input1_span
-        for operand, span in (
-            *zip(layer.inputs, spans, strict=False),
-            (layer.output, layer.descriptor.output_span),
-        ):
+        if isinstance(layer, LoweredStep):
+            read, written = layer.step.input_spans, layer.step.output_span
+        else:
+            own = layer.descriptor
+            read, written = [own.input0_span, own.input1_span], own.output_span
+        for operand, span in (*zip(layer.inputs, read, strict=False), (layer.output, written)):
             life = lives.get(operand.buffer, Life(index, index, 0))
             lives[operand.buffer] = Life(life.first, index, max(life.size, align_up(span.end)))
-    lives[result] = lives[result]._replace(last=len(layers))
+    for result in results:
+        lives[result] = lives[result]._replace(last=len(layers))
     return lives
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,6 +71,7 @@ class Operator:
     inputs: tuple[Tensor | None, ...]  # None where an optional operand is left out
     outputs: tuple[Tensor, ...]
     options: Mapping[str, float]  # by the names of the schema's accessors
+    variable: tuple[bytes, bytes] = (b"", b"")  # a VAR_HANDLE's container and name
 
     def operand(self, position: int) -> Tensor:
         if (tensor := self.optional(position)) is None:
@@ -95,3 +96,5 @@ class Graph:
     operators: tuple[Operator, ...]
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
+    # The operators that a CALL_ONCE runs, by the number of their subgraph.
+    initializers: Mapping[int, tuple[Operator, ...]] = field(default_factory=dict)

@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-from harness.compiler.boundary import Boundary, find_boundary, softmax_of
-from harness.compiler.graph import QUANTIZE_FULLY, Graph, ObstacleError, Operator, Tensor
+from harness.compiler.boundary import INDEX_TYPES, RESHAPES, Boundary, find_boundary, softmax_of
+from harness.compiler.graph import QUANTIZE_FULLY, Graph, ObstacleError, Operator, Quantization, Tensor
 from harness.compiler.layers.copies import copy
-from harness.compiler.operators import arithmetic, curves, layout, reductions, selections, windows
+from harness.compiler.operators import arithmetic, curves, layout, on_cpu, reductions, selections, windows
 from harness.compiler.operators.context import FIXED_SHAPES, Context, require, require_type
-from harness.compiler.program import Program, describe
+from harness.compiler.operators.variables import LoweredVariable, Variables
+from harness.compiler.program import LoweredLayer, Program, describe
 from harness.compiler.views import Buffer, View
 from harness.errors import InputError
 from harness.package.model import Softmax
@@ -36,6 +37,10 @@ _LOWERINGS: dict[str, Callable[[Context], View]] = {
     "PRELU": curves.prelu,
     "LOGISTIC": curves.logistic,
     "TANH": curves.tanh,
+    "HARD_SWISH": curves.hard_swish,
+    "SOFTMAX": on_cpu.softmax,
+    "LOG_SOFTMAX": on_cpu.log_softmax,
+    "RESIZE_BILINEAR": on_cpu.resize_bilinear,
     "TILE": selections.tile,
     "RESIZE_NEAREST_NEIGHBOR": selections.resize_nearest,
     "GATHER": selections.gather,
@@ -46,20 +51,13 @@ _LOWERINGS: dict[str, Callable[[Context], View]] = {
 
 _SPLITS = ("SPLIT", "SPLIT_V", "UNPACK")
 
-_STATEFUL = (
-    "it keeps state between inferences",
-    "export the model in its non-streaming form, with the whole window as its input",
-)
 _RECURRENT = "it is recurrent or conditional", "use Conv1D layers in place of recurrent ones"
-_CURVED = "the compiler has no exact form for this activation", "use ReLU, ReLU6 or LeakyReLU"
+_CURVED = "the compiler has no exact form for this activation", "use ReLU, LeakyReLU or hard swish"
 _REFUSALS = {
-    **dict.fromkeys(("VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE", "CALL_ONCE", "SVDF"), _STATEFUL),
+    "SVDF": ("its state is not in a resource variable", "export the model in its non-streaming form"),
     **dict.fromkeys(("UNIDIRECTIONAL_SEQUENCE_LSTM", "LSTM", "RNN", "WHILE", "IF"), _RECURRENT),
-    **dict.fromkeys(("HARD_SWISH", "ELU", "GELU"), _CURVED),
-    "RESIZE_BILINEAR": ("the compiler has no exact form for interpolation", "use interpolation='nearest'"),
-    "ARG_MAX": ("the NPU cannot give an index", "end the model before it, and find the largest output in C"),
+    **dict.fromkeys(("ELU", "GELU"), _CURVED),
     "CUSTOM ethos-u": ("Vela has compiled it for another NPU", "use the .tflite file that Vela was given"),
-    "SOFTMAX": ("a softmax runs on the CPU, so it must come last", "end the model with it"),
     "DEQUANTIZE": ("it leaves int8 in the middle of the model", QUANTIZE_FULLY),
 }
 _UNKNOWN = (
@@ -72,9 +70,18 @@ _UNKNOWN = (
 class Lowered:
     program: Program
     boundary: Boundary
-    input: Buffer
-    result: Buffer  # the output, or the logits
+    inputs: list[Buffer]
+    outputs: list[Buffer]  # or the logits
+    variables: list[LoweredVariable]
     softmax: Softmax | None
+
+    @property
+    def sources(self) -> list[Buffer]:
+        return [*self.inputs, *(variable.read for variable in self.variables)]
+
+    @property
+    def results(self) -> list[Buffer]:
+        return [*self.outputs, *(variable.written.buffer for variable in self.variables)]
 
 
 class _Obstacles:
@@ -99,37 +106,48 @@ class _Obstacles:
             raise InputError("\n".join(["this model cannot run on the NPU:", *lines]))
 
 
-def lower(graph: Graph, *, upstream: bool) -> Lowered:
+def lower(graph: Graph, *, upstream: bool, staged: bool = False) -> Lowered:
+    """Without `staged`, a model that needs more than a simple plan is refused."""
     if not graph.operators or not graph.inputs or not graph.outputs:
         raise InputError("the model has no operator, no input or no output")
-    context = Context(Program(upstream=upstream, operator=graph.operators[0]))
-    boundary, obstacles = find_boundary(graph), _Obstacles(list(_general_obstacles(graph)))
-    for tensor in (boundary.input, *graph.inputs[1:]):
-        with obstacles.at(f"input '{tensor.name}'"):
-            require_type(tensor, "int8")
-            context.views[tensor] = View.of(Buffer(tensor.size), tensor.shape, tensor.quantization)
-    source = context.views.get(boundary.input)
+    program = Program(upstream=upstream, staged=staged, operator=graph.operators[0])
+    if len(graph.inputs) > 1 or len(graph.outputs) > 1:
+        program.require_staged()
+    context = Context(program)
+    boundary, obstacles = find_boundary(graph, staged=staged), _Obstacles(list(_general_obstacles(graph)))
+    variables, inputs, outputs, softmax = Variables(context, graph), [], [], None
+    for end in boundary.inputs:
+        with obstacles.at(f"input '{end.outer.name}'"):
+            require_type(tensor := end.inner, "int8")
+            require(tensor not in context.views, "the model lists it twice")
+            end.check()
+            inputs.append(Buffer(tensor.size))
+            context.views[tensor] = View.of(inputs[-1], tensor.shape, tensor.quantization)
     for operator in boundary.body:
-        context.program.operator = operator
+        program.operator = operator
         with obstacles.at(f"operator {operator.index}, {describe(operator)}"):
-            _lower_operator(context)
+            _lower_operator(context, variables)
         _stand_in(context, operator)
-    with obstacles.at(f"output '{graph.outputs[0].name}'"):
-        boundary.check()
-        softmax = softmax_of(boundary.softmax) if boundary.softmax else None
-        result = _result(context, boundary.result, source)
+    for end, result in zip(boundary.outputs, boundary.results, strict=True):
+        with obstacles.at(f"output '{end.outer.name}'"):
+            end.check()
+            if boundary.softmax:
+                require(result.size == end.inner.size, "its softmax changes the size")
+                softmax = softmax_of(boundary.softmax)
+            outputs.append(_result(context, result, [*inputs, *variables.buffers]))
     obstacles.refuse_if_any()
-    assert source is not None
+    with obstacles.at("the plan"):
+        state = variables.lowered()
+        if not any(isinstance(layer, LoweredLayer) for layer in program.layers):
+            program.note("one byte is copied on the NPU, as a plan has at least one job")
+            copy(program, View.of(outputs[0], (1,), Quantization(1.0, 0)))
+    obstacles.refuse_if_any()
     return Lowered(
-        program=context.program, boundary=boundary, input=source.buffer, result=result, softmax=softmax
+        program=program, boundary=boundary, inputs=inputs, outputs=outputs, variables=state, softmax=softmax
     )
 
 
 def _general_obstacles(graph: Graph) -> Iterator[str]:
-    for what, tensors in (("input", graph.inputs), ("output", graph.outputs)):
-        if len(tensors) > 1:
-            names = ", ".join(f"'{tensor.name}'" for tensor in tensors)
-            yield f"it has {len(tensors)} {what}s ({names}) and a plan has one; join them into one {what}"
     weighted = [o for o in graph.operators if o.kind in ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")]
     types = {tuple(tensor.dtype for tensor in o.inputs[:2] if tensor) for o in weighted}
     if ("float32", "int8") in types:
@@ -140,8 +158,20 @@ def _general_obstacles(graph: Graph) -> Iterator[str]:
         yield "it has 16-bit activations; convert it without ACTIVATIONS_INT16_WEIGHTS_INT8"
 
 
-def _lower_operator(context: Context) -> None:
+def _lower_operator(context: Context, variables: Variables) -> None:
     operator = context.operator
+    if operator.kind in ("ARG_MAX", "ARG_MIN"):
+        context.indices[operator.output] = on_cpu.index_of_extreme(context)
+        return
+    if operator.optional(0) in context.indices:
+        if operator.kind not in (*RESHAPES, "CAST") or operator.output.dtype not in INDEX_TYPES:
+            raise ObstacleError("it computes with the result of ARG_MAX", "end the model with the indices")
+        context.indices[operator.output] = context.indices[operator.operand(0)]
+        return
+    if variables.concern(operator):
+        if view := variables.lower():
+            _define(context, operator.output, view)
+        return
     if (value := layout.fold(context)) is not None:
         context.program.note("computed at compile time, with a batch of 1")
         context.folded[operator.output] = value
@@ -180,13 +210,16 @@ def _stand_in(context: Context, operator: Operator) -> None:
                 context.views[tensor] = View.of(Buffer(tensor.size), tensor.shape, tensor.quantization)
 
 
-def _result(context: Context, tensor: Tensor, source: View | None) -> Buffer:
+def _result(context: Context, tensor: Tensor, sources: list[Buffer]) -> Buffer:
+    if indices := context.indices.get(tensor):
+        require(indices.size == 4 * tensor.size, "its shape does not fit its indices")
+        return indices
     require_type(tensor, "int8")
     require(tensor in context.views, "it is not computed from the model's input")
     view = context.views[tensor]
     if view.index.size != tensor.size:
         raise ObstacleError(f"it has {view.index.size:,} elements, not {list(tensor.shape)}", FIXED_SHAPES)
-    if not view.is_dense or (source and view.buffer is source.buffer):
+    if not view.is_dense or view.buffer in sources:
         view = copy(context.program, view)
         _label(view, tensor)
     return view.buffer

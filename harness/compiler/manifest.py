@@ -1,6 +1,7 @@
 """`npu.json`: retroSoC's schema 1, with our additions as further keys."""
 
 import hashlib
+from collections.abc import Iterator
 from dataclasses import asdict
 
 from harness.compiler.graph import Graph, Tensor
@@ -8,13 +9,14 @@ from harness.compiler.linking import Linked
 from harness.compiler.lowering import Lowered
 from harness.compiler.options import CompileOptions
 from harness.compiler.plan import CAPABILITY_MASK, opcode_mask
-from harness.compiler.program import LoweredLayer
+from harness.compiler.program import LoweredLayer, LoweredStep
 from harness.compiler.report import Json, operator_reports, quantization_report, traffic_report
 from harness.npu.descriptor import DESCRIPTOR_BYTES
 from harness.npu.result import Counters
 from harness.package import files
+from harness.package.cpu_steps import VALUES, CpuStep
 from harness.package.model import EdgeTensor, Package
-from harness.package.schema import EXTENSION, NUMERIC_PROFILE, SCHEMA
+from harness.package.schema import EXTENSION, NUMERIC_PROFILE, SCHEMA, STAGED_EXTENSION
 from harness.sim.timing import predict
 
 _COMPILER = {"contract": "npu-p5/1.0.1", "git_revision": "unknown", "git_dirty": False, "name": "npu-hil"}
@@ -23,14 +25,7 @@ _COMPILER = {"contract": "npu-p5/1.0.1", "git_revision": "unknown", "git_dirty":
 def manifest_of(
     package: Package, graph: Graph, lowered: Lowered, linked: Linked, options: CompileOptions
 ) -> Json:
-    boundary, count = lowered.boundary, len(package.descriptors)
     counters = [timing.counters for timing in predict(package.relocated())]
-    last = max(index for index, layer in enumerate(linked.layers) if layer.output.buffer is lowered.result)
-    source = _edge(package.input, boundary.input) | {
-        "scale": package.input.scale,
-        "zero_point": package.input.zero_point,
-        "offset": package.input.offset,
-    }
     common = {
         "workload": package.workload,
         "source_model_sha256": package.model_sha256,
@@ -42,10 +37,12 @@ def manifest_of(
     }
     operators = operator_reports(package, graph, lowered, linked, counters)
     guards = {"guard_bytes": package.guard_bytes} if package.guard_bytes else {}
+    own, tensors, report = (_staged if package.is_staged else _simple)(package, lowered, linked)
+    layers = [_layer(index, layer, package.layer_names[index]) for index, layer in enumerate(linked.layers)]
     return common | {
+        **own,
         **guards,
         "schema": SCHEMA,
-        "extension": EXTENSION,
         "options": {"arena": options.arena, "cache": options.cache, "upstream": options.upstream},
         "preprocessing": {"kind": options.preprocessing, "placement": "application"},
         "required_capability_bits": ["EXECUTION_READY", "DOUBLE_ROUNDING"],
@@ -53,28 +50,14 @@ def manifest_of(
             name: {"bytes": len(data), "sha256": hashlib.sha256(data).hexdigest()}
             for name, data in files.contents(package).items()
         },
-        "input_offset": package.input.offset,
         "relocations": [relocation._asdict() for relocation in files.relocations(package.descriptors)],
-        "steps": [{"kind": "npu", "first_descriptor": 0, "count": count}, *_softmax_step(package, last)],
-        "tensors": {
-            "input": source,
-            "layers": [
-                _layer(index, linked.layers[index], package.layer_names[index]) for index in range(count)
-            ],
-            "output": quantization_report(boundary.result, boundary.output),
-        },
+        "tensors": tensors | {"layers": layers},
         "warnings": list(package.warnings),
         "report": common
         | {
             "arena_note": f"the job {'keeps' if package.keeps_input else 'overwrites'} its input",
             "cycle_model": "predicted ACTIVE_CYCLES, with memory that answers in one cycle",
-            "input": source,
-            "output": _edge(package.output, boundary.output)
-            | {
-                "placement": "cpu-softmax" if package.softmax else "npu",
-                "source_descriptor": last,
-                "source_offset": package.output.offset,
-            },
+            **report,
             "operators": operators,
             "rewrites": [
                 {"index": entry["index"], "operator": entry["operator"], "rewrite": rewrite}
@@ -83,6 +66,67 @@ def manifest_of(
             ],
             "totals": _totals(package, counters),
         },
+    }
+
+
+def _simple(package: Package, lowered: Lowered, linked: Linked) -> tuple[Json, Json, Json]:
+    """The keys of retroSoC's plan: at the top, in `tensors` and in `report`."""
+    boundary, job = lowered.boundary, {"kind": "npu", "first_descriptor": 0, "count": len(linked.layers)}
+    last = max(n for n, layer in enumerate(linked.layers) if layer.output.buffer is lowered.outputs[0])
+    source = _edge(package.input, boundary.inputs[0].inner) | {
+        "scale": package.input.scale,
+        "zero_point": package.input.zero_point,
+        "offset": package.input.offset,
+    }
+    output = _edge(package.output, boundary.outputs[0].inner) | {
+        "placement": "cpu-softmax" if package.softmax else "npu",
+        "source_descriptor": last,
+        "source_offset": package.output.offset,
+    }
+    steps = [job, *_softmax_step(package, last)]
+    return (
+        {"extension": EXTENSION, "input_offset": package.input.offset, "steps": steps},
+        {"input": source, "output": quantization_report(boundary.results[0], boundary.outputs[0].inner)},
+        {"input": source, "output": output},
+    )
+
+
+def _staged(package: Package, _: Lowered, linked: Linked) -> tuple[Json, Json, Json]:
+    tensors = {
+        "inputs": list(map(_staged_edge, package.inputs)),
+        "outputs": list(map(_staged_edge, package.outputs)),
+        "variables": list(map(asdict, package.variables)),
+    }
+    return {"extension": STAGED_EXTENSION, "steps": list(_staged_steps(package, linked))}, tensors, {}
+
+
+def _staged_edge(edge: EdgeTensor) -> Json:
+    entry = {name: value for name, value in asdict(edge).items() if name != "shape"}
+    return entry | {"model_shape": list(edge.shape), "bytes": edge.span.size}
+
+
+def _staged_steps(package: Package, linked: Linked) -> Iterator[Json]:
+    counts = {job.start: len(job) for job in package.jobs}
+    for layer in package.layers:
+        if isinstance(layer.work, CpuStep):
+            yield _cpu_step(layer.work, linked.steps[layer.number])
+        elif layer.number in counts:
+            yield {"kind": "npu", "first_descriptor": layer.number, "count": counts[layer.number]}
+
+
+def _cpu_step(step: CpuStep, lowered: LoweredStep) -> Json:
+    return {
+        "kind": "cpu",
+        "op": step.op.value,
+        "name": step.name,
+        "shape": list(step.shape),
+        "sources": [source._asdict() | {"strides": list(source.strides)} for source in step.sources],
+        "values": dict(zip(VALUES.get(step.op, ()), step.values, strict=True)),
+        "output_offset": step.output_offset,
+        "table_offset": step.table_offset,
+        "operator_index": lowered.operator.index,
+        "tensor_index": lowered.output.buffer.tensor_index,
+        "tensor_offset": lowered.step.output_offset,
     }
 
 

@@ -8,16 +8,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.compiler.arena import GAP_BYTES, arena_size, guard_bytes
-from harness.compiler.boundary import edge
 from harness.compiler.defects import defect_warnings
 from harness.compiler.graph import Graph
 from harness.compiler.limits import MAX_MODEL_BYTES
-from harness.compiler.linking import link
-from harness.compiler.lowering import lower
+from harness.compiler.linking import Linked, link
+from harness.compiler.lowering import Lowered, lower
 from harness.compiler.manifest import manifest_of
 from harness.compiler.options import CompileOptions
 from harness.compiler.plan import render_plan
-from harness.compiler.program import LoweredLayer, describe
+from harness.compiler.program import LoweredLayer, LoweredStep, Work, describe
 from harness.compiler.reader import read_graph
 from harness.compiler.tuning import tune
 from harness.errors import InputError
@@ -47,9 +46,13 @@ def _compile(data: bytes, options: CompileOptions) -> Package:
     if options.expected_sha256 is not None and options.expected_sha256.strip().lower() != digest:
         raise InputError(f"its SHA-256 is {digest}, not the expected {options.expected_sha256}")
     graph = read_graph(data)
-    lowered = lower(graph, upstream=options.upstream)
-    boundary = lowered.boundary
-    linked = link(tune(lowered.program), lowered, options, _cycles_to_beat(graph, options))
+    try:
+        lowered, linked = _planned(graph, options, staged=False)
+    except InputError:
+        lowered, linked = _planned(graph, options, staged=True)
+    boundary, places = lowered.boundary, linked.places
+    named = list(zip(linked.order, _layer_names(linked.order), strict=True))
+    step_names = (name for layer, name in named if isinstance(layer, LoweredStep))
     defects = defect_warnings(linked.descriptors, [describe(layer.operator) for layer in linked.layers])
     guards = guard_bytes(linked.lives, options)
     package = Package(
@@ -57,13 +60,19 @@ def _compile(data: bytes, options: CompileOptions) -> Package:
         prefix=options.prefix,
         model_sha256=digest,
         descriptors=linked.descriptors,
-        layer_names=tuple(_layer_names(linked.layers)),
+        layer_names=tuple(name for layer, name in named if isinstance(layer, LoweredLayer)),
         weights=linked.weights,
         params=linked.params,
         arena_bytes=arena_size(linked.places) + (GAP_BYTES if guards else 0),
         guard_bytes=guards,
-        input=edge(boundary.input, boundary.model_input, linked.places[lowered.input].address),
-        output=edge(boundary.output, boundary.model_output, linked.places[lowered.result].address),
+        inputs=tuple(
+            end.edge(places[b].address) for end, b in zip(boundary.inputs, lowered.inputs, strict=True)
+        ),
+        outputs=tuple(
+            end.edge(places[b].address) for end, b in zip(boundary.outputs, lowered.outputs, strict=True)
+        ),
+        cpu_steps=tuple(replace(step, name=next(step_names)) for step in linked.cpu_steps),
+        variables=linked.variables,
         softmax=lowered.softmax,
         header="",
         source="",
@@ -73,6 +82,13 @@ def _compile(data: bytes, options: CompileOptions) -> Package:
     header, source = render_plan(package, options.cache)
     package = replace(package, header=header, source=source)
     return replace(package, manifest=manifest_of(package, graph, lowered, linked, options))
+
+
+def _planned(graph: Graph, options: CompileOptions, *, staged: bool) -> tuple[Lowered, Linked]:
+    """A simple plan is tried first, as retroSoC's tools read no other."""
+    lowered = lower(graph, upstream=options.upstream, staged=staged)
+    most_cycles = None if staged else _cycles_to_beat(graph, options)
+    return lowered, link(tune(lowered.program), lowered, options, most_cycles)
 
 
 def _cycles_to_beat(graph: Graph, options: CompileOptions) -> int | None:
@@ -86,7 +102,7 @@ def _cycles_to_beat(graph: Graph, options: CompileOptions) -> int | None:
         return None
 
 
-def _layer_names(layers: Sequence[LoweredLayer]) -> Iterator[str]:
+def _layer_names(layers: Sequence[Work]) -> Iterator[str]:
     """The operator's kind and number, and the part where it has several descriptors."""
     parts = Counter(layer.operator for layer in layers)
     seen: Counter[int] = Counter()

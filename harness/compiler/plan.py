@@ -5,7 +5,9 @@ from functools import cache
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from harness.boards.spec import CacheKind
-from harness.package.files import header_name, relocations
+from harness.npu.result import Counters
+from harness.package.cpu_steps import CpuOp
+from harness.package.files import header_name, relocations, staged_tables
 from harness.package.model import Package
 
 # EXECUTION_READY and DOUBLE_ROUNDING.
@@ -30,6 +32,10 @@ def render_plan(package: Package, cache_kind: CacheKind) -> tuple[str, str]:
         "capability_mask": CAPABILITY_MASK,
         "opcode_mask": opcode_mask(package),
         "relocations": relocations(package.descriptors),
+        "tables": staged_tables(package) if package.is_staged else {},
+        "counters": Counters._fields,
+        "all_ops": [f"OP_{op.name}" for op in CpuOp],
+        "ops": {step.op.name for step in package.cpu_steps},
     }
     header, source = (_environment().get_template(f"plan.{kind}.j2").render(values) for kind in "hc")
     return header, source

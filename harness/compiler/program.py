@@ -8,6 +8,7 @@ from harness.compiler.limits import MAX_TOTAL_ELEMENTS
 from harness.compiler.views import Buffer
 from harness.errors import InputError
 from harness.npu.descriptor import Descriptor
+from harness.package.cpu_steps import CpuStep
 from harness.package.limits import MAX_DESCRIPTORS, MAX_PARAM_BYTES, MAX_WEIGHT_BYTES
 
 SMALLER_MODEL = "use fewer or narrower layers"
@@ -38,11 +39,30 @@ class LoweredLayer:
     params: bytes = b""
 
 
+@dataclass(frozen=True, kw_only=True)
+class LoweredStep:
+    """A step on the CPU. Its offsets are in these buffers, or in `params`."""
+
+    operator: Operator
+    step: CpuStep
+    inputs: tuple[Operand, ...]  # one for each source that is not a constant
+    output: Operand
+    params: bytes = b""
+
+
+Work = LoweredLayer | LoweredStep
+
+
+class NotSimpleError(InputError):
+    """The model needs a staged plan."""
+
+
 @dataclass(kw_only=True)
 class Program:
     upstream: bool
+    staged: bool = False  # whether it may be more than a simple plan
     operator: Operator  # the one that new layers and notes belong to
-    layers: list[LoweredLayer] = field(default_factory=list)
+    layers: list[Work] = field(default_factory=list)
     rewrites: dict[Operator, list[str]] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     _weight_bytes: int = 0
@@ -70,6 +90,18 @@ class Program:
                 params=params,
             )
         )
+
+    def add_step(self, step: CpuStep, inputs: tuple[Operand, ...], output: Operand, params: bytes) -> None:
+        self.require_staged()
+        self.check_room(layers=1, param_bytes=len(params))
+        self._param_bytes += len(params)
+        self.layers.append(
+            LoweredStep(operator=self.operator, step=step, inputs=inputs, output=output, params=params)
+        )
+
+    def require_staged(self) -> None:
+        if not self.staged:
+            raise NotSimpleError("it needs a staged plan")
 
     def check_room(self, *, layers: int = 0, weight_bytes: int = 0, param_bytes: int = 0) -> None:
         """Also called before anything large is built, so that a refusal costs no memory."""

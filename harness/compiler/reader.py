@@ -39,6 +39,8 @@ _OPTION_FIELDS = {
     "DepthToSpaceOptions": ("BlockSize",),
     "SpaceToDepthOptions": ("BlockSize",),
     "ResizeNearestNeighborOptions": ("AlignCorners", "HalfPixelCenters"),
+    "ResizeBilinearOptions": ("AlignCorners", "HalfPixelCenters"),
+    "CallOnceOptions": ("InitSubgraphIndex",),
     "StridedSliceOptions": (
         "BeginMask",
         "EndMask",
@@ -103,17 +105,27 @@ class _Reader:
         _require(self._model.SubgraphsLength() > 0, "it has no subgraph")
         self._main = self._model.Subgraphs(0)
         self._tensors: dict[int, Tensor] = {}
+        self._operator_count = 0
         self._elements = 0
         self._text_bytes = 0
 
     def graph(self) -> Graph:
-        count = self._main.OperatorsLength()
-        _limit(count, limits.MAX_OPERATORS, "operators")
-        return Graph(
-            operators=tuple(self._operator(index) for index in range(count)),
-            inputs=tuple(map(self._tensor, self._indices(self._main, "Inputs"))),
-            outputs=tuple(map(self._tensor, self._indices(self._main, "Outputs"))),
+        operators = self._operators()
+        inputs, outputs = (
+            tuple(map(self._tensor, self._indices(self._main, f))) for f in ("Inputs", "Outputs")
         )
+        initializers = {}
+        for number in {o.option("InitSubgraphIndex") for o in operators if o.kind == "CALL_ONCE"}:
+            _require(0 < number < self._model.SubgraphsLength(), f"there is no subgraph {number}")
+            self._main, self._tensors = self._model.Subgraphs(number), {}
+            initializers[number] = self._operators()
+        return Graph(operators=operators, inputs=inputs, outputs=outputs, initializers=initializers)
+
+    def _operators(self) -> tuple[Operator, ...]:
+        count = self._main.OperatorsLength()
+        self._operator_count += count
+        _limit(self._operator_count, limits.MAX_OPERATORS, "operators")
+        return tuple(self._operator(index) for index in range(count))
 
     def _indices(self, table: Any, field: str) -> list[int]:
         indices = _vector(table, field, "int32")
@@ -128,7 +140,18 @@ class _Reader:
             inputs=tuple(None if i == -1 else self._tensor(i) for i in self._indices(table, "Inputs")),
             outputs=tuple(map(self._tensor, self._indices(table, "Outputs"))),
             options=self._options(table),
+            variable=self._variable(table),
         )
+
+    def _variable(self, operator: Any) -> tuple[bytes, bytes]:
+        table = operator.BuiltinOptions()
+        if operator.BuiltinOptionsType() != tflite.BuiltinOptions.VarHandleOptions or table is None:
+            return b"", b""
+        options = tflite.VarHandleOptions()
+        options.Init(table.Bytes, table.Pos)
+        container, name = options.Container() or b"", options.SharedName() or b""
+        self._text(container + name)  # for the budget
+        return container, name
 
     def _kind(self, index: int) -> str:
         _require(index < self._model.OperatorCodesLength(), f"there is no operator code {index}")

@@ -47,6 +47,7 @@ def operator_reports(
     owned: dict[Operator, list[int]] = defaultdict(list)
     for index, layer in enumerate(linked.layers):
         owned[layer.operator].append(index)
+    on_cpu = {step.operator for step in linked.steps}
     entries = []
     for operator in graph.operators:
         indices, rewrites = owned[operator], lowered.program.rewrites.get(operator, [])
@@ -60,8 +61,10 @@ def operator_reports(
         if indices:
             entry |= _on_npu(linked, indices[-1]) | traffic_report([counters[index] for index in indices])
             entry |= _transfers(linked.descriptors[indices[-1]], counters[indices[-1]])
+        elif operator in on_cpu:
+            entry["placement"] = "cpu"
         elif operator is lowered.boundary.softmax and package.softmax:
-            quantization = quantization_report(operator.operand(0), lowered.boundary.output)
+            quantization = quantization_report(operator.operand(0), lowered.boundary.outputs[0].inner)
             pinned = asdict(package.softmax) | {
                 k: v for k, v in quantization.items() if k.startswith("output")
             }
@@ -83,7 +86,7 @@ def _on_npu(linked: Linked, index: int) -> Json:
         layer.inputs[-1].quantization,
         layer.output.quantization,
     )
-    last_reader = min(linked.lives[layer.output.buffer].last, len(linked.layers) - 1)
+    last_reader = min(linked.lives[layer.output.buffer].last, len(linked.order) - 1)
     return _schedule(record) | {
         "placement": "npu",
         "opcode": int(record.opcode),
@@ -103,7 +106,7 @@ def _on_npu(linked: Linked, index: int) -> Json:
             "input1_offset": record.input1_base if is_add else None,
             "output_offset": record.output_base,
             "output_bytes": record.output_bytes,
-            "output_live_until_operator": linked.layers[last_reader].operator.index,
+            "output_live_until_operator": linked.order[last_reader].operator.index,
         },
         "weights": {"bytes": record.weight_bytes, "offset": record.weight_base} if layer.weights else None,
         "params": {"bytes": record.param_bytes, "offset": record.param_base} if layer.params else None,

@@ -8,7 +8,15 @@ import numpy as np
 
 from harness.compiler import forms
 from harness.compiler.layers.primitives import UNIT_GAIN
-from harness.compiler.program import SMALLER_MODEL, LoweredLayer, Operand, Program, describe
+from harness.compiler.program import (
+    SMALLER_MODEL,
+    LoweredLayer,
+    LoweredStep,
+    Operand,
+    Program,
+    Work,
+    describe,
+)
 from harness.compiler.views import Buffer
 from harness.errors import InputError
 from harness.npu.descriptor import Descriptor, Opcode
@@ -26,10 +34,13 @@ _WIDEST_UNFOLDED = 24
 _LARGEST_UNFOLDED = 1 << 18
 
 
-def tune(program: Program) -> list[LoweredLayer]:
-    """One layer per descriptor."""
-    tuned: list[LoweredLayer] = []
+def tune(program: Program) -> list[Work]:
+    """One layer per descriptor. Steps on the CPU stay as they are."""
+    tuned: list[Work] = []
     for layer in program.layers:
+        if isinstance(layer, LoweredStep):
+            tuned.append(layer)
+            continue
         program.operator = layer.operator
         parts = _tuned(layer, upstream=program.upstream)
         unfolded = [] if program.upstream else [part for step in _unfolded(layer) for part in _tuned(step)]

@@ -9,6 +9,7 @@ Q31_ONE = (1 << 31) - 1
 
 _TAYLOR_CENTRE = 1895147668  # e^-1/8
 _ONE_THIRD = 715827883
+_LOG_2, _ROOT_HALF, _FOURTH_ROOT_HALF = 1488522236, 1518500250, 1805811301
 _POWERS = (1672461947, 1302514674, 790015084, 290630308, 39332535, 720401, 242)  # e^-1/4, e^-1/2, ...
 
 
@@ -46,3 +47,16 @@ def reciprocal(half: Raw) -> Raw:
     for _ in range(3):
         estimate = estimate + 4 * product(estimate, (1 << 29) - product(half, estimate))
     return estimate
+
+
+def logarithm(x: Raw) -> Raw:
+    """With 5 integer bits, of a number from 1 up that has 12: a rational function around 2^-1/4."""
+    bits, lowered_bits = (np.frexp(value)[1].astype(np.int64) for value in (x, product(x, _ROOT_HALF)))
+    r = np.minimum(np.minimum(2 * product(x << (31 - bits), _ROOT_HALF), x << (31 - lowered_bits)), Q31_ONE)
+    quarters = np.maximum(4 * (bits - 20) + 1, 4 * (lowered_bits - 19) - 1)
+    p, q = (r + _FOURTH_ROOT_HALF + 1) >> 1, 2 * (r - _FOURTH_ROOT_HALF)
+    square = product(q, q)
+    numerator = product(q, r) + product(product(q, square), 117049297)
+    above_one = product(p, 1057819769 + q + product(127690142, square)) + product(638450708, q)
+    inverse = np.minimum(2 * reciprocal((above_one + Q31_ONE + 1) >> 1), Q31_ONE)
+    return 2 * (product(quarters << 23, _LOG_2) + product(shift_rounding(numerator, 6), inverse))

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from harness.npu.encoding import quantize_multiplier
 from harness.npu.fixed_point import rescale
-from harness.package.model import EdgeTensor
+from harness.package.model import EdgeTensor, Package
 
 
 def quantize_input(edge: EdgeTensor, values: NDArray[Any]) -> NDArray[np.int8]:
@@ -23,12 +23,23 @@ def quantize_input(edge: EdgeTensor, values: NDArray[Any]) -> NDArray[np.int8]:
 def model_output(edge: EdgeTensor, values: NDArray[np.int8]) -> NDArray[Any]:
     """The plan's int8 result, flat and in the model's own type."""
     flat = values.reshape(-1)
+    if edge.holds_indices:
+        return np.frombuffer(flat.tobytes(), "<i4").astype(edge.dtype)
     if edge.dtype == "float32":
         return (edge.scale * (flat.astype(np.float64) - edge.zero_point)).astype(np.float32)
     if edge.dtype == "uint8":
         requantized = _requantize(flat, (edge.scale, edge.zero_point), _outer(edge))
         return np.clip(requantized, 0, 255).astype(np.uint8)
     return flat
+
+
+def model_outputs(package: Package, values: NDArray[np.int8]) -> list[NDArray[Any]]:
+    """The same for all of a plan's results, which it gives end to end."""
+    outputs, start = [], 0
+    for edge in package.outputs:
+        outputs.append(model_output(edge, values[start : start + edge.span.size]))
+        start += edge.span.size
+    return outputs
 
 
 def quantize(values: ArrayLike, scale: float, zero_point: int) -> NDArray[np.int8]:

@@ -30,6 +30,9 @@ def disagreements(package: Package) -> Iterator[str]:
     found = _array(source, own, "relocations")
     if found is not None and sorted(zip_longest(*[iter(found)] * 4, fillvalue=0)) != relocations:
         yield f"{files.MANIFEST} disagree in the relocations"
+    for name, words in files.staged_tables(package).items() if package.is_staged else ():
+        if _array(source, own, name) != words:
+            yield f"{files.MANIFEST} disagree in the table '{name}'"
     constants = {"INPUT_OFFSET": package.input.offset, "(?:RESULT|LOGITS)_OFFSET": package.output.offset}
     if softmax := package.softmax:
         constants |= {

@@ -1,6 +1,8 @@
 """The files of a package, and the relocations that its descriptors imply."""
 
+from bisect import bisect
 from collections.abc import Sequence
+from dataclasses import astuple
 from typing import NamedTuple
 
 from harness.npu.descriptor import FIELDS, Descriptor, Opcode, pack_descriptors
@@ -36,6 +38,19 @@ def contents(package: Package) -> dict[str, bytes]:
         header_name(package.prefix): package.header.encode(),
         source_name(package.prefix): package.source.encode(),
     }
+
+
+def staged_tables(package: Package) -> dict[str, list[int]]:
+    """The words of a staged plan's C tables, by name. C has no empty arrays, so some may be missing."""
+    steps = [step.after for step in package.cpu_steps]
+    tables = {
+        "inputs": [word for edge in package.inputs for word in edge.span],
+        "outputs": [word for edge in package.outputs for word in edge.span],
+        "jobs": [word for job in package.jobs for word in (job.start, len(job), bisect(steps, job.start))],
+        "steps": [word for step in package.cpu_steps for word in step.words()],
+        "variables": [word for variable in package.variables for word in astuple(variable)],
+    }
+    return {name: words for name, words in tables.items() if words}
 
 
 def relocations(descriptors: Sequence[Descriptor]) -> list[Relocation]:

@@ -5,13 +5,14 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from harness.package.cpu_steps import BINARY_OPS, VALUES, CpuOp
 from harness.package.limits import MAX_ARENA_BYTES, MAX_DESCRIPTORS, MAX_RANK
 from harness.package.model import ElementType
 
 SCHEMA = 1
 NUMERIC_PROFILE = 1
-# The version of the keys that this compiler adds to retroSoC's format.
-EXTENSION = 1
+# The version of the keys that this compiler adds to retroSoC's format. Only a staged plan needs the second.
+EXTENSION, STAGED_EXTENSION = 1, 2
 
 Count = Annotated[int, Field(ge=0, lt=1 << 32)]
 Scale = Annotated[float, Field(gt=1e-46, lt=1e39)]
@@ -63,7 +64,7 @@ class Edge(Section):
     shape: Shape
     bytes: Count
     model_shape: Shape | None = None
-    dtype: ElementType = "int8"
+    dtype: Literal["int8", "uint8", "float32"] = "int8"
     outer_scale: Scale | None = None
     outer_zero_point: int | None = Field(default=None, ge=0, le=255)
 
@@ -113,18 +114,21 @@ class Report(Section):
 class Manifest(Section):
     version: Literal[1] = Field(alias="schema")
     numeric_profile: Literal[1]
-    extension: Literal[1] | None = None
+    extension: Literal[1, 2] | None = None
     workload: str
     source_model_sha256: Sha256
     files: dict[str, FileEntry]
     arena_bytes: int = Field(ge=1, le=MAX_ARENA_BYTES)
     guard_bytes: Count = 0
-    input_offset: Count
     relocations: list[RelocationEntry]
+    warnings: list[str] = []
+
+
+class SimpleManifest(Manifest):
+    input_offset: Count
     steps: list[Annotated[NpuStep | SoftmaxStep, Field(discriminator="kind")]]
     tensors: Tensors
     report: Report
-    warnings: list[str] = []
 
     @property
     def softmax(self) -> SoftmaxStep | None:
@@ -139,4 +143,90 @@ class Manifest(Section):
             raise ValueError("input_offset and tensors.input.offset differ")
         if self.report.output.source_descriptor >= len(self.tensors.layers):
             raise ValueError("report.output.source_descriptor names no layer")
+        return self
+
+
+class StagedEdge(Section):
+    name: str
+    model_shape: Shape
+    dtype: ElementType
+    offset: Count
+    scale: Scale
+    zero_point: ZeroPoint
+    outer_scale: Scale | None
+    outer_zero_point: int | None = Field(ge=0, le=255)
+
+    @model_validator(mode="after")
+    def _check_conversion(self) -> Self:
+        if self.dtype == "uint8" and None in (self.outer_scale, self.outer_zero_point):
+            raise ValueError("a uint8 tensor needs outer_scale and outer_zero_point")
+        return self
+
+
+class VariableEntry(Section):
+    size: int = Field(ge=1)
+    initial_offset: Count
+    read_offset: Count
+    written_offset: Count
+
+
+class StagedTensors(Section):
+    inputs: list[StagedEdge] = Field(min_length=1)
+    outputs: list[StagedEdge] = Field(min_length=1)
+    variables: list[VariableEntry]
+    layers: list[LayerEntry] = Field(min_length=1)
+
+
+class JobEntry(Section):
+    kind: Literal["npu"]
+    first_descriptor: Count
+    count: int = Field(ge=1, le=MAX_DESCRIPTORS)
+
+
+class SourceEntry(Section):
+    offset: Count
+    strides: list[Annotated[int, Field(gt=-(1 << 31), lt=1 << 31)]]
+    constant: bool
+
+
+class CpuStepEntry(Section):
+    kind: Literal["cpu"]
+    op: CpuOp = Field(strict=False)
+    name: str
+    shape: Shape = Field(min_length=1)
+    sources: list[SourceEntry]
+    values: dict[str, int]
+    output_offset: Count
+    table_offset: Count
+
+    @model_validator(mode="after")
+    def _check_operands(self) -> Self:
+        count, ranges = 1 + (self.op in BINARY_OPS), VALUES.get(self.op, {})
+        if [len(source.strides) for source in self.sources] != [len(self.shape)] * count:
+            raise ValueError(f"{self.op} takes {count} sources, with a stride for each axis")
+        if set(self.values) != set(ranges) or any(self.values[name] not in ranges[name] for name in ranges):
+            raise ValueError(f"the values do not suit {self.op}")
+        if math.prod(self.shape) > MAX_ARENA_BYTES or (
+            self.op is CpuOp.RESIZE_BILINEAR and len(self.shape) != 4
+        ):
+            raise ValueError(f"the shape does not suit {self.op}")
+        return self
+
+
+class StagedManifest(Manifest):
+    steps: list[Annotated[JobEntry | CpuStepEntry, Field(discriminator="kind")]] = Field(
+        max_length=2 * MAX_DESCRIPTORS
+    )
+    tensors: StagedTensors
+
+    @model_validator(mode="after")
+    def _check_agreement(self) -> Self:
+        done = 0
+        for step in self.steps:
+            if isinstance(step, JobEntry):
+                if step.first_descriptor != done:
+                    raise ValueError("the jobs must take the descriptors in order")
+                done += step.count
+        if any(edge.dtype in ("int32", "int64") for edge in self.tensors.inputs):
+            raise ValueError("only an output can hold indices")
         return self

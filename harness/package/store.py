@@ -4,15 +4,28 @@ import hashlib
 import json
 import re
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from harness.errors import InputError
 from harness.npu.descriptor import DESCRIPTOR_BYTES, Descriptor, pack_descriptors, unpack_descriptors
 from harness.package import files, limits
 from harness.package.checks import contradictions
-from harness.package.model import EdgeTensor, Package, Softmax
-from harness.package.schema import EXTENSION, SCHEMA, Edge, Manifest, NpuStep
+from harness.package.cpu_steps import VALUES, CpuStep, Source
+from harness.package.model import EdgeTensor, Package, Softmax, Variable
+from harness.package.schema import (
+    SCHEMA,
+    STAGED_EXTENSION,
+    CpuStepEntry,
+    Edge,
+    JobEntry,
+    Manifest,
+    NpuStep,
+    SimpleManifest,
+    StagedEdge,
+    StagedManifest,
+)
 from harness.userfiles import read_bytes, validate
 
 
@@ -53,34 +66,89 @@ def load_package(folder: Path) -> Package:
     """Nothing in the manifest is trusted, and no other file is parsed before its hash has matched."""
     path = folder / files.MANIFEST
     document = _read_document(path)
-    manifest = validate(Manifest, document, path)
+    manifest: SimpleManifest | StagedManifest
+    if document.get("extension") == STAGED_EXTENSION:
+        parts = _staged_parts(manifest := validate(StagedManifest, document, path))
+    else:
+        parts = _simple_parts(manifest := validate(SimpleManifest, document, path))
     prefix = _prefix(manifest, path)
     contents = _read_verified(folder, manifest, prefix)
     descriptors = _descriptors(contents[files.DESCRIPTORS], manifest, folder / files.DESCRIPTORS)
-    tensors, output = manifest.tensors, manifest.report.output
-    result = tensors.output or tensors.layers[output.source_descriptor]
-    softmax = _softmax(manifest)
     package = Package(
         workload=manifest.workload,
         prefix=prefix,
         model_sha256=manifest.source_model_sha256,
         descriptors=descriptors,
-        layer_names=tuple(layer.name or f"descriptor_{index}" for index, layer in enumerate(tensors.layers)),
+        layer_names=tuple(layer.name or f"descriptor_{n}" for n, layer in enumerate(manifest.tensors.layers)),
         weights=contents[files.WEIGHTS],
         params=contents[files.PARAMS],
         arena_bytes=manifest.arena_bytes,
         guard_bytes=manifest.guard_bytes,
-        input=_edge(tensors.input, manifest.input_offset, tensors.input.scale, tensors.input.zero_point),
-        output=_edge(output, output.source_offset, result.output_scale, result.output_zero_point),
-        softmax=softmax,
+        inputs=parts.inputs,
+        outputs=parts.outputs,
+        softmax=parts.softmax,
+        cpu_steps=parts.cpu_steps,
+        variables=parts.variables,
         header=_text(contents, folder / files.header_name(prefix)),
         source=_text(contents, folder / files.source_name(prefix)),
         manifest=document,
-        warnings=(*manifest.warnings, *_foreign_warnings(manifest, softmax)),
+        warnings=(*manifest.warnings, *parts.warnings),
     )
     if cause := next(contradictions(package, manifest), None):
         raise InputError(f"{path}: {cause}")
     return package
+
+
+class _Parts(NamedTuple):
+    """What the two kinds of manifest give in different ways."""
+
+    inputs: tuple[EdgeTensor, ...]
+    outputs: tuple[EdgeTensor, ...]
+    softmax: Softmax | None = None
+    cpu_steps: tuple[CpuStep, ...] = ()
+    variables: tuple[Variable, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+def _simple_parts(manifest: SimpleManifest) -> _Parts:
+    tensors, output, softmax = manifest.tensors, manifest.report.output, _softmax(manifest)
+    result = tensors.output or tensors.layers[output.source_descriptor]
+    return _Parts(
+        (_edge(tensors.input, manifest.input_offset, tensors.input.scale, tensors.input.zero_point),),
+        (_edge(output, output.source_offset, result.output_scale, result.output_zero_point),),
+        softmax,
+        warnings=tuple(_foreign_warnings(manifest, softmax)),
+    )
+
+
+def _staged_parts(manifest: StagedManifest) -> _Parts:
+    def edge(entry: StagedEdge) -> EdgeTensor:
+        return EdgeTensor(shape=tuple(entry.model_shape), **entry.model_dump(exclude={"model_shape"}))
+
+    return _Parts(
+        tuple(map(edge, manifest.tensors.inputs)),
+        tuple(map(edge, manifest.tensors.outputs)),
+        cpu_steps=tuple(_cpu_steps(manifest)),
+        variables=tuple(Variable(**dict(entry)) for entry in manifest.tensors.variables),
+    )
+
+
+def _cpu_steps(manifest: StagedManifest) -> Iterator[CpuStep]:
+    done = 0
+    for entry in manifest.steps:
+        if not isinstance(entry, CpuStepEntry):
+            done += entry.count
+            continue
+        yield CpuStep(
+            op=entry.op,
+            shape=tuple(entry.shape),
+            sources=tuple(Source(each.offset, tuple(each.strides), each.constant) for each in entry.sources),
+            values=tuple(entry.values[name] for name in VALUES.get(entry.op, ())),
+            name=entry.name,
+            after=done,
+            output_offset=entry.output_offset,
+            table_offset=entry.table_offset,
+        )
 
 
 def _read_document(path: Path) -> dict[str, Any]:
@@ -90,7 +158,7 @@ def _read_document(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: not valid JSON: {error}") from None
     if not isinstance(document, dict):
         raise InputError(f"{path}: not a package manifest")
-    for key, known in (("schema", SCHEMA), ("extension", EXTENSION)):
+    for key, known in (("schema", SCHEMA), ("extension", STAGED_EXTENSION)):
         if isinstance(version := document.get(key), int) and version > known:
             raise InputError(f"{path}: {key} {version} is newer than this version of npu-hil reads ({known})")
     return document
@@ -136,9 +204,11 @@ def _read_verified(folder: Path, manifest: Manifest, prefix: str) -> dict[str, b
     return contents
 
 
-def _descriptors(records: bytes, manifest: Manifest, path: Path) -> tuple[Descriptor, ...]:
-    job, count = manifest.steps[0], len(manifest.tensors.layers)
-    if not isinstance(job, NpuStep) or job.count != count or len(records) != count * DESCRIPTOR_BYTES:
+def _descriptors(
+    records: bytes, manifest: SimpleManifest | StagedManifest, path: Path
+) -> tuple[Descriptor, ...]:
+    in_jobs = sum(step.count for step in manifest.steps if isinstance(step, NpuStep | JobEntry))
+    if in_jobs != len(manifest.tensors.layers) or len(records) != in_jobs * DESCRIPTOR_BYTES:
         raise InputError(f"{path}: its length and the number of layers in {files.MANIFEST} disagree")
     descriptors = tuple(unpack_descriptors(records))
     if pack_descriptors(descriptors) != records:
@@ -165,7 +235,7 @@ def _edge(entry: Edge, offset: int, scale: float, zero_point: int) -> EdgeTensor
     )
 
 
-def _softmax(manifest: Manifest) -> Softmax | None:
+def _softmax(manifest: SimpleManifest) -> Softmax | None:
     step, output = manifest.softmax, manifest.report.output
     if step is None:
         return None
@@ -179,7 +249,7 @@ def _softmax(manifest: Manifest) -> Softmax | None:
     )
 
 
-def _foreign_warnings(manifest: Manifest, softmax: Softmax | None) -> list[str]:
+def _foreign_warnings(manifest: SimpleManifest, softmax: Softmax | None) -> list[str]:
     """The known faults of the softmax in retroSoC's own C plans."""
     if manifest.extension or not softmax or not manifest.softmax:
         return []

@@ -72,7 +72,7 @@ def _runtime_version() -> str | None:
 
 def _chosen(package: Package, reference: Reference, inputs: InputSet) -> Inputs:
     """The first inputs, as a model with state must start from the first."""
-    size = package.input.size + package.output.size
+    size = package.input_bytes + package.output_bytes
     affordable = min(MAX_INPUTS, MAX_REDUCTION_STEPS // package.reduction_steps, MAX_BYTES // size)
     count = max(FEW_INPUTS, affordable if reference.asked_for else 0)
     chosen: Inputs = {}
@@ -107,20 +107,20 @@ def _key_parts(package: Package, inputs: Inputs) -> Iterator[bytes]:
     yield source_digest("compiler", "sim", "package", "npu")
     yield source_digest("reference")
     yield from (package.weights, package.params, json.dumps(package.manifest, sort_keys=True).encode())
-    yield ascii((package.descriptors, package.input, package.output, package.softmax, list(inputs))).encode()
+    yield ascii((package.layers, package.inputs, package.outputs, package.softmax, list(inputs))).encode()
     yield from (data.tobytes() for data in inputs.values())
 
 
 def _compare(package: Package, reference: Reference, model: bytes, inputs: Inputs) -> Outcome:
     # Imported here, so that a cached check loads neither numba nor the TFLite schema.
     from harness.compiler.reader import read_graph
-    from harness.reference.comparison import compare, input_edges, model_inputs
+    from harness.reference.comparison import compare, model_inputs
 
     try:
         graph = read_graph(model)
     except InputError as error:
         raise InputError(f"{reference.path}: {error}") from None
-    size, rng = sum(edge.size for edge in input_edges(package)), np.random.default_rng(0)
+    size, rng = package.input_bytes, np.random.default_rng(0)
     probes = {f"random probe {n + 1}": rng.integers(-128, 128, size, np.int8) for n in range(PROBES)}
     obstacle = ""
     # A probe may overflow a sum that no real input does.

@@ -10,29 +10,23 @@ from numpy.typing import NDArray
 
 from harness.compiler.graph import Graph, Operator, Tensor
 from harness.compiler.program import describe
-from harness.package.edges import model_output, quantize_input
+from harness.package.cpu_steps import CpuOp, CpuStep
+from harness.package.edges import model_output, model_outputs, quantize_input
 from harness.package.model import EdgeTensor, Package
 from harness.reference.layers import Counterpart, counterparts
 from harness.reference.messages import Step, Tensors
 from harness.reference.micro import known_disagreement, run_micro
 from harness.reference.outcome import MICRO, Outcome
-from harness.sim.golden import GoldenModel
+from harness.sim.golden import GoldenModel, Inference
 
 _START_SECONDS = 120
+_FLAT_CLASSES = 512
 _SLOWEST_STEPS_PER_SECOND = 1e6
-
-
-def input_edges(package: Package) -> list[EdgeTensor]:
-    return [package.input]
-
-
-def output_edges(package: Package) -> list[EdgeTensor]:
-    return [package.output]
 
 
 def model_inputs(package: Package, data: NDArray[np.int8]) -> Tensors:
     """Values of the model's own types that the host converts to this flat input of the plan, or nearly."""
-    edges = input_edges(package)
+    edges = package.inputs
     parts = np.split(data, np.cumsum([edge.size for edge in edges])[:-1])
     return list(map(_unquantized, edges, parts))
 
@@ -44,21 +38,21 @@ def _unquantized(edge: EdgeTensor, data: NDArray[np.int8]) -> NDArray[Any]:
     return np.searchsorted(levels, data).clip(0, 255).astype(np.uint8)
 
 
-def simulate(package: Package, steps: Sequence[Tensors]) -> list[Step]:
-    """Consecutive steps of the plan, with the host's conversions around them and every layer's digest."""
-    edges = input_edges(package)
-    rows = [np.concatenate(list(map(quantize_input, edges, step)), axis=None) for step in steps]
-    return [
-        Step([model_output(package.output, inference.output)], inference.digests)
-        for inference in GoldenModel(package).run(np.stack(rows), keep_layers=False)
-    ]
+def simulate(package: Package, steps: Sequence[Tensors]) -> Iterator[tuple[Step, bool]]:
+    """Consecutive steps of the plan, with the host's conversions, and whether each has a flat softmax."""
+    model = GoldenModel(package)
+    for step in steps:
+        row = np.concatenate(list(map(quantize_input, package.inputs, step)), axis=None)
+        (inference,) = model.run(row[None])
+        flat = _has_flat_softmax(package, inference)
+        yield Step(model_outputs(package, inference.output), inference.digests), flat
 
 
 def compare(package: Package, model: bytes, graph: Graph, steps: dict[str, Tensors]) -> Outcome:
     """`steps` are named inputs, in order. Raises InputError if the plan cannot run them."""
     if mismatch := next(_edge_mismatches(package, graph), None):
         return Outcome(difference=mismatch)
-    ours = simulate(package, list(steps.values()))
+    ours, flat = zip(*simulate(package, list(steps.values())), strict=True)
     outcome, doubtful = Outcome(), set[Tensor]()
     for operator in graph.operators:
         if how := known_disagreement(operator):
@@ -80,17 +74,17 @@ def compare(package: Package, model: bytes, graph: Graph, steps: dict[str, Tenso
         outcome.gaps.append(f"after {outcome.inputs} of {len(steps)} inputs, {MICRO} {answer.failure}")
     compared = list(zip(steps, ours, answer.steps, strict=False))
     outputs = [index for index, tensor in enumerate(graph.outputs) if tensor not in doubtful]
-    wrong_outputs = {}
-    for name, our, their in compared:
-        if not (difference := next(_output_differences(our, their, outputs), None)):
-            continue
-        if _is_flat_softmax(package, our):
-            outcome.gaps.append(
-                f"some outputs, as {MICRO} has no softmax of 512 or more nearly equal classes"
-            )
-            outcome.gaps = list(dict.fromkeys(outcome.gaps))
-        else:
+    wrong_outputs, undefined = {}, set()
+    for (name, our, their), is_flat in zip(compared, flat, strict=False):
+        difference = next(_output_differences(our, their, outputs), None)
+        if is_flat and (difference or package.is_staged):
+            undefined.add(name)
+        elif difference:
             wrong_outputs[name] = difference
+    if undefined:
+        outcome.gaps.append(f"some outputs, as {MICRO} has no softmax of 512 or more nearly equal classes")
+    if package.is_staged:  # there, layers may follow the softmax
+        compared = [each for each in compared if each[0] not in undefined]
     outcome.difference = _first_layer(package, layers, compared)
     if wrong_outputs:
         name, difference = next(iter(wrong_outputs.items()))
@@ -108,8 +102,8 @@ def _name(operator: Operator) -> str:
 
 def _edge_mismatches(package: Package, graph: Graph) -> Iterator[str]:
     for what, edges, tensors in (
-        ("input", input_edges(package), graph.inputs),
-        ("output", output_edges(package), graph.outputs),
+        ("input", package.inputs, graph.inputs),
+        ("output", package.outputs, graph.outputs),
     ):
         if len(edges) != len(tensors):
             yield f"the model has {len(tensors)} {what}s, and the package {len(edges)}"
@@ -120,7 +114,7 @@ def _edge_mismatches(package: Package, graph: Graph) -> Iterator[str]:
                     f"the model's {what} is {tensor.dtype} {list(tensor.shape)}, "
                     f"and the package's {edge.dtype} {list(edge.shape)}"
                 )
-            elif edge.dtype != "float32" and len(tensor.scales) == 1:
+            elif edge.dtype in ("int8", "uint8") and len(tensor.scales) == 1:
                 inner = edge.dtype == "int8"
                 scale = edge.scale if inner else edge.outer_scale or 0
                 zero = edge.zero_point if inner else edge.outer_zero_point
@@ -138,7 +132,7 @@ def _first_layer(package: Package, layers: list[Counterpart], compared: list[tup
         if wrong:
             return (
                 f"{_name(each.operator)} is the first that differs, in layer {each.layer} "
-                f"({package.layer_names[each.layer]}), for {len(wrong)} of {len(compared)} inputs "
+                f"({package.layers[each.layer].name}), for {len(wrong)} of {len(compared)} inputs "
                 f"such as {wrong[0]}"
             )
     return ""
@@ -163,9 +157,15 @@ def _output_differences(ours: Step, theirs: Step, outputs: list[int]) -> Iterato
             yield f"output {index} at index {at} is {their[at]} in the model, and {our[at]} in the plan"
 
 
-def _is_flat_softmax(package: Package, ours: Step) -> bool:
+def _has_flat_softmax(package: Package, inference: Inference) -> bool:
     """Whether a row has no probability above 1/512, which rounds to the lowest value or the next."""
-    if not package.softmax or package.softmax.classes < 512:
-        return False
-    [one_step] = model_output(package.output, np.array([-127], np.int8))
-    return bool((ours.outputs[0].reshape(package.softmax.rows, -1).max(axis=1) <= one_step).any())
+    results = [
+        (data, step.shape[-1])
+        for layer, data in zip(package.layers, inference.layers, strict=True)
+        if isinstance(step := layer.work, CpuStep) and step.op is CpuOp.SOFTMAX
+    ]
+    results += [(inference.output, package.softmax.classes)] if package.softmax else []
+    return any(
+        classes >= _FLAT_CLASSES and (data.reshape(-1, classes).max(axis=1) <= -127).any()
+        for data, classes in results
+    )

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from pydantic import BaseModel, NonNegativeInt, ValidationError
 
 from harness.compiler.graph import Graph, Operator, Tensor
+from harness.package.cpu_steps import CpuStep
 from harness.package.model import Package
 from harness.reference.messages import Slice
 
@@ -45,7 +46,7 @@ def counterparts(package: Package, graph: Graph, *, same_file: bool) -> list[Cou
         for each in found
         if each.tensor.dtype == "int8"
         and each.offset + each.size <= each.tensor.size
-        and package.descriptors[each.layer].output_span.size == each.size
+        and package.layers[each.layer].output_span.size == each.size
     ]
     return sorted(fitting, key=lambda each: (each.operator.index, each.layer))
 
@@ -54,7 +55,10 @@ def _claimed(package: Package, graph: Graph, same_file: bool) -> Iterator[Counte
     reported = list(map(_ReportedOperator.model_validate, package.manifest["report"]["operators"]))
     if any(graph.operators[entry.index].kind != entry.operator for entry in reported):
         return
-    sizes = [layer.oh * layer.ow * layer.cout for layer in package.descriptors]
+    sizes = [
+        work.output_span.size if isinstance(work, CpuStep) else work.oh * work.ow * work.cout
+        for _, work, _ in package.layers
+    ]
     if not package.manifest.get("extension"):  # retroSoC's compiler makes one layer of an operator
         for entry in reported:
             operator, layer = graph.operators[entry.index], entry.descriptor_index
@@ -64,7 +68,11 @@ def _claimed(package: Package, graph: Graph, same_file: bool) -> Iterator[Counte
     results: dict[int | None, Tensor] = {
         tensor.index: tensor for operator in graph.operators for tensor in operator.outputs
     }
-    for layer, ours in enumerate(map(_OurLayer.model_validate, package.manifest["tensors"]["layers"])):
+    steps = [step for step in package.manifest["steps"] if step["kind"] == "cpu"]
+    for layer, own in enumerate(package.layers):
+        ours = _OurLayer.model_validate(
+            (steps if own.on_cpu else package.manifest["tensors"]["layers"])[own.number]
+        )
         operator, tensor = graph.operators[ours.operator_index], results.get(ours.tensor_index)
         # Another file may number its tensors differently.
         if tensor and (same_file or tensor in operator.outputs):

@@ -1,17 +1,20 @@
 """What a package must compute for an input: every layer, its digest, the logits and the output."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from harness.errors import InputError
 from harness.npu.descriptor import Opcode, Span
 from harness.npu.result import Fault
+from harness.package.cpu_steps import CpuStep
 from harness.package.model import NOMINAL_BASES, Package
 from harness.sim.arithmetic import compute
 from harness.sim.blas import one_thread
+from harness.sim.cpu_steps import run_cpu_step
 from harness.sim.fast import fast_layer
 from harness.sim.layer import Int8s, Layer, load_constants
 from harness.sim.memory import SparseMemory
@@ -28,51 +31,72 @@ _ARENAS = Scratch()
 
 @dataclass(frozen=True)
 class Inference:
-    layers: list[Int8s]  # for each descriptor, the bytes of its output span as it wrote them, if kept
+    layers: list[Int8s]  # for each layer, the bytes of its output span as it wrote them, if kept
     digests: list[int]  # CRC-32 of each
-    logits: Int8s  # the output's place in the arena when the job ends
-    output: Int8s  # after softmax, if the plan has one
+    logits: Int8s  # the outputs' places in the arena when the plan ends, end to end
+    output: Int8s  # after the softmax of a simple plan
+    state: Int8s  # that it leaves
 
 
 class GoldenModel:
-    """Runs a plan as the board does: on a zeroed arena that holds the input."""
+    """Runs a plan as the board does: on a zeroed arena that holds the inputs and the state."""
 
     def __init__(self, package: Package) -> None:
         self._package = package
         constants = SparseMemory()
         constants.write(NOMINAL_BASES.weights, package.weights)
         constants.write(NOMINAL_BASES.params, package.params)
-        self._steps = [_Step(package, index, constants) for index in range(len(package.descriptors))]
-        largest = max(max(layer.input0_span.size, layer.output_span.size) for layer in package.descriptors)
+        self._layers: list[Callable[[Int8s], Int8s]] = [
+            partial(run_cpu_step, layer.work, package.params)
+            if isinstance(layer.work, CpuStep)
+            else _Step(package, layer.number, constants).run
+            for layer in package.layers
+        ]
+        largest = max(max(layer.input_spans[0].size, layer.output_span.size) for layer in package.layers)
         self._batch = min(max(1, _BATCH_ELEMENTS // largest), _LARGEST_BATCH)
+        self.state = np.frombuffer(package.initial_state, np.int8)
 
     def run(self, inputs: Int8s, *, keep_layers: bool = True) -> list[Inference]:
-        """`inputs` is [N, input size]. Without `keep_layers`, only each layer's digest is kept."""
-        size = self._package.input.size
-        if inputs.dtype != np.int8 or inputs.shape[1:] != (size,):
+        """`inputs` is [N, input bytes]. Without `keep_layers`, only each layer's digest is kept.
+
+        For a model with state they are the next steps, unless each row ends with a state of its own.
+        """
+        package = self._package
+        size, whole = package.input_bytes, package.input_bytes + package.state_bytes
+        if inputs.dtype != np.int8 or inputs.shape[1:] not in ((size,), (whole,)):
             raise ValueError(f"inputs must be int8 [N, {size}], not {inputs.dtype} {list(inputs.shape)}")
+        inferences: list[Inference] = []
+        with one_thread():
+            if inputs.shape[1] == whole:
+                for start in range(0, len(inputs), self._batch):
+                    inferences += self._run_batch(inputs[start : start + self._batch], keep_layers)
+            else:
+                for row in inputs:
+                    inferences += self._run_batch(np.concatenate([row, self.state])[None], keep_layers)
+                    self.state = inferences[-1].state
+        return inferences
+
+    def _run_batch(self, inputs: Int8s, keep_layers: bool) -> list[Inference]:
+        package, arenas = self._package, self._arenas(inputs)
         layers: list[list[Int8s]] = [[] for _ in inputs]
         digests: list[list[int]] = [[] for _ in inputs]
-        place = self._package.output
-        logits = np.empty((len(inputs), place.size), np.int8)
-        with one_thread():
-            for start in range(0, len(inputs), self._batch):
-                batch = slice(start, start + self._batch)
-                arenas = self._arenas(inputs[batch])
-                for step in self._steps:
-                    for index, tensor in enumerate(step.run(arenas), start):
-                        digests[index].append(zlib.crc32(tensor.data))
-                        if keep_layers:
-                            layers[index].append(tensor.copy())
-                logits[batch] = arenas[:, place.offset : place.offset + place.size]
-        outputs = softmax(logits, self._package.softmax) if self._package.softmax else logits
-        return [Inference(*parts) for parts in zip(layers, digests, logits, outputs, strict=True)]
+        for run in self._layers:
+            for index, tensor in enumerate(run(arenas)):
+                digests[index].append(zlib.crc32(tensor.data))
+                if keep_layers:
+                    layers[index].append(tensor.copy())
+        results = np.concatenate([arenas[:, span.address : span.end] for span in package.result_spans], 1)
+        logits, states = results[:, : package.output_bytes], results[:, package.output_bytes :]
+        outputs = softmax(logits, package.softmax) if package.softmax else logits
+        return [Inference(*parts) for parts in zip(layers, digests, logits, outputs, states, strict=True)]
 
     def _arenas(self, inputs: Int8s) -> Int8s:
-        place = self._package.input
         arenas = _ARENAS.empty((len(inputs), self._package.arena_bytes), np.int8)
         arenas.fill(0)
-        arenas[:, place.offset : place.offset + place.size] = inputs
+        start = 0
+        for span in self._package.source_spans:
+            arenas[:, span.address : span.end] = inputs[:, start : start + span.size]
+            start += span.size
         return arenas
 
 

@@ -1,4 +1,4 @@
-"""The plan's last step: TensorFlow Lite's integer softmax, with output scale 1/256 and zero point -128."""
+"""TensorFlow Lite's integer softmax, with output scale 1/256 and zero point -128."""
 
 from functools import lru_cache
 
@@ -14,18 +14,30 @@ _SUM_HEADROOM = 12
 
 def softmax(logits: NDArray[np.int8], step: Softmax) -> NDArray[np.int8]:
     """Each run of `step.classes` logits is one row. The result has the shape of `logits`."""
-    rows = logits.reshape(-1, step.classes).astype(np.int64)
-    exps = _exponentials(step)[rows.max(axis=1, keepdims=True) - rows]
-    # Past int32, with thousands of equal classes, every share rounds to nothing either way.
-    total = np.minimum(shift_rounding(exps, _SUM_HEADROOM).sum(axis=1, keepdims=True), Q31_ONE)
+    return probabilities(exponentials(step)[distances(logits.reshape(-1, step.classes))]).reshape(
+        logits.shape
+    )
+
+
+def distances(rows: NDArray[np.int8]) -> Raw:
+    """How far each value is below its row's largest."""
+    return np.asarray(rows.max(axis=-1, keepdims=True).astype(np.int64) - rows)
+
+
+def sum_of_exponentials(exps: Raw) -> Raw:
+    """With 12 integer bits. Past them, with thousands of equal classes, every share rounds to nothing."""
+    return np.asarray(np.minimum(shift_rounding(exps, _SUM_HEADROOM).sum(axis=-1, keepdims=True), Q31_ONE))
+
+
+def probabilities(exps: Raw) -> NDArray[np.int8]:
+    total = sum_of_exponentials(exps)
     bits = np.frexp(total)[1].astype(np.int64)
     scale = np.minimum(2 * reciprocal(total << (31 - bits)), Q31_ONE)
-    shares = shift_rounding(product(scale, exps), bits + 3)
-    return np.asarray(np.minimum(shares - 128, 127), np.int8).reshape(logits.shape)
+    return np.asarray(np.minimum(shift_rounding(product(scale, exps), bits + 3) - 128, 127), np.int8)
 
 
 @lru_cache(maxsize=16)
-def _exponentials(step: Softmax) -> Raw:
+def exponentials(step: Softmax) -> Raw:
     """In Q31, for each distance below the row's largest logit."""
     distance = -np.arange(256, dtype=np.int64)
     counted = distance >= step.diff_min

@@ -13,10 +13,15 @@ from harness.compiler.layers.primitives import (
     run_descriptor,
     selection,
 )
+from harness.compiler.layers.strides import strided
 from harness.compiler.program import Operand, Program, Target
 from harness.compiler.views import PADDING, Buffer, Image, Index, View, as_image
 from harness.npu.descriptor import MAX_DIMENSION, MAX_KERNEL, Opcode
+from harness.package.cpu_steps import CpuOp, CpuStep
 from harness.package.limits import MAX_DESCRIPTORS
+
+# In a staged plan, the CPU makes a copy that would take more descriptors than this.
+_MOST_BLOCKS = 64
 
 
 class Block(NamedTuple):
@@ -49,7 +54,7 @@ def copied_image(program: Program, view: View) -> Image:
 
 
 def copy(program: Program, view: View) -> View:
-    program.note("a tensor is copied on the NPU to bring its elements into order")
+    program.note("a tensor is copied to bring its elements into order")
     first = next(_blocks(view.index))
     if first.rows > 1 and (interleaved := _interleave(program, view, first)):
         return dense(program, interleaved)
@@ -65,6 +70,13 @@ def stack(program: Program, views: Sequence[View]) -> list[View]:
         copied = View.of(buffer, view.shape, view.quantization)
         copies.append(copied.at(copied.index + np.int32(offset)))
         blocks = list(islice(_blocks(view.index), MAX_DESCRIPTORS + 1))
+        if program.staged and len(blocks) > _MOST_BLOCKS and (layout := strided([view.index])):
+            program.note("the CPU makes a copy, which would take the NPU many descriptors")
+            step = CpuStep(op=CpuOp.COPY, shape=layout.shape, sources=layout.sources, output_offset=offset)
+            operand = Operand(view.buffer, view.quantization)
+            program.add_step(step, (operand,), operand._replace(buffer=buffer), b"")
+            offset += view.index.size
+            continue
         program.check_room(layers=len(blocks))
         for block in blocks:
             _copy_block(program, view, block, buffer, offset)

@@ -4,17 +4,20 @@ import math
 
 import numpy as np
 import tflite
+from numpy.typing import NDArray
 
 from harness.compiler.graph import ObstacleError, Quantization
 from harness.compiler.layers import elementwise
 from harness.compiler.layers.convolutions import convolve
+from harness.compiler.layers.cpu_steps import each
 from harness.compiler.layers.primitives import Filter
-from harness.compiler.operators.context import Context, gain
+from harness.compiler.operators.context import Context, gain, require, require_type
 from harness.compiler.program import Target
 from harness.compiler.views import Pair, View, check_elements
 from harness.npu.descriptor import MAX_DIMENSION
 from harness.npu.encoding import ADD_LEFT_SHIFT
 from harness.npu.fixed_point import rescale
+from harness.package.cpu_steps import VALUES, CpuOp
 from harness.package.edges import quantize
 
 _Activation = tflite.ActivationFunctionType
@@ -38,16 +41,17 @@ def relu6(context: Context) -> View:
 
 
 def bound(context: Context) -> View:
-    """MINIMUM or MAXIMUM with one constant, as Keras writes a ReLU with a max_value."""
+    """MINIMUM or MAXIMUM. With one constant, as Keras writes a ReLU with a max_value, it is a clamp."""
     operands = context.operator.operand(0), context.operator.operand(1)
     position = next(
         (p for p in (1, 0) if context.value(operands[p]) is not None and operands[p].size == 1), None
     )
+    for tensor in operands:
+        require_type(tensor, "int8")
+        context.warn_unless_same_quantization(tensor.quantization)
     if position is None:
-        raise ObstacleError("the NPU can bound a tensor only by one constant", "use a scalar bound")
+        return each(context.program, CpuOp[context.operator.kind], _operands(context), context.quantization)
     view, limit = context.view(1 - position), int(context.constant(position, "int8").sum())
-    context.require_same_quantization(view.quantization)
-    context.require_same_quantization(operands[position].quantization)
     context.program.note("the bound is a clamp")
     low, high = (-128, limit) if context.operator.kind == "MINIMUM" else (limit, 127)
     return elementwise.clamp(context.program, view, Target(context.quantization, low, high))
@@ -79,9 +83,24 @@ def sub(context: Context) -> View:
 
 def mul(context: Context) -> View:
     position = next((p for p in (1, 0) if context.value(context.operator.operand(p)) is not None), None)
-    if position is None:
-        raise ObstacleError("the NPU cannot multiply two computed tensors", "remove the gating or attention")
-    return times_constant(context, context.view(1 - position), position)
+    if position is not None:
+        factors = np.broadcast_to(context.constant(position, "int8"), _common_shape(context))
+        if elementwise.period(factors) <= MAX_DIMENSION:
+            return times_constant(context, context.view(1 - position), position)
+    operands, target = _operands(context), context.target()
+    first, second = (context.operator.operand(position).quantization for position in (0, 1))
+    multiplier, shift = gain(first.scale * second.scale / target.quantization.scale)
+    require(shift in VALUES[CpuOp.MUL]["shift"], "its output's scale is far too fine for its inputs")
+    values = first.zero_point, second.zero_point, multiplier, shift, target.quantization.zero_point
+    return each(context.program, CpuOp.MUL, operands, target.quantization, (*values, target.low, target.high))
+
+
+def _operands(context: Context) -> list[View | NDArray[np.int8]]:
+    """For a step on the CPU, which broadcasts them as it reads."""
+    _common_shape(context)
+    constants = [context.value(context.operator.operand(position)) is not None for position in (0, 1)]
+    require(not all(constants), "both its operands are constants")
+    return [context.constant(p, "int8") if constants[p] else context.view(p) for p in (0, 1)]
 
 
 def times_constant(context: Context, view: View, position: int) -> View:

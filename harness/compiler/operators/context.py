@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from harness.compiler.graph import QUANTIZE_FULLY, ObstacleError, Operator, Quantization, Tensor
 from harness.compiler.program import Program, Target
-from harness.compiler.views import Pair, View
+from harness.compiler.views import Buffer, Pair, View
 from harness.npu.encoding import MAX_SHIFT, quantize_multiplier
 from harness.package.edges import quantize
 
@@ -29,6 +29,7 @@ class Context:
     views: dict[Tensor, View] = field(default_factory=dict)
     folded: dict[Tensor, NDArray[Any]] = field(default_factory=dict)
     blocks: dict[Tensor, Pair] = field(default_factory=dict)  # of the results of SPACE_TO_BATCH_ND
+    indices: dict[Tensor, Buffer] = field(default_factory=dict)  # the int32 results of ARG_MAX
 
     @property
     def operator(self) -> Operator:
@@ -82,9 +83,20 @@ class Context:
 
     def require_same_quantization(self, theirs: Quantization) -> None:
         """For operators that move or compare bytes, and so would silently change their meaning."""
-        mine = self.quantization
-        if mine.zero_point != theirs.zero_point or abs(mine.scale - theirs.scale) > 1e-6:
+        if not self._is_quantized_like(theirs):
             raise ObstacleError("its input and output are quantized differently")
+
+    def warn_unless_same_quantization(self, theirs: Quantization) -> None:
+        """For operators that every runtime computes on the bytes, whatever they stand for."""
+        if not self._is_quantized_like(theirs):
+            self.program.warn(
+                "its output is quantized unlike its input; as in TensorFlow Lite Micro the bytes are "
+                "not rescaled"
+            )
+
+    def _is_quantized_like(self, theirs: Quantization) -> bool:
+        mine = self.quantization
+        return mine.zero_point == theirs.zero_point and abs(mine.scale - theirs.scale) <= 1e-6
 
 
 def require_type(tensor: Tensor, dtype: str) -> None:

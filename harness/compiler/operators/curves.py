@@ -1,4 +1,4 @@
-"""Activations that are not clamps. On 256 possible bytes each is a staircase, which the NPU can climb."""
+"""Activations that are not clamps. On 256 possible bytes, each is a table or two slopes."""
 
 import math
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from harness.compiler.layers import elementwise
-from harness.compiler.layers.tables import look_up
+from harness.compiler.layers.tables import look_up, look_up_on_cpu
 from harness.compiler.operators.arithmetic import times_constant
 from harness.compiler.operators.context import Context, gain, require
 from harness.compiler.program import Program, Target
@@ -33,6 +33,35 @@ def tanh(context: Context) -> View:
         return shift_rounding(np.sign(x) * np.minimum(4 * (doubled - (1 << 29)), Q31_ONE), 24)
 
     return _tabulated(context, curve, (1 / 128, 0))
+
+
+def hard_swish(context: Context) -> View:
+    """The runtime works in 16 bits, with its scales in single precision."""
+    view, result = context.view(), context.quantization
+    fine = np.float32(view.quantization.scale) / np.float32(128)
+    output_gain, output_shift = _gain_in_16_bits(fine, result.scale)
+    gate_gain, gate_shift = _gain_in_16_bits(fine, 3 / 32768)
+    require(output_shift <= 0 and gate_shift <= 30, "its scales are out of range")
+    x = (np.arange(-128, 128) - view.quantization.zero_point) << 7
+    gate = _product_in_16_bits(_saturated(x << max(gate_shift - 1, 0)), gate_gain)
+    gate = _saturated(2 * gate) if gate_shift > 0 else shift_rounding(gate, -gate_shift)
+    gated = ((gate + (1 << 15)) >> 1) * _product_in_16_bits(x, output_gain)
+    table = shift_rounding(np.sign(gated) * (np.abs(gated) >> 15), -output_shift) + result.zero_point
+    return look_up_on_cpu(context.program, view, np.clip(table, -128, 127), result)
+
+
+def _gain_in_16_bits(scale: np.float32, over: float) -> Pair:
+    with np.errstate(over="ignore"):
+        multiplier, shift = quantize_multiplier(min(float(scale / np.float32(over)), 2.0**64))
+    return min((multiplier + (1 << 15)) >> 16, (1 << 15) - 1), shift
+
+
+def _product_in_16_bits(x: Raw, factor: int) -> Raw:
+    return (x * factor + (1 << 14)) >> 15
+
+
+def _saturated(x: Raw) -> Raw:
+    return np.clip(x, -(1 << 15), (1 << 15) - 1)
 
 
 def leaky_relu(context: Context) -> View:

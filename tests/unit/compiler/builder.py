@@ -23,6 +23,10 @@ class Model:
         self.input = self.tensor(shape, dtype, quantization or self.any_quantization())
         self.graph.inputs = [self.input]
 
+    def another_input(self, shape, dtype="int8", quantization=None):
+        self.graph.inputs.append(self.tensor(shape, dtype, quantization or self.any_quantization()))
+        return self.graph.inputs[-1]
+
     def any_quantization(self, scale=0.05):
         return scale * self.rng.uniform(0.7, 1.4), int(
             self.rng.choice([-128, *self.rng.integers(-40, 40, 3)])

@@ -9,7 +9,6 @@ from PIL import Image
 
 from harness.compiler.options import CompileOptions
 from harness.compiler.pipeline import compile_model
-from harness.errors import InputError
 from harness.npu.descriptor import Opcode
 from harness.package import files
 from harness.package.edges import quantize
@@ -143,10 +142,3 @@ def test_upstreams_own_package_loads_as_the_same_plan():
     )
     assert (package.prefix, package.softmax, package.descriptors) == ("kws", ours.softmax, ours.descriptors)
     assert (package.input, package.output.offset) == (ours.input, ours.output.offset)
-
-
-def test_the_stateful_model_is_refused_with_every_stateful_operator():
-    with pytest.raises(InputError, match=r"keeps state.*non-streaming") as refusal:
-        compiled("microwakeword_vad")
-    kinds = [str(refusal.value).count(kind) for kind in ("VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE")]
-    assert kinds == [4, 4, 4]

@@ -25,22 +25,16 @@ def refusal(path, options=TIGHT):
 
 def test_every_obstacle_is_named_with_its_tensor_and_advice(tmp_path):
     model = Model((1, 24, 24, 4))
-    swish = model.unary("HARD_SWISH", model.input)
-    large = model.conv(swish, 4, (17, 17))
-    gated = model.binary("MUL", large, swish)
-    early = model.softmax(gated)
-    last = model.unary("ABS", early)
+    curved = model.unary("ELU", model.input)
+    large = model.conv(curved, 4, (17, 17))
+    indices = model.operator("ARG_MAX", [large, model.constant(3)], (1, 24, 24), dtype="int32")
+    counted = model.operator("ADD", [indices, indices], (1, 24, 24), dtype="int32")
+    last = model.unary("ABS", large)
     message = refusal(model.save(tmp_path))
-    for kind, tensor in {
-        "HARD_SWISH": swish,
-        "CONV_2D": large,
-        "MUL": gated,
-        "SOFTMAX": early,
-        "ABS": last,
-    }.items():
+    for kind, tensor in {"ELU": curved, "CONV_2D": large, "ADD": counted, "ABS": last}.items():
         assert f"{kind} 't{tensor}'" in message
     reasons = [line for line in message.splitlines() if line.startswith("- ")]
-    assert len(reasons) == 5 and all("; " in reason for reason in reasons)
+    assert len(reasons) == 4 and all("; " in reason for reason in reasons)
 
 
 @pytest.mark.parametrize(
@@ -60,10 +54,6 @@ def test_a_model_that_is_not_int8_is_told_how_to_quantize(activations, weights, 
     assert words in message and "representative_dataset" in message and "TFLITE_BUILTINS_INT8" in message
 
 
-def two_outputs(model, x):
-    model.graph.outputs = [model.unary("RELU", x), model.unary("RELU6", x)]
-
-
 def operators(model, x):
     model.unary("RELU", x)
     model.graph.operators *= limits.MAX_OPERATORS + 1
@@ -74,12 +64,10 @@ def operators(model, x):
     [
         ((1, 4), lambda m, x: m.unary("QUANTIZE", x, (1e-12, 0)), "need a shift of 36"),
         ((1, 4), lambda m, x: m.unary("RELU", x, (0.0, 0)), "scale 0.0"),
-        ((1, 4), two_outputs, "2 outputs ('t1', 't2')"),
         ((1, 4), operators, "2,049 operators are above the limit"),
         ((1, 3000, 3000, 1), lambda m, x: m.unary("RELU", x), "9,000,000 elements"),
         ((1, 1 << 20, 1 << 20), lambda m, x: m.unary("RELU", x), "above the limit"),
         ((1, 5, 5, 2048), lambda m, x: m.depthwise(x, (5, 5)), "bytes of weights"),
-        ((1, 200, 200, 1), lambda m, x: m.unary("TANH", x, (1 / 128, 0)), "up to 8,192 elements"),
     ],
 )
 def test_limits_and_illegal_values(shape, build, words, tmp_path):

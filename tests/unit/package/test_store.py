@@ -118,7 +118,7 @@ def test_hashes_are_checked_before_anything_is_parsed(name, folder):
     ("keys", "value", "words"),
     [
         (["schema"], 2, "schema 2 is newer"),
-        (["extension"], 2, "extension 2 is newer"),
+        (["extension"], 3, "extension 3 is newer"),
         (["numeric_profile"], 2, "numeric_profile"),
         (["files", "../secret"], {"bytes": 0, "sha256": "0" * 64}, "files must be exactly"),
         (["files", "kws_npu.c"], ..., "files must be exactly"),

@@ -55,7 +55,7 @@ def test_a_wrong_layer_softmax_or_scale_is_named_though_the_right_plan_is_cached
     assert f"in layer 2 ({package.layer_names[2]})" in difference(with_layer(package, 2, act_max=0))
     softmax = replace(package.softmax, input_multiplier=package.softmax.input_multiplier * 99 // 100)
     assert "(SOFTMAX" in difference(replace(package, softmax=softmax))
-    assert "input has scale" in difference(replace(package, input=replace(package.input, scale=0.5)))
+    assert "input has scale" in difference(replace(package, inputs=(replace(package.input, scale=0.5),)))
 
 
 def test_a_second_check_starts_no_process_unless_inputs_model_or_runtime_changed(tmp_path, monkeypatch):
@@ -81,7 +81,7 @@ def test_the_host_s_conversions_are_checked_too(tmp_path, dtype, outer):
     model.unary("QUANTIZE" if outer else "DEQUANTIZE", y, outer, dtype)
     package = obtain_package(model.save(tmp_path))
     assert checked(package).notes
-    assert difference(replace(package, output=replace(package.output, scale=package.output.scale * 1.1)))
+    assert difference(replace(package, outputs=(replace(package.output, scale=package.output.scale * 1.1),)))
 
 
 def test_a_known_disagreement_is_listed_and_the_layers_before_it_are_compared(tmp_path):

@@ -34,8 +34,10 @@ def _package(d: Descriptor, memory: SparseMemory) -> Package:
         weights=memory.read(*d.weight_span),
         params=memory.read(*d.param_span),
         arena_bytes=end - start,
-        input=EdgeTensor(shape=(end - start,), offset=0, scale=1, zero_point=0),
-        output=EdgeTensor(shape=(d.output_span.size,), offset=d.output_base - start, scale=1, zero_point=0),
+        inputs=(EdgeTensor(shape=(end - start,), offset=0, scale=1, zero_point=0),),
+        outputs=(
+            EdgeTensor(shape=(d.output_span.size,), offset=d.output_base - start, scale=1, zero_point=0),
+        ),
         softmax=None,
         header="",
         source="",
