@@ -1,15 +1,16 @@
 # Copy to .github/workflows/ in a repository made with `hil init`. List npu-hil in its requirements.txt.
 # The runner has the label npu-bench, the boards of boards.yaml, Python 3.11 or later and RISC-V GCC.
+# These actions run on Node 24, which needs version 2.327.1 or later of GitHub's runner.
 name: NPU bench
 
 on:
   push:
-    branches: [main]
+    branches: [main] # your default branch
   pull_request:
   workflow_dispatch:
     inputs:
       accept:
-        description: Accept this run's figures as the branch's new level
+        description: Accept this run's metrics as the branch's new level
         type: boolean
 
 permissions:
@@ -22,7 +23,9 @@ jobs:
     runs-on: [self-hosted, npu-bench]
     timeout-minutes: 60
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
+        with:
+          fetch-depth: 0 # the gate looks for the nearest ancestor that has a good run
 
       - name: Install
         run: |
@@ -38,7 +41,7 @@ jobs:
 
       - name: Test
         env:
-          GATE: ${{ !inputs.accept && '--hil-against-branch=main' || '' }}
+          GATE: ${{ !inputs.accept && format('--hil-against-branch={0}', github.event.repository.default_branch) || '' }}
         run: pytest --lg-env boards.yaml $GATE --hil-label "job=$GITHUB_RUN_ID"
 
       # Naming the commit keeps an older run out of the summary if this one never started.
@@ -51,7 +54,7 @@ jobs:
       - name: Keep the dashboard, with its reproducers
         id: site
         if: ${{ !cancelled() }}
-        uses: actions/upload-pages-artifact@v3
+        uses: actions/upload-pages-artifact@v5
         with:
           path: site
     outputs:
@@ -60,11 +63,11 @@ jobs:
   # Reproducers hold weights and inputs. Leave this job out if your Pages site may not show them.
   publish:
     needs: bench
-    if: ${{ !cancelled() && needs.bench.outputs.site == 'success' && github.ref == 'refs/heads/main' }}
+    if: ${{ !cancelled() && needs.bench.outputs.site == 'success' && github.ref_name == github.event.repository.default_branch }}
     runs-on: ubuntu-latest
     permissions:
       pages: write
       id-token: write
     environment: github-pages
     steps:
-      - uses: actions/deploy-pages@v4
+      - uses: actions/deploy-pages@v5

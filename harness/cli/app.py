@@ -11,6 +11,7 @@ import typer
 from typer.core import TyperGroup
 
 from harness.cli.calibrate import calibrate
+from harness.cli.compare import compare
 from harness.cli.compile import compile_command
 from harness.cli.console import console
 from harness.cli.dashboard import dashboard
@@ -81,7 +82,7 @@ for _panel, _commands in {
     "Without a board": (simulate, estimate, init),
     "On a board": (run, replay, fuzz, qualify),
     "The bench": (discover, doctor, calibrate, flash, console, probe_server, include_dir),
-    "Stored runs": (dashboard, export),
+    "Stored runs": (compare, dashboard, export),
 }.items():
     for _command in _commands:
         app.command(rich_help_panel=_panel)(_command)

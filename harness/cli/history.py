@@ -20,6 +20,7 @@ HistoryFile = Annotated[
 Branch = Annotated[str | None, typer.Option(metavar="NAME", help="Only the runs of this branch.")]
 RUN_HELP = "A run id or either end of one, a commit, a branch or 'latest'; add ~N to go N runs back."
 RunName = Annotated[str, typer.Argument(help=RUN_HELP)]
+Counter = Annotated[str, typer.Option("--metric", "--figure", help="The counter to show for each operator.")]
 
 history = typer.Typer()
 
@@ -43,7 +44,7 @@ def _list(
     context.obj = path
     if context.invoked_subcommand is None:
         with open_history(path) as stored:
-            _print(list_runs(stored, stored.runs(branch=branch, limit=limit)))
+            print_lines(list_runs(stored, stored.runs(branch=branch, limit=limit)))
 
 
 @history.command()
@@ -53,7 +54,7 @@ def show(context: typer.Context, run: RunName = "latest", path: HistoryFile = No
     from harness.history.terminal import show_run
 
     with open_history(path or context.obj) as stored:
-        _print(show_run(stored, find_run(stored, run)))
+        print_lines(show_run(stored, find_run(stored, run)))
 
 
 @history.command()
@@ -61,22 +62,25 @@ def compare(
     context: typer.Context,
     old: RunName = "latest~1",
     new: RunName = "latest",
-    metric: Annotated[
-        str, typer.Option("--metric", "--figure", help="The counter to show for each layer.")
-    ] = "active_cycles",
+    metric: Counter = "active_cycles",
     path: HistoryFile = None,
 ) -> None:
-    """Compare two runs, metric by metric and layer by layer."""
-    from harness.history.lookup import find_run
+    """Compare two runs, as `hil compare` does."""
+    from harness.history.lookup import find_side
+    from harness.history.terminal import show_comparison
+
+    check_counter(metric)
+    with open_history(path or context.obj) as stored:
+        print_lines(show_comparison(find_side(stored, old), find_side(stored, new), metric))
+
+
+def check_counter(name: str) -> None:
     from harness.history.records import named_counts
-    from harness.history.terminal import compare_runs
     from harness.npu.result import NO_COUNTS
     from harness.userfiles import unknown_name
 
-    if metric not in named_counts(NO_COUNTS):
-        raise InputError(unknown_name("counter", metric, named_counts(NO_COUNTS)))
-    with open_history(path or context.obj) as stored:
-        _print(compare_runs(stored, find_run(stored, old), find_run(stored, new), metric))
+    if name not in named_counts(NO_COUNTS):
+        raise InputError(unknown_name("counter", name, named_counts(NO_COUNTS)))
 
 
 @history.command()
@@ -89,10 +93,10 @@ def merge(
     for source in sources:  # a mistyped name is refused before anything is added
         open_history(source).close()
     with open_history(path or context.obj, create=True) as stored:
-        _print(f"{source}: {stored.merge(source)} new runs" for source in sources)
+        print_lines(f"{source}: {stored.merge(source)} new runs" for source in sources)
 
 
-def _print(lines: Iterable[str]) -> None:
+def print_lines(lines: Iterable[str]) -> None:
     for line in lines:
         # Names come from users and from other machines, and must not steer the terminal.
         print(re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", " ", line))

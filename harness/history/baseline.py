@@ -40,6 +40,7 @@ class _Entry(UserModel):
     setup: dict[str, str] = Field(default_factory=dict)
     metrics: dict[str, _Sample] = Field(alias="figures")
     layers: dict[str, dict[str, Annotated[int, Field(ge=0, lt=1 << 64)]]] = Field(default_factory=dict)
+    descriptors: dict[str, dict[str, str]] = Field(default_factory=dict)
     digests: dict[str, InputRecord] = Field(default_factory=dict)
 
 
@@ -98,7 +99,9 @@ def _parse(path: Path, content: bytes) -> dict[Key, list[Snapshot]]:
         metrics = {
             n: Measurement(s.mean, s.mean, s.mean, None, s.error, s.cases) for n, s in entry.metrics.items()
         }
-        entries.setdefault(key, []).append(Snapshot(entry.setup, metrics, entry.layers, entry.digests))
+        entries.setdefault(key, []).append(
+            Snapshot(entry.setup, metrics, entry.layers, entry.digests, entry.descriptors)
+        )
     return entries
 
 
@@ -125,6 +128,8 @@ def _entry(key: Key, snapshot: Snapshot) -> str:
         for name, counts in snapshot.layers.items()
     }
     sections: dict[str, dict[str, Any]] = {"setup": snapshot.setup, "figures": metrics, "layers": layers}
+    if snapshot.descriptors:
+        sections["descriptors"] = dict(snapshot.descriptors)
     if snapshot.digests:
         sections["digests"] = shortened(snapshot.digests, KEPT_INPUTS, KEPT_WITH_LAYERS)
     blocks = [json.dumps(key._asdict())[1:-1]]

@@ -27,6 +27,11 @@ _SCHEMA = (
     f"PRAGMA application_id = {_APPLICATION_ID}",
     f"PRAGMA user_version = {VERSION}",
 )
+# The first release has no such tables and ignores them, so it can still share a file with this one.
+_LATER_TABLES = {
+    "commits": "(id TEXT PRIMARY KEY, date INTEGER NOT NULL, parents TEXT NOT NULL, subject TEXT NOT NULL)",
+    "run_facts": "(run_id TEXT, name TEXT, value TEXT NOT NULL, PRIMARY KEY (run_id, name))",
+}
 
 
 def connect(path: Path, *, create: bool) -> sqlite3.Connection:
@@ -39,10 +44,19 @@ def connect(path: Path, *, create: bool) -> sqlite3.Connection:
             if create and _is_blank(connection):
                 _create_schema(connection)
             _check_version(connection, path)
+            for table in missing_tables(connection):  # reading changes no file
+                place = "main" if create else "temp"
+                connection.execute(f"CREATE TABLE IF NOT EXISTS {place}.{table} {_LATER_TABLES[table]}")
         except BaseException:
             connection.close()
             raise
     return connection
+
+
+def missing_tables(connection: sqlite3.Connection, schema: str = "main") -> set[str]:
+    return _LATER_TABLES.keys() - {
+        name for (name,) in connection.execute(f"SELECT name FROM {schema}.sqlite_master")
+    }
 
 
 @contextmanager

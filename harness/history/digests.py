@@ -22,12 +22,30 @@ class InputRecord(NamedTuple):
 
 # By the digest of the input, in the order of the run. So inputs match whatever their names and places.
 Digests = Mapping[str, InputRecord]
+LayerPlaces = tuple[str, int, int]  # a layer's name, and its position in each of two plans
 
 
 class ChangedInput(NamedTuple):
     before: InputRecord
     after: InputRecord
-    first_layer: str | None  # whose bytes differ, if both sides kept the same layers
+    first_layer: str | None  # whose bytes differ, of those that both sides kept and cut alike
+
+    @property
+    def flipped(self) -> bool:
+        return self.before.predicted != self.after.predicted
+
+    @property
+    def lost(self) -> bool:
+        """It had the right class, and has no longer."""
+        return self.flipped and self.before.predicted == self.after.label
+
+    def __str__(self) -> str:
+        old, new = self.before, self.after
+        what = f"class {old.predicted} -> {new.predicted}" if self.flipped else "same class"
+        if self.flipped and new.label is not None:
+            what += " (now right)" if new.predicted == new.label else f" (label {new.label})"
+        where = f"; {self.first_layer} is the first layer that differs" if self.first_layer else ""
+        return f"{new.name}: {what}{where}"
 
 
 def digests_of(result: WorkloadResult) -> dict[str, InputRecord]:
@@ -53,22 +71,14 @@ def shortened(digests: Digests, inputs: int, with_layers: int) -> dict[str, Inpu
     }
 
 
-def changed_inputs(
-    before: Digests, after: Digests, layers_before: Sequence[str], layers_after: Sequence[str]
-) -> list[ChangedInput]:
-    """The inputs that both sides ran, and whose outputs differ."""
-    # In another plan, a layer of the same name may hold another part of its operator's result.
-    names = layers_after if list(layers_before) == list(layers_after) else []
-    return [
-        ChangedInput(old, new, _first_layer(old.layers, new.layers, names))
-        for key, new in after.items()
-        if (old := before.get(key)) and old.output != new.output
-    ]
-
-
-def _first_layer(before: str, after: str, names: Sequence[str]) -> str | None:
-    differing = (
-        at // _DIGITS for at, (old, new) in enumerate(zip(before, after, strict=False)) if old != new
-    )
-    index = next(differing, len(names))
-    return names[index] if index < len(names) else None
+def first_difference(before: InputRecord, after: InputRecord, layers: Sequence[LayerPlaces]) -> str | None:
+    for name, *places in layers:
+        old, new = (
+            record.layers[at * _DIGITS : (at + 1) * _DIGITS]
+            for record, at in zip((before, after), places, strict=True)
+        )
+        if not (old and new):
+            break
+        if old != new:
+            return name
+    return None

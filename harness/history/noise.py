@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from functools import cache
 from itertools import accumulate, pairwise
 from statistics import fmean, median
 from typing import NamedTuple
@@ -26,11 +27,16 @@ class Noise(NamedTuple):
     @property
     def margin(self) -> float:
         """The deviation that noise alone exceeds at the false alarm rate."""
-        low, high = 0.0, 200.0
-        for _ in range(24):
-            middle = (low + high) / 2
-            low, high = (middle, high) if t_tail(middle, self.freedom) > FALSE_ALARM_RATE else (low, middle)
-        return high * self.error
+        return _critical_t(min(self.freedom, 100)) * self.error
+
+
+@cache
+def _critical_t(freedom: int) -> float:
+    low, high = 0.0, 200.0
+    for _ in range(24):
+        middle = (low + high) / 2
+        low, high = (middle, high) if t_tail(middle, freedom) > FALSE_ALARM_RATE else (low, middle)
+    return high
 
 
 def outliers(cases: int) -> int:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from harness.npu.result import Counters
@@ -21,10 +22,20 @@ class RunRecord(NamedTuple):
     dirty: bool
     labels: dict[str, str]
     verdict: str  # a Verdict, or INCOMPLETE
+    # Whatever `History.add_facts` was given. The checkout adds default_branch, pull_request and git_error.
+    facts: Mapping[str, Any] = MappingProxyType({})
 
     @property
     def revision(self) -> str:
         return self.commit[:10] + "+" * self.dirty if self.commit else "no commit"
+
+    @property
+    def heading(self) -> str:
+        return "  ".join(filter(None, (self.id, self.verdict, self.revision, self.branch, self.label_text)))
+
+    @property
+    def label_text(self) -> str:
+        return " ".join(f"{name}={value}" for name, value in self.labels.items())
 
 
 class Key(NamedTuple):
@@ -74,7 +85,7 @@ class Result(NamedTuple):
     setup: dict[str, str]  # what the metrics depend on: bitstream, model, toolchain and so on
     metrics: dict[str, Measurement]
     layers: list[LayerRecord]
-    details: dict[str, Any]  # findings, failed cases, notes and what was not checked
+    details: dict[str, Any]  # findings, failed cases, notes, facts and what was not checked
 
 
 def named_counts(counters: Counters) -> dict[str, int]:
@@ -104,9 +115,14 @@ def problems(result: Result) -> list[str]:
     details = result.details
     found = [finding["summary"] for finding in details.get("findings", ())]
     cases = [f"{case['name']}: {'; '.join(case['problems'])}" for case in details.get("failures", ())]
-    return (found or cases[:1]) + [
+    return (found + details.get("same_causes", []) or cases[:1]) + [
         details[name] for name in ("bench_error", "stopped", "unavailable") if name in details
     ]
+
+
+def is_regression(finding: Mapping[str, Any]) -> bool:
+    """Whether a stored finding is the gate's. The first release too began its summary so."""
+    return bool(finding["summary"].startswith("regression against "))
 
 
 def remarks(result: Result) -> list[str]:

@@ -5,7 +5,8 @@ import json
 import secrets
 import time
 import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -15,8 +16,10 @@ from typing import Any, Self
 from harness.errors import InputError
 from harness.folders import state_folder
 from harness.history import database
-from harness.history.checkout import current_checkout
+from harness.history.checkout import Checkout, current_checkout, recent_commits
+from harness.history.comparison import Snapshot
 from harness.history.digests import InputRecord, digests_of
+from harness.history.graph import Commit
 from harness.history.records import INCOMPLETE, Key, LayerRecord, Measurement, Result, RunRecord
 from harness.history.summary import key_of, layers_of, metrics_of, setup_of
 from harness.results.records import Finding, Verdict
@@ -47,6 +50,7 @@ class History:
         self._plain = self._reader(lambda data: data)
         self._metrics = self._reader(lambda data: {name: Measurement(*row) for name, row in data.items()})
         self._layers = self._reader(lambda data: [LayerRecord(*row) for row in data])
+        self._digests = self._reader(lambda data: {key: InputRecord(*row) for key, row in data.items()}, 4)
 
     def __enter__(self) -> Self:
         return self
@@ -57,13 +61,24 @@ class History:
     def close(self) -> None:
         self._connection.close()
 
-    def begin_run(self, command: str, labels: Mapping[str, str]) -> str:
-        checkout = current_checkout()
+    def begin_run(self, command: str, labels: Mapping[str, str], checkout: Checkout | None = None) -> str:
+        commit, branch, dirty, facts = checkout or current_checkout()
+        if commit and not checkout:
+            self.add_commits(recent_commits(commit))
         now = datetime.now(UTC)
         run_id = f"{now:%Y%m%d-%H%M%S}-{now.microsecond // 1000:03}-{secrets.token_hex(4)}"
-        row = (run_id, f"{now:%Y-%m-%dT%H:%M:%SZ}", command, *checkout, json.dumps(dict(labels)), INCOMPLETE)
-        self._write(("INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row))
+        started = f"{now:%Y-%m-%dT%H:%M:%SZ}"
+        row = (run_id, started, command, commit, branch, dirty, json.dumps(dict(labels)), INCOMPLETE)
+        self._write(("INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row), *_fact_rows(run_id, facts))
         return run_id
+
+    def add_commits(self, commits: Iterable[Commit]) -> None:
+        query = "INSERT OR IGNORE INTO commits VALUES (?, ?, ?, ?)"
+        self._write(*((query, (c.id, c.date, " ".join(c.parents), c.subject)) for c in commits))
+
+    def add_facts(self, run_id: str, facts: Mapping[str, object]) -> None:
+        """Any JSON about the whole run. It comes back as `RunRecord.facts`."""
+        self._write(*_fact_rows(run_id, facts))
 
     def record(self, run_id: str, result: WorkloadResult) -> None:
         inserts: list[_Statement] = []
@@ -74,8 +89,7 @@ class History:
             return digest
 
         parts = (setup_of(result), metrics_of(result), layers_of(result), _details_of(result, keep))
-        # NumPy's scalars turn into Python's through item().
-        digests = [keep(json.dumps(part, default=lambda value: value.item()).encode()) for part in parts]
+        digests = [keep(_json(part).encode()) for part in parts]
         result_id = f"{time.time_ns():x}{secrets.token_hex(2)}"
         row = (run_id, result_id, *key_of(result), result.kind.name, result.verdict, result.seconds, *digests)
         self._write(*inserts, (f"INSERT INTO results VALUES ({', '.join('?' * len(row))})", row))
@@ -94,9 +108,11 @@ class History:
         [(before,)] = self._rows("SELECT count(*) FROM runs")
         self._rows("ATTACH ? AS other", str(source.absolute()))
         try:
+            tables = {"blobs", "results", "commits", "run_facts"} - database.missing_tables(
+                self._connection, "other"
+            )
             self._write(
-                ("INSERT OR IGNORE INTO blobs SELECT * FROM other.blobs", ()),
-                ("INSERT OR IGNORE INTO results SELECT * FROM other.results", ()),
+                *((f"INSERT OR IGNORE INTO {table} SELECT * FROM other.{table}", ()) for table in tables),
                 (
                     "INSERT INTO runs SELECT * FROM other.runs WHERE true"
                     " ON CONFLICT (id) DO UPDATE SET verdict = excluded.verdict WHERE verdict = ?",
@@ -111,12 +127,21 @@ class History:
     def runs(self, *, branch: str | None = None, limit: int = -1) -> list[RunRecord]:
         """Newest first."""
         query = "SELECT * FROM runs WHERE ? IS NULL OR branch = ? ORDER BY id DESC LIMIT ?"
+        rows = self._rows(query, branch, branch, limit)
+        facts: defaultdict[str, dict[str, Any]] = defaultdict(dict)
+        oldest = rows[-1][0] if rows else ""
+        for run_id, name, value in self._rows("SELECT * FROM run_facts WHERE run_id >= ?", oldest):
+            facts[run_id][name] = json.loads(value)
         return [
-            RunRecord(run_id, started, command, commit, name, bool(dirty), json.loads(labels), verdict)
-            for run_id, started, command, commit, name, dirty, labels, verdict in self._rows(
-                query, branch, branch, limit
+            RunRecord(
+                run, started, command, commit, name, bool(dirty), json.loads(labels), verdict, facts[run]
             )
+            for run, started, command, commit, name, dirty, labels, verdict in rows
         ]
+
+    def commits(self) -> list[Commit]:
+        rows = self._rows("SELECT * FROM commits")
+        return [Commit(name, date, tuple(parents.split()), subject) for name, date, parents, subject in rows]
 
     def results(self, run_id: str) -> list[Result]:
         """In the order they were recorded."""
@@ -131,25 +156,31 @@ class History:
         clause = "WHERE board = ? AND board_kind = ? AND workload = ? ORDER BY run_id, id"
         return list(self._results(clause, *key))
 
-    def good_results(self, key: Key, branch: str | None) -> Iterator[Result]:
-        """Passing results of finished runs, newest first. Those of a branch leave out dirty work trees."""
+    def verdicts(self, key: Key) -> list[tuple[str, str]]:
+        """The run id and the verdict of each result, which is much quicker to read than the series."""
+        query = "SELECT run_id, verdict FROM results WHERE board = ? AND board_kind = ? AND workload = ?"
+        return self._rows(query, *key)
+
+    def passes(self, key: Key, run_id: str | None = None) -> Iterator[Result]:
+        """Passing results of one finished run, or of all, newest first."""
         clause = (
             "JOIN runs ON runs.id = run_id WHERE board = ? AND board_kind = ? AND workload = ?"
-            " AND results.verdict = ? AND runs.verdict != ? AND (? IS NULL OR branch = ? AND NOT dirty)"
+            f" AND results.verdict = ? AND runs.verdict != ? AND run_id {'=' if run_id else '>'} ?"
             " ORDER BY run_id DESC, results.id DESC"
         )
-        return self._results(clause, *key, Verdict.PASS, INCOMPLETE, branch, branch)
+        return self._results(clause, *key, Verdict.PASS, INCOMPLETE, run_id or "")
 
     def branches(self) -> set[str]:
         return {name for (name,) in self._rows("SELECT DISTINCT branch FROM runs") if name}
 
-    def commit_of(self, run_id: str) -> str | None:
-        return next((row[0] for row in self._rows("SELECT git_commit FROM runs WHERE id = ?", run_id)), None)
-
-    def digests(self, result: Result) -> dict[str, InputRecord]:
-        """Those of each input. Empty for what is not a model, and for what the first release stored."""
-        rows = json.loads(self.blob(result.details["digests"])) if "digests" in result.details else {}
-        return {key: InputRecord(*row) for key, row in rows.items()}
+    def snapshot(self, result: Result, run: RunRecord | None = None) -> Snapshot:
+        """All that a comparison needs. The first release stored neither digests nor descriptors."""
+        details = result.details
+        return Snapshot.of(result)._replace(
+            setup=result.setup | ({"commit": run.commit + "+" * run.dirty} if run and run.commit else {}),
+            digests=self._digests(details["digests"]) if "digests" in details else {},
+            descriptors=self._plain(details["descriptors"]) if "descriptors" in details else {},
+        )
 
     def blob(self, digest: str) -> bytes:
         try:
@@ -161,8 +192,8 @@ class History:
             raise database.damaged(self.path, f"record {digest} is missing or altered")
         return content
 
-    def _reader(self, build: Callable[[Any], Any]) -> Callable[[str], Any]:
-        return lru_cache(256)(lambda digest: build(json.loads(self.blob(digest))))
+    def _reader(self, build: Callable[[Any], Any], kept: int = 256) -> Callable[[str], Any]:
+        return lru_cache(kept)(lambda digest: build(json.loads(self.blob(digest))))
 
     def _results(self, clause: str, *values: object) -> Iterator[Result]:
         for row in self._rows(f"SELECT results.* FROM results {clause}", *values):
@@ -184,6 +215,15 @@ class History:
                 self._connection.execute(query, _storable(values))
 
 
+def _json(value: object) -> str:
+    return json.dumps(value, default=lambda scalar: scalar.item())  # NumPy's scalars
+
+
+def _fact_rows(run_id: str, facts: Mapping[str, object]) -> list[_Statement]:
+    query = "INSERT OR REPLACE INTO run_facts VALUES (?, ?, ?)"
+    return [(query, (run_id, name, _json(value))) for name, value in facts.items()]
+
+
 def _storable(values: Sequence[object]) -> list[object]:
     """A name taken from a file name need not be valid Unicode."""
     return [v.encode(errors="backslashreplace").decode() if isinstance(v, str) else v for v in values]
@@ -192,7 +232,8 @@ def _storable(values: Sequence[object]) -> list[object]:
 def _details_of(result: WorkloadResult, keep: Callable[[bytes], str]) -> dict[str, Any]:
     digests = digests_of(result)
     details = {
-        "digests": digests and keep(json.dumps(digests, default=lambda value: value.item()).encode()),
+        "digests": digests and keep(_json(digests).encode()),
+        "same_causes": result.same_causes,
         "kind": asdict(result.kind),
         "cases": dict(result.cases.verdicts),
         "findings": [_finding(finding, keep) for finding in result.findings],

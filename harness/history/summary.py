@@ -5,6 +5,8 @@ import math
 from functools import cache
 from importlib.metadata import version
 
+from harness.history.comparison import Snapshot
+from harness.history.digests import digests_of
 from harness.history.noise import outliers, trimmed_mean
 from harness.history.records import Key, LayerRecord, Measurement, named_counts, unique_names
 from harness.results.cases import Distribution
@@ -14,6 +16,11 @@ from harness.results.workload import WorkloadResult
 
 def key_of(result: WorkloadResult) -> Key:
     return Key(result.board.name, result.board.kind, result.name)
+
+
+def snapshot_of(result: WorkloadResult) -> Snapshot:
+    layers = {layer.name: layer.counts for layer in layers_of(result)}
+    return Snapshot(setup_of(result), metrics_of(result), layers, digests_of(result))
 
 
 def setup_of(result: WorkloadResult) -> dict[str, str]:

@@ -1,11 +1,16 @@
-"""Stored runs as plain text: a list, one run, and two runs side by side."""
+"""Stored runs as plain text: a list, one run, and two side by side."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from harness.history.amounts import change, number
-from harness.history.comparison import Snapshot, layer_shifts, obstacle_to_comparing
-from harness.history.records import Result, RunRecord, by_key, remarks, setup_changes
+from harness.history.amounts import number
+from harness.history.comparison import Comparison
+from harness.history.explanation import output_changes
+from harness.history.records import RunRecord, remarks
+from harness.history.sides import Side, paired_entries
 from harness.history.store import History
+
+_LISTED_INPUTS = 20
+_MARKS = {"worse": "worse", "better": "better", "tolerated": "within its noise"}
 
 
 def list_runs(history: History, runs: Sequence[RunRecord]) -> Iterator[str]:
@@ -14,13 +19,14 @@ def list_runs(history: History, runs: Sequence[RunRecord]) -> Iterator[str]:
         results = history.results(run.id)
         passed = f"{sum(result.verdict == 'pass' for result in results)}/{len(results)}"
         boards = ", ".join(dict.fromkeys(result.key.place for result in results))
-        rows.append((run.id, run.verdict, passed, run.revision, run.branch or "", boards, _labels(run)))
+        rows.append((run.id, run.verdict, passed, run.revision, run.branch or "", boards, run.label_text))
     return _table(rows)
 
 
 def show_run(history: History, run: RunRecord) -> Iterator[str]:
-    yield _heading(run)
+    yield run.heading
     yield f"command: {run.command}"
+    yield from (f"{name}: {value}" for name, value in run.facts.items() if isinstance(value, str))
     for result in history.results(run.id):
         yield ""
         yield f"{result.key}: {result.verdict}"
@@ -39,47 +45,47 @@ def show_run(history: History, run: RunRecord) -> Iterator[str]:
             yield from _table([("metric", "median", "p99", "golden"), *rows], "  ")
 
 
-def compare_runs(history: History, old: RunRecord, new: RunRecord, layer_metric: str) -> Iterator[str]:
-    yield f"from {_heading(old)}"
-    yield f"to   {_heading(new)}"
-    before, after = by_key(history.results(old.id)), by_key(history.results(new.id))
-    for key in dict.fromkeys([*after, *before]):
+def show_comparison(before: Side, after: Side, layer_metric: str) -> Iterator[str]:
+    yield f"from {before.title}"
+    yield f"to   {after.title}"
+    for pair in paired_entries(before.entries, after.entries):
         yield ""
-        if key in before and key in after:
-            yield f"{key}: {before[key].verdict} -> {after[key].verdict}"
-            yield from _differences(before[key], after[key], layer_metric)
-        else:
-            yield f"{key}: only in run {new.id if key in after else old.id}, so not compared"
+        old, new = pair
+        if old and new and (comparison := pair.comparison()):
+            what = str(new.key) if old.key == new.key else f"{old.key} -> {new.key}"
+            yield f"{what}: {old.verdict} -> {new.verdict}"
+            for word, side, entry in (("from", before, old), ("to", after, new)):
+                if entry.run and entry.run.heading != side.title:
+                    yield f"  {word} {entry.run.heading}"
+            yield from (f"  {line}" for line in new.problems)
+            yield from _differences(comparison, layer_metric)
+        elif entry := new or old:
+            where = f"run {entry.run.id}" if entry.run else (after if new else before).title
+            yield f"{entry.key}: only in {where}, so not compared"
+            yield from (f"  {line}" for line in entry.problems)
 
 
-def _differences(old: Result, new: Result, layer_metric: str) -> Iterator[str]:
-    yield from (f"  changed {line}" for line in setup_changes(old.setup, new.setup))
-    before, after = Snapshot.of(old), Snapshot.of(new)
-    rows, same = [], 0
-    for name in dict.fromkeys([*new.metrics, *old.metrics]):
-        if obstacle := obstacle_to_comparing(name, before, after, new.kind, new.key.board_kind):
-            rows.append((name, f"not compared: {obstacle}"))
-        elif old.metrics[name].mean == new.metrics[name].mean:
-            same += 1
-        else:
-            rows.append((name, change(old.metrics[name].mean, new.metrics[name].mean)))
+def _differences(comparison: Comparison, layer_metric: str) -> Iterator[str]:
+    yield from (f"  changed {line}" for line in (*comparison.setup, *comparison.edits))
+    if comparison.before.digests or comparison.after.digests:
+        yield from (f"  {line}" for line in output_changes(comparison, _LISTED_INPUTS))
+    rows = [
+        (
+            each.name,
+            each.text,
+            f"not compared: {each.remark}" if each.status == "not compared" else _MARKS[each.status],
+        )
+        for each in comparison.metrics.values()
+        if each.status != "same"
+    ]
     yield from _table(rows, "  ")
-    yield f"  {same} metrics are the same"
-    if old.layers and new.layers:
+    yield f"  {len(comparison.metrics) - len(rows)} metrics are the same"
+    if comparison.operators:
         layers = [
-            (s.name, change(s.before, s.after) if s.before != s.after else f"{number(s.after)}, the same")
-            for s in layer_shifts(layer_metric, before.layers, after.layers)
+            (each.name, each.text, "" if each.status != "not compared" else ", ".join(pair.edits))
+            for pair, each in zip(comparison.operators, comparison.by_operator(layer_metric), strict=True)
         ]
-        yield from _table([("layer", layer_metric), *layers], "  ")
-
-
-def _heading(run: RunRecord) -> str:
-    parts = (run.id, run.verdict, run.revision, run.branch, _labels(run))
-    return "  ".join(filter(None, parts))
-
-
-def _labels(run: RunRecord) -> str:
-    return " ".join(f"{name}={value}" for name, value in run.labels.items())
+        yield from _table([("operator", layer_metric, ""), *layers], "  ")
 
 
 def _table(rows: Sequence[Iterable[str]], indent: str = "") -> Iterator[str]:

@@ -1,15 +1,14 @@
 """The steps in the metrics of one workload on one board."""
 
-from bisect import bisect
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from statistics import fmean
 from typing import NamedTuple
 
 from harness.history.comparison import Snapshot, moved, obstacle_to_comparing
 from harness.history.noise import find_steps
-from harness.history.records import Result, RunRecord
+from harness.history.records import Result
+from harness.history.references import Lineage
 from harness.results.metrics import metric_named
 
 _LEAD_IN = 20
@@ -23,19 +22,21 @@ class Step(NamedTuple):
     after: float
 
 
-def steps_of(series: Sequence[Result], runs: Mapping[str, RunRecord]) -> list[Step]:
-    """Each branch is followed on its own, setting out from the runs of the busiest branch before it."""
-    branches: defaultdict[str | None, list[int]] = defaultdict(list)
-    for index, result in enumerate(series):
-        if _has_sound_metrics(result):
-            branches[runs[result.run_id].branch].append(index)
-    trunk = max(branches.values(), key=len, default=[])
+def steps_of(series: Sequence[Result], lineage: Lineage) -> list[Step]:
+    """Each branch is followed along its commits, setting out from the default branch where it left that."""
+    places = {id(result): index for index, result in enumerate(series)}
+    branches = lineage.by_branch(filter(_has_sound_metrics, series))
+    trunk = branches.get(lineage.default_branch, [])
+    forks = {result.run_id: place + 1 for place, result in enumerate(trunk)}
+    references = lineage.references(series) if len(branches) > 1 else {}
     steps = []
     for own in branches.values():
-        fork = 0 if own is trunk else bisect(trunk, own[0])
-        line = trunk[max(0, fork - _LEAD_IN) : fork] + own
-        for metric in dict.fromkeys(name for index in own for name in series[index].metrics):
-            steps += [step for step in _steps_along(series, line, metric) if step.at >= own[0]]
+        start = None if own is trunk else references.get(own[0].run_id)
+        fork = forks.get(start.run.id, 0) if start else 0
+        line = [places[id(result)] for result in trunk[max(0, fork - _LEAD_IN) : fork] + own]
+        own_places = set(line[-len(own) :])
+        for metric in dict.fromkeys(name for result in own for name in result.metrics):
+            steps += [step for step in _steps_along(series, line, metric) if step.at in own_places]
     return sorted(steps, key=lambda step: step.at)
 
 

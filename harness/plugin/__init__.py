@@ -5,6 +5,7 @@ pytest_plugins = [
     "harness.plugin.collection",
     "harness.plugin.fixtures",
     "harness.plugin.outcomes",
+    "harness.plugin.assertions",
     "harness.plugin.reporting",
     "harness.plugin.workers",
 ]

@@ -7,6 +7,7 @@ from collections import Counter
 import pytest
 
 from harness.errors import BenchError, ExitStatus, InputError
+from harness.plugin.assertions import TEST
 from harness.plugin.state import STATE
 from harness.results.records import Verdict
 
@@ -71,7 +72,7 @@ class _Reporter:
             known = {(each.board.name, each.name) for each in state.results if each.verdict is Verdict.FAIL}
             with contextlib.suppress(BenchError, InputError):  # finishing the run reports these
                 for result in state.run.failures_stored():
-                    if (result.key.board, result.key.workload) not in known:
+                    if result.kind != TEST and (result.key.board, result.key.workload) not in known:
                         self._stranded += [f"FAIL {result.key}: {line}" for line in problems(result)]
         return bool(self._stranded)
 

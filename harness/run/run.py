@@ -11,6 +11,7 @@ from harness.folders import state_folder
 from harness.history.gate import GateOptions, apply_gate
 from harness.history.records import Result
 from harness.history.store import History, default_path
+from harness.history.summary import key_of
 from harness.results.records import Verdict
 from harness.results.workload import WorkloadResult
 
@@ -83,7 +84,18 @@ class Run:
             result.stop(error)
             raise
         finally:
-            self._history.record(self.id, result)
+            self.store(result)
+
+    def store(self, result: WorkloadResult) -> None:
+        """In the history alone: neither the gate nor the reports see it."""
+        self._history.record(self.id, result)
+
+    def has_stored(self, result: WorkloadResult) -> bool:
+        """Whether any run has a result of this name on this board."""
+        return bool(self._history.verdicts(key_of(result)))
+
+    def add_facts(self, **facts: object) -> None:
+        self._history.add_facts(self.id, facts)
 
     def failures_stored(self) -> list[Result]:
         """Also those of processes that joined the run."""

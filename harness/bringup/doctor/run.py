@@ -11,13 +11,14 @@ from harness.results.records import Case, Verdict
 from harness.results.workload import Kind, WorkloadResult
 from harness.toolchain.firmware import port_warnings
 
+DOCTOR = Kind("doctor", gated=False)
 # Given a check's name, its verdict (None if it was not reached) and what there is to say of it.
 Show = Callable[[str, Verdict | None, str], None]
 
 
 def run_checks(board: Board, write_flash: bool = False, show: Show = lambda *_: None) -> WorkloadResult:
     """Each check that was reached is a case."""
-    result = WorkloadResult(name="doctor", kind=Kind("doctor", gated=False), board=board.info)
+    result = WorkloadResult(name=DOCTOR.name, kind=DOCTOR, board=board.info)
     started = time.monotonic()
     with contextlib.closing(Checks(board, write_flash)) as checks:
         for name, check in checks.in_order().items():

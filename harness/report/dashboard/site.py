@@ -17,6 +17,7 @@ import jinja2
 
 from harness.errors import InputError
 from harness.history.records import Result, RunRecord
+from harness.history.references import Lineage
 from harness.history.store import History
 from harness.history.trends import steps_of
 from harness.report.dashboard import data
@@ -71,11 +72,12 @@ def _write_page(draft: Path) -> None:
 def _write_data(history: History, runs: Mapping[str, RunRecord], folder: Path) -> None:
     places = {run_id: place for place, run_id in enumerate(runs)}
     cells: list[object] = []
+    lineage = Lineage(history)
     for key in history.keys():  # noqa: SIM118 - not a mapping
         series = data.one_for_each_run([result for result in history.series(key) if result.run_id in runs])
         if not series:
             continue
-        steps = steps_of(series, runs)
+        steps = steps_of(series, lineage)
         _write_script(folder, f"trends-{len(cells)}", data.trends(series, steps, places))
         for number, start in enumerate(range(0, len(series), PAGE_RESULTS)):
             _write_script(

@@ -35,14 +35,14 @@ def test_a_run_is_shown_with_its_findings_and_gaps(history, tmp_path):
     } <= set(words(hil("history", "show")))
 
 
-def test_two_runs_are_compared_layer_by_layer_but_not_across_boards(history):
+def test_two_runs_are_compared_layer_by_layer_and_what_only_one_has_is_named(history):
     store(history, model_result())
     new = store(history, model_result(layers=(40_000, 30_000)), model_result(board=PHYSICAL))
     assert {
-        "active_cycles 100,000 -> 70,000 (-30.00 %)",
+        "active_cycles 100,000 -> 70,000 (-30.00 %) better",
         "conv0 40,000, the same",
         "conv1 25,000 -> 30,000 (+20.00 %)",
-        "conv2 35,000 -> 0 (-100.00 %)",
+        "conv2 35,000 -> none removed",
         f"kws on fpga (physical): only in run {new}, so not compared",
     } <= set(words(hil("history", "compare")))
     assert "conv1 512, the same" in words(hil("history", "compare", "--metric", "dma_read_bytes"))

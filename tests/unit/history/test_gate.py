@@ -195,7 +195,7 @@ def test_only_a_finished_clean_passing_run_of_the_branch_is_good(history, gate, 
     git(tmp_path, "add", "plan.c")
     store(history, model_result(layers=SLOWER))
     result = gate(model_result(layers=SLOWER), against_branch="main")
-    assert (result.verdict, result.notes) == ("fail", [f"the last good run of main is {good}"])
+    assert (result.verdict, good in result.notes[0]) == ("fail", True)
 
 
 def test_a_failed_result_never_becomes_the_baseline(history, gate, tmp_path):

@@ -4,6 +4,7 @@ from collections import Counter
 import pytest
 
 from harness.history.noise import find_steps, t_tail, trimmed_mean
+from harness.history.references import Lineage
 from harness.history.trends import steps_of
 from testkit.gate_trials import Bench, alarm_rate, step_finding_rates
 from testkit.history_samples import failed_result, git, model_result, store
@@ -61,5 +62,5 @@ def test_branches_and_failures_do_not_make_steps_on_the_trunk(history, tmp_path)
         store(history, model_result(cycles=cycles))
     store(history, failed_result(tmp_path / "job.jsonl"))
     [key] = history.keys()
-    steps = steps_of(history.series(key), {run.id: run for run in history.runs()})
+    steps = steps_of(history.series(key), Lineage(history))
     assert steps == [("cycles", 2, 1, 10, 30), ("cycles", 5, 3, 10, 20)]

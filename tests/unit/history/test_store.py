@@ -66,7 +66,7 @@ def test_a_run_keeps_its_commit_setup_metrics_and_layers(history, tmp_path):
     history.finish_run(run_id, Verdict.PASS)
 
     [run], [stored] = history.runs(), history.results(run_id)
-    assert run[2:] == (
+    assert run[2:8] == (
         "hil run kws",
         git(tmp_path, "rev-parse", "HEAD"),
         "main",
