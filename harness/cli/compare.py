@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import os
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -72,12 +71,12 @@ def _model_and_plan(name: str, options: Options) -> "tuple[Path, PlanKind] | Non
     from harness.userfiles import unknown_name
 
     target, at, plan = name.rpartition("@")
-    if _is_model(name) and (os.path.exists(name) or not at):
+    if _is_model(name) and (Path(name).exists() or not at):
         return Path(name), options.arena
     if not (at and _is_model(target)):
         return None
     plans: tuple[PlanKind, ...] = ("separate", "tight", "upstream")
-    if os.path.isdir(target):
+    if Path(target).is_dir():
         raise InputError(f"{target} is a package, which has its own plan; leave out @{plan}")
     if plan not in plans:
         raise InputError(unknown_name("plan", plan, plans))
@@ -87,7 +86,7 @@ def _model_and_plan(name: str, options: Options) -> "tuple[Path, PlanKind] | Non
 def _is_model(name: str) -> bool:
     is_path = name.startswith((".", "/")) or name.endswith("/") or name.lower().endswith(".tflite")
     is_known = name.lower().startswith(("builtin:", "mlperf-tiny:"))
-    return is_path or is_known or os.path.isfile(name) or os.path.isfile(os.path.join(name, "npu.json"))
+    return is_path or is_known or Path(name).is_file() or Path(name, "npu.json").is_file()
 
 
 def _with_shared_inputs(options: Options, targets: list[Path]) -> Options:

@@ -117,6 +117,7 @@ def _against_branch(result: WorkloadResult, now: Snapshot, options: GateOptions,
         )
         return
     nearest = references[good[0].run_id]
+    result.compared_with = {"run": nearest.run.id, "doubt": nearest.doubt}
     result.notes.append(f"the reference on {options.against_branch} is {nearest}")
     line = [*map(Snapshot.of, reversed(good[1:])), history.snapshot(good[0], nearest.run)]
     _judge(result, _compare(result, line, now, line, options), source, how)

@@ -109,7 +109,7 @@ class Lineage:
         found: dict[str, Reference] = {}
         last_good: dict[str | None, RunRecord] = {}
         for result in sorted(series, key=lambda result: result.run_id):
-            run, gated = self.runs[result.run_id], result.details.get("facts", {}).get("reference", {})
+            run, gated = self.runs[result.run_id], result.details.get("compared_with", {})
             if gated.get("run") in present:
                 found[run.id] = Reference(self.runs[gated["run"]], gated["doubt"])
             elif reference := self._nearest(run, candidates, by_date):

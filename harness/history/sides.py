@@ -75,7 +75,7 @@ def run_side(history: History, run: RunRecord, only: str | None = None) -> Side:
 
 
 def newest_side(history: History, name: str) -> Side:
-    """How a board or a workload stands: on the default branch, or if it never ran there, where it last did."""
+    """How a board or a workload stands: on the default branch, or else wherever it last ran."""
     lineage, entries = Lineage(history), []
     for key in history.keys():  # noqa: SIM118 - not a mapping
         runs = [lineage.runs[run] for run, _ in history.verdicts(key) if run in lineage.runs]

@@ -233,6 +233,7 @@ def _details_of(result: WorkloadResult, keep: Callable[[bytes], str]) -> dict[st
     digests = digests_of(result)
     details = {
         "digests": digests and keep(_json(digests).encode()),
+        "compared_with": result.compared_with,
         "same_causes": result.same_causes,
         "kind": asdict(result.kind),
         "cases": dict(result.cases.verdicts),

@@ -36,6 +36,7 @@ class WorkloadResult:
     link: LinkTraffic | None = None
     notes: list[str] = field(default_factory=list)  # how inputs were converted, warnings
     not_checked: list[str] = field(default_factory=list)
+    compared_with: dict[str, str] | None = None  # the gate's `run`, and its `doubt` that it is an ancestor
     recoveries: list[str] = field(default_factory=list)
     bench_error: str | None = None
     stopped: str | None = None  # what else ended it early, such as Ctrl-C or a bad input

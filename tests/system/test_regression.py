@@ -50,7 +50,7 @@ def test_a_regression_that_agrees_with_the_golden_values_is_caught_and_explained
     by_branch, by_file = (finding["summary"] for finding in report["findings"])
     assert by_branch.startswith("regression against branch main")
     assert by_file.startswith("regression against baseline baseline.json: active_cycles")
-    assert "in layers fully_connected" in by_file
+    assert "in layers depthwise_conv_2d_1, conv_2d_0" in by_file
 
     assert f"{new}  main    virtual (virtual)  lab=north" in hil("history")
     assert "changed rtl: r1 -> r2" in hil("history", "compare", old, new)

@@ -30,7 +30,7 @@ def test_every_metric_that_the_code_names_has_a_line():
     for path in Path(harness.__file__).parent.rglob("*.py"):
         text = path.read_text()
         named.update(re.findall(r'metrics\["(\w+)"\]', text))
-        for entries in re.findall(r"metrics ?\|?= ?\{(.*?)\}", text, re.DOTALL):
+        for entries in re.findall(r"(?:metrics ?\|?=|def metrics\(.*?return) ?\{(.*?)\}", text, re.DOTALL):
             named.update(re.findall(r'(?<![\w}])"(\w+)":', entries))
     assert {"npu_speedup", "image_bytes"} <= named
     assert named - METRICS.keys() == set()
