@@ -21,6 +21,9 @@ def fuzz(
     out: Annotated[
         Path | None, Option(metavar="DIR", help="The folder for reproducers. Default: the run's own.")
     ] = None,
+    disturb: Annotated[
+        bool, Option("--disturb", help="Also abort, reset and starve jobs, and send invalid descriptors.")
+    ] = False,
 ) -> None:
     """Run random legal jobs, compare their bytes and counters, and shrink each failure to a reproducer."""
     from harness.cli import frame
@@ -31,7 +34,7 @@ def fuzz(
     if out:
         _check_writable(out)
     with frame.board_session(*chosen, options) as session:
-        _, coverage = FuzzWorkload(seed, jobs, out and out.absolute()).run(session)
+        _, coverage = FuzzWorkload(seed, jobs, out and out.absolute(), disturb=disturb).run(session)
         print_coverage(frame.console(), coverage.by_group())
 
 

@@ -1,5 +1,6 @@
 """Which failures have a cause that is known already, and which deserve a diagnosis."""
 
+import re
 from collections import Counter
 from collections.abc import Hashable
 from contextlib import suppress
@@ -8,6 +9,8 @@ from functools import partial
 
 from harness.boards.spec import BoardSpec
 from harness.diagnosis.diagnose import Diagnosis, Failure
+from harness.diagnosis.known import fits
+from harness.diagnosis.moments import DisturbedDiagnosis, disturbance_of, kind_of
 from harness.diagnosis.rig import Rig, Scenario
 from harness.diagnosis.symptoms import VALUES, Observation
 from harness.diagnosis.trigger import Trigger, traits_of
@@ -26,11 +29,17 @@ class Cause:
     """One fault: its first diagnosis, and the triggers by which later failures are recognized as the same."""
 
     first: Diagnosis
+    defect: str | None = None  # the known defect that it matches, whose trigger is then the one that counts
     triggers: list[Trigger] = field(default_factory=list)
     _looks: Counter[Hashable] = field(default_factory=Counter)
 
-    def covers(self, diagnosis: Diagnosis) -> bool:
+    def covers(self, diagnosis: Diagnosis, defect: str | None) -> bool:
         first, trigger = self.first, diagnosis.trigger
+        if self.defect or defect:
+            unshrunk = not (diagnosis.shrunk or diagnosis.corrupt or defect)
+            return self.defect == defect or (unshrunk and self._fits(diagnosis.failure, diagnosis.symptom))
+        if isinstance(first, DisturbedDiagnosis) or isinstance(diagnosis, DisturbedDiagnosis):
+            return getattr(first, "kind", None) == getattr(diagnosis, "kind", None)
         if first.corrupt or diagnosis.corrupt:
             return first.corrupt == diagnosis.corrupt
         if first.symptom not in diagnosis.shown.symptoms or diagnosis.symptom not in first.shown.symptoms:
@@ -38,15 +47,24 @@ class Cause:
         if first.elusive or diagnosis.elusive:
             return first.elusive == diagnosis.elusive
         if not trigger or not self.triggers:
-            return _without_numbers(first.shown) == _without_numbers(diagnosis.shown)
+            return _ending_of(first) == _ending_of(diagnosis)
         return first.shrunk == diagnosis.shrunk and any(map(trigger.resembles, self.triggers))
 
     def explains(self, failure: Failure, symptom: str, spec: BoardSpec) -> bool:
         """Whether the job shows this cause's own symptom, and has what it needs."""
         first = self.first
+        if self.defect:
+            return self._fits(failure, symptom)
+        if isinstance(first, DisturbedDiagnosis):
+            return bool(disturbance_of(failure)) and kind_of(failure, symptom) == first.kind
+        if failure.seen.job.disturbance and not failure.seen.damage:
+            return False
         if first.elusive or first.symptom not in failure.seen.symptoms or symptom not in first.shown.symptoms:
             return False
         return self.is_met_by(failure, spec)
+
+    def _fits(self, failure: Failure, symptom: str) -> bool:
+        return bool(self.defect and fits(self.defect, failure, symptom))
 
     def is_met_by(self, failure: Failure, spec: BoardSpec) -> bool:
         opcodes = {trigger.opcode for trigger in self.triggers}
@@ -65,7 +83,7 @@ class Cause:
         """This cause's trigger for the opcode that failed, if its reproducer fails with that opcode too."""
         first, spec = self.first, rig.board.spec
         own = self.triggers[0] if self.triggers and first.shrunk and not first.elusive else None
-        if not own or own.layers > 1 or own.data or not own.traits:
+        if self.defect or not own or own.layers > 1 or own.data or not own.traits:
             return None
         for layer, _ in failure.suspects(first.symptom):
             trigger = replace(own, opcode=Opcode(layer.opcode))
@@ -84,6 +102,8 @@ class Cause:
 
     def wants_second_look(self, seen: Observation, symptom: str) -> bool:
         """Another fault may hide behind this one's trigger. Damage that looks new is a sign of it."""
+        if seen.job.disturbance or isinstance(self.first, DisturbedDiagnosis) or self.first.first_job_only:
+            return False
         look = _look(seen, symptom)
         self._looks[look] += 1
         return self._looks[look] + (look == _look(self.first.failure.seen, symptom)) in _SECOND_LOOKS
@@ -105,8 +125,7 @@ def _look(seen: Observation, symptom: str) -> Hashable:
     return symptom, layer.opcode in WEIGHTED_OPCODES or layer.opcode, damage.off_by_one, most
 
 
-def _without_numbers(seen: Observation) -> list[str]:
-    return [
-        "".join(filter(str.isalpha, text.partition(":")[0].partition(",")[0]))
-        for text in seen.case.problems[:1]
-    ]
+def _ending_of(diagnosis: Diagnosis) -> tuple[str, str]:
+    """Each rule that the NPU fails to enforce is a cause of its own."""
+    accepted = "result DONE" in "".join(diagnosis.shown.case.problems[:1])
+    return diagnosis.shown.ending_words, re.sub(r"\d+", "", diagnosis.broken_rule or "") if accepted else ""

@@ -4,20 +4,32 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from harness.diagnosis.isolate import is_long, isolate
 from harness.diagnosis.locate import excess_by_layer, shortest_prefix
 from harness.diagnosis.pattern import describe_damage, wrong_bytes_of
 from harness.diagnosis.program import Program
 from harness.diagnosis.reproduce import Reproducer, Reproduction
 from harness.diagnosis.rig import Allowance, Rig, Scenario
 from harness.diagnosis.shrink import Shrinker, Step
-from harness.diagnosis.symptoms import HANG, OUTSIDE, STRAY, UNWRITTEN, VALUES, Observation, is_counter
+from harness.diagnosis.symptoms import (
+    ENDING,
+    HANG,
+    OUTSIDE,
+    STRAY,
+    UNWRITTEN,
+    VALUES,
+    Observation,
+    is_counter,
+)
 from harness.diagnosis.trigger import Trigger, describe_layer, essential, traits_of
+from harness.jobs.build import memory_of
 from harness.jobs.lift import valid_descriptors
 from harness.jobs.memory import UnbuildableError
 from harness.jobs.raw import RawJob
-from harness.npu.descriptor import Descriptor, Opcode
+from harness.npu.descriptor import DESCRIPTOR_BYTES, Descriptor, Opcode, Span, unpack_words
 from harness.npu.result import ResultCode
 from harness.results.records import WrongBytes
+from harness.sim.validation import find_violation
 
 _NAMED_LAYERS = 6
 _DESCRIBED_LAYERS = 3
@@ -51,21 +63,31 @@ class Diagnosis:
         self._rig, self._spec, self.failure, self.symptom = rig, rig.board.spec, failure, symptom
         self.scenario = Scenario((*failure.earlier, failure.seen.job))
         self.shown = failure.seen  # what the scenario's last job did
-        self.reproduced = self.shrunk = self.corrupt = False
+        self.reproduced = self.shrunk = self.corrupt = self.first_job_only = False
+        self._start = failure  # or the part of a long job that fails too
         self._located, self._first_symptom = failure.seen, symptom
         self._first_wrong: int | None = None
         self._remarks: list[str] = []
         self._data: frozenset[str] = frozenset()
 
     def pursue(self, allowance: Allowance) -> None:
-        rig, seen = self._rig, self.failure.seen
+        if is_long(self.failure.seen):
+            self._isolate(allowance.share(0.4))
+        rig, (seen, earlier, _) = self._rig, self._start
         reproducer = Reproducer(rig, seen, self.symptom, allowance)
         failures, runs = reproducer.rerun()
         verb = "repeats" if failures == runs else "does not always repeat" if failures else "does not repeat"
         self._remarks.append(f"it {verb}: the job failed {failures} of {runs} more runs")
-        if failures and self.symptom != HANG and self._check_upload():
+        if is_counter(self.symptom):
+            if all(map(is_counter, self.failure.seen.symptoms)):
+                self._remarks.append("every byte is right, so the fault is in the counting or the timing")
+        elif failures and self.symptom != HANG and self._check_upload():
             return
-        found = reproducer.find(self.failure.earlier, failures == runs)
+        if self.symptom == ENDING and not (failures or earlier) and (first := reproducer.as_first_job()):
+            self._adopt(first)
+            self.first_job_only = True
+            return
+        found = reproducer.find(earlier, failures == runs)
         if not found:
             self._remarks.append(
                 "it could not be brought back, so the reproducer holds the jobs that led to it"
@@ -75,20 +97,21 @@ class Diagnosis:
         self._adopt(found)
         if found.smallest:
             return
-        if seen.job.result_code == ResultCode.DONE and found.scenario.repeats == 1:
+        whole = self._start is self.failure
+        if whole and seen.job.result_code == ResultCode.DONE and found.scenario.repeats == 1:
             self._locate(allowance.share(0.5))
         self._shrink(allowance.share(0.8))
         if found.scenario.repeats == 1 and not reproducer.is_steady(self.scenario, self.symptom):
             # A long job fails nearly always from a fault that strikes each of its layers seldom.
             del self._remarks[remarks:]
-            self._data, self._first_wrong, self._located = frozenset(), None, seen
+            self._data, self._first_wrong, self._located = frozenset(), None, self.failure.seen
             self.symptom = self._first_symptom
             self._adopt(reproducer.by_repetition(self.shown.job) or found)
 
     def _adopt(self, found: Reproduction) -> None:
         self.scenario, self.reproduced, self.shrunk = found.scenario, True, found.smallest
         self._remarks.append(found.remark)
-        seen = self.failure.seen
+        seen = self._start.seen
         self.shown = (
             Observation(found.scenario.jobs[-1], seen.case, [self.symptom]) if found.smallest else seen
         )
@@ -102,9 +125,20 @@ class Diagnosis:
         return not self.corrupt and (not self.reproduced or self.scenario.repeats > 1)
 
     @property
+    def broken_rule(self) -> str | None:
+        """Why the job must be refused, if it has an invalid descriptor and that is where it goes wrong."""
+        job, valid = self.shown.job, len(self.shown.layers)
+        if valid == job.job_count or self.symptom not in (HANG, ENDING):
+            return None
+        record = memory_of(job.memory).read(job.job_base + valid * DESCRIPTOR_BYTES, DESCRIPTOR_BYTES)
+        table = Span(job.job_base, job.job_count * DESCRIPTOR_BYTES)
+        violation = find_violation(unpack_words(record)[0], table)
+        return violation and violation.reason
+
+    @property
     def trigger(self) -> Trigger | None:
         """What a job needs in order to fail this way. None if the job has no valid layer."""
-        if not (suspects := self.shown.suspects(self.symptom)):
+        if self.broken_rule or not (suspects := self.shown.suspects(self.symptom)):
             return None
         layer = suspects[-1]
         damages = [seen.damage_of(self.symptom) for seen in (self.shown, self.failure.seen)]
@@ -132,6 +166,10 @@ class Diagnosis:
         if self.corrupt:
             what = "the board's memory does not hold what was sent"
         where = self.failure.seen.case.name
+        if self.first_job_only:
+            return f"{where}: the first job after power-on ends wrongly"
+        if self.broken_rule and not self.corrupt:
+            return f"{where}: {what} on an invalid descriptor ({self.broken_rule})"
         if self.failure.layer_names and self._first_wrong is not None:
             where += f", {self.failure.layer_name(self._first_wrong)}"
         if not self.shrunk:
@@ -174,7 +212,7 @@ class Diagnosis:
         return own if own and not every_problem else seen.case.problems
 
     def _check_upload(self) -> bool:
-        job = self.failure.seen.job
+        job = self._start.seen.job
         if not (block := self._rig.altered(job)):
             self._remarks += ["the upload is intact, so the fault is in the computation"] * (
                 self.symptom != STRAY
@@ -191,17 +229,36 @@ class Diagnosis:
             )
         return self.corrupt
 
+    def _isolate(self, allowance: Allowance) -> None:
+        failure, counter = self.failure, is_counter(self.symptom)
+        if not (part := isolate(self._rig, failure.seen, failure.earlier, self.symptom, allowance)):
+            return
+        self._start, self.shown = Failure(part.seen, part.earlier), part.seen
+        self.scenario = Scenario((*part.earlier, part.seen.job))
+        if counter and part.earlier:
+            return  # it carries over from job to job, whatever the layer
+        self._first_wrong, count = part.layer, len(failure.seen.layers)
+        which = "the first wrong layer" if failure.seen.damage_of(self.symptom) else "a wrong layer"
+        self._remarks.append(f"{which} of {count} is {failure.layer_name(part.layer)}")
+        if counter:
+            self._attribute(allowance, singly=True)
+
+    def _attribute(self, allowance: Allowance, *, singly: bool = False) -> None:
+        failure = self.failure
+        excess = excess_by_layer(self._rig, failure.seen, self.symptom, allowance, singly=singly)
+        largest = sorted(sorted(excess, key=lambda index: -abs(excess[index]))[:_NAMED_LAYERS])
+        named = [f"{failure.layer_name(index)} {excess[index]:+,}" for index in largest]
+        more = [f"{len(excess) - len(named)} more layers"] * (len(excess) > len(named))
+        self._remarks += [f"the difference comes from {', '.join(named + more)}"] * bool(named)
+
     def _locate(self, allowance: Allowance) -> None:
         failure, count = self.failure, len(self.failure.seen.layers)
-        if count > 1 and is_counter(self.symptom) and len(self.scenario.jobs) == 1:
-            excess = excess_by_layer(self._rig, failure.seen, self.symptom, allowance.share(0.5))
-            largest = sorted(sorted(excess, key=lambda index: -abs(excess[index]))[:_NAMED_LAYERS])
-            named = [f"{failure.layer_name(index)} {excess[index]:+,}" for index in largest]
-            more = [f"{len(excess) - len(named)} more layers"] * (len(excess) > len(named))
-            self._remarks += [f"the difference comes from {', '.join(named + more)}"] * bool(named)
+        carried = is_counter(self.symptom) and len(self.scenario.jobs) > 1
+        if count > 1 and is_counter(self.symptom) and not carried:
+            self._attribute(allowance.share(0.5))
         self.shown = shortest_prefix(self._rig, self.scenario, failure.seen, self.symptom, allowance)
         self.scenario = Scenario((*self.scenario.jobs[:-1], self.shown.job))
-        if count and not allowance.spent:
+        if count and not (carried or allowance.spent):
             self._first_wrong = len(self.shown.layers) - 1
             self._located = self._located if is_counter(self.symptom) else self.shown
             if count > 1:

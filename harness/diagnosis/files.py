@@ -7,8 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.diagnosis.rig import Scenario
-from harness.jobs.raw import FORMAT, Block, RawJob, write_jobs
+from harness.jobs.raw import Block, RawJob, write_jobs
 
+_HEX_FORMAT = 1
 _BYTES_PER_LINE = 16
 
 
@@ -31,9 +32,13 @@ def save_reproducer(folder: Path, title: str, scenario: Scenario) -> Path:
 def _job_lines(runs: Sequence[tuple[int, RawJob]]) -> Iterator[str]:
     yield "// The format's version and the number of runs. Then for each run:\n"
     yield "// N of memoryN.hex and expectN.hex, JOB_BASE, JOB_COUNT and the RESULT_CODE to expect.\n"
-    yield f"{FORMAT:08x} {len(runs):08x}\n"
+    yield f"{_HEX_FORMAT:08x} {len(runs):08x}\n"
     for number, job in runs:
+        if job.power_cycle:
+            yield "// The run below must be the first after power-on.\n"
         yield f"{number:08x} {job.job_base:08x} {job.job_count:08x} {job.result_code:08x}\n"
+        if job.disturbance:
+            yield f"// The run above needs this, and may then end early: {job.disturbance}.\n"
 
 
 def _byte_lines(blocks: Sequence[Block]) -> Iterator[str]:

@@ -1,19 +1,23 @@
 """The findings of one board in one run: each failure is put down to a known cause, or diagnosed."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
 from harness.diagnosis.causes import Cause
 from harness.diagnosis.diagnose import Diagnosis, Failure
 from harness.diagnosis.files import save_reproducer
+from harness.diagnosis.known import matching_defect, waiver_lines
+from harness.diagnosis.moments import DisturbedDiagnosis, disturbance_of, without_disturbance
 from harness.diagnosis.rig import Allowance, Rig, Scenario
 from harness.diagnosis.trigger import Trigger
 from harness.errors import BenchError, InputError
+from harness.jobs.build import refused_job
 from harness.results.records import Finding
 from harness.results.workload import WorkloadResult
 from harness.run.session import BoardSession
+from harness.sim.known_defects import avoided_defects
 
 Answer = TypeVar("Answer")
 
@@ -45,6 +49,7 @@ class Investigation:
         self.rig = Rig(session.scoreboard, self)
         self.folder = session.run.folder
         self.findings: dict[Cause, Finding] = {}
+        self._owners: dict[Cause, WorkloadResult] = {}  # the result that holds each finding
         self._effort = self._seconds = self._second_looks = 0.0
 
     def recovering(self, action: Callable[[], Answer]) -> Answer:
@@ -54,18 +59,26 @@ class Investigation:
         self._session.clear_hang(self.result)
 
     def report(self, failure: Failure, *, use_board: bool = True, occurrences: int = 1) -> None:
-        """Put every symptom of a failure into a finding, even if the bench fails on the way."""
+        self.report_all([failure], use_board=use_board, occurrences=occurrences)
+
+    def report_all(
+        self, failures: Sequence[Failure], *, use_board: bool = True, occurrences: int = 1
+    ) -> None:
+        """Put every symptom of one case's runs into a finding, even if the bench fails on the way."""
         causes: list[Cause] = []
-        effort, pending = self.rig.effort, list(failure.seen.symptoms)
+        effort, pending = (
+            self.rig.effort,
+            [(one, symptom) for one in failures for symptom in one.seen.symptoms],
+        )
         try:
             while pending and use_board:
-                self._follow(failure, pending[0], causes, use_board=True)
+                self._follow(*pending[0], causes, use_board=True)
                 del pending[0]
         finally:
-            for symptom in pending:
+            for failure, symptom in pending:
                 self._follow(failure, symptom, causes, use_board=False)
             for cause in dict.fromkeys(causes):
-                self._count(cause, failure, occurrences)
+                self._count(cause, failures[0], occurrences)
         if self.rig.effort > effort:
             self.rig.clear_hang()
 
@@ -80,8 +93,18 @@ class Investigation:
         elif use_board and not known and (likely := self._likely_cause(failure, symptom)):
             causes.append(likely)
         else:
-            diagnosis = Diagnosis(self.rig, failure, symptom)
+            diagnosis = (DisturbedDiagnosis if disturbance_of(failure) else Diagnosis)(
+                self.rig, failure, symptom
+            )
             try:
+                if use_board and not known:
+                    self._session.announce(self.result, f"diagnosing {seen.case.name}: {symptom}")
+                if (
+                    use_board
+                    and disturbance_of(failure)
+                    and (calm := without_disturbance(self.rig, failure, symptom))
+                ):
+                    diagnosis = Diagnosis(self.rig, calm, symptom)
                 if use_board:
                     self._pursue(diagnosis, second_look=bool(known))
             finally:
@@ -98,6 +121,8 @@ class Investigation:
 
     def _likely_cause(self, failure: Failure, symptom: str) -> Cause | None:
         """A known cause that a few runs tie the failure to, which spares a whole diagnosis."""
+        if failure.seen.job.disturbance:
+            return None
         for cause in self.findings:
             if cause.first.symptom == symptom and (trigger := cause.in_another_opcode(failure, self.rig)):
                 self._add_trigger(cause, trigger)
@@ -130,11 +155,17 @@ class Investigation:
             self._seconds += time.monotonic() - started
 
     def _cause_of(self, diagnosis: Diagnosis) -> Cause:
-        cause = next((cause for cause in self.findings if cause.covers(diagnosis)), None)
+        defect = matching_defect(diagnosis)
+        if defect in self._session.scoreboard.known:
+            defect = None  # it is waived, so this is something else
+        cause = next((cause for cause in self.findings if cause.covers(diagnosis, defect)), None)
         if not cause:
-            cause = Cause(diagnosis)
-            self.findings[cause] = self._finding(diagnosis)
-            self.result.findings.append(self.findings[cause])
+            cause = Cause(diagnosis, defect)
+            self.findings[cause], self._owners[cause] = self._finding(diagnosis, defect), self.result
+            self._session.add_finding(self.result, self.findings[cause])
+            self.rig.avoided += avoided_defects([defect] if defect else [])
+        if diagnosis.first_job_only and not diagnosis.scenario.jobs[0].power_cycle:
+            self.rig.primer = refused_job(self.rig.board.spec)
         if trigger := diagnosis.trigger:
             self._add_trigger(cause, trigger)
         return cause
@@ -146,16 +177,20 @@ class Investigation:
         finding.details = [line for line in finding.details if not line.startswith(_ALSO)]
         finding.details += [_ALSO + ", ".join(others)] * bool(others)
 
-    def _finding(self, diagnosis: Diagnosis) -> Finding:
+    def _finding(self, diagnosis: Diagnosis, defect: str | None) -> Finding:
+        waiver = waiver_lines(defect, self.rig.board.spec.known_defects) if defect else []
         finding = Finding(
             summary=diagnosis.summary,
-            details=diagnosis.details,
+            details=[*waiver, *diagnosis.details],
+            known_defect=defect,
             wrong_bytes=diagnosis.wrong_bytes,
             occurrences=0,
         )
         scenario = diagnosis.scenario
         if not self.rig.board.can_reset and len(scenario.jobs) == scenario.repeats == 1:
             scenario = scenario._replace(repeats=2)  # it may have needed its own last run
+        if self.rig.primer:
+            scenario = Scenario((self.rig.primer, *scenario.jobs * scenario.repeats))
         try:
             finding.reproducer = str(save_reproducer(self.folder, diagnosis.symptom, scenario))
         except (InputError, OSError) as error:
@@ -164,9 +199,14 @@ class Investigation:
 
     def _count(self, cause: Cause, failure: Failure, occurrences: int) -> None:
         finding = self.findings[cause]
-        if all(finding is not other for other in self.result.findings):
+        owner, case = self._owners[cause], failure.seen.case
+        if owner is not self.result and owner.kind == self.result.kind and owner.kind.pooled:
+            # The groups of one suite share a finding.
+            if (line := f"as in {owner.name}: {finding.summary}") not in self.result.same_causes:
+                self.result.same_causes.append(line)
+        elif owner is not self.result:
             # The workload that had it first is on record already.
-            case = failure.seen.case
+            self._owners[cause] = self.result
             details = [f"{case.name} has the same cause: {case.problems[0]}"]
             finding = self.findings[cause] = replace(
                 finding, details=details, wrong_bytes=None, occurrences=0

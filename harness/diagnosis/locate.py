@@ -5,6 +5,7 @@ from dataclasses import replace
 from harness.diagnosis.rig import Allowance, Rig, Scenario
 from harness.diagnosis.symptoms import Observation
 from harness.jobs.build import job_from_memory
+from harness.npu.descriptor import DESCRIPTOR_BYTES
 from harness.npu.result import Counters
 
 _MOST_ATTRIBUTED_LAYERS = 128
@@ -29,8 +30,10 @@ def shortest_prefix(
     return seen
 
 
-def excess_by_layer(rig: Rig, seen: Observation, counter: str, allowance: Allowance) -> dict[int, int]:
-    """By how much each layer's count differs from the golden one, where it does."""
+def excess_by_layer(
+    rig: Rig, seen: Observation, counter: str, allowance: Allowance, *, singly: bool = False
+) -> dict[int, int]:
+    """By how much each layer's count differs from the golden one. Running them `singly` is quicker."""
     if len(seen.layers) > _MOST_ATTRIBUTED_LAYERS:
         return {}
     rig.run(seen.job)
@@ -38,6 +41,11 @@ def excess_by_layer(rig: Rig, seen: Observation, counter: str, allowance: Allowa
     for index in range(len(seen.layers)):
         # Counters do not depend on data, so the job's memory is not sent again.
         prefix = replace(seen.job, memory=(), expect=(), job_count=index + 1, completed_descriptors=None)
+        if singly:
+            prefix, so_far = (
+                replace(prefix, job_base=prefix.job_base + index * DESCRIPTOR_BYTES, job_count=1),
+                0,
+            )
         case = rig.run(prefix).case
         if allowance.spent or not case.counters or not case.golden_counters:
             return {}

@@ -73,7 +73,7 @@ class Program:
                 raise UnbuildableError("the job would end in another way")
             if not all(spec.is_free_ram(block.span) for block in job.memory):
                 raise UnbuildableError("an operand lies outside the free RAM")
-            jobs.append(_comparing_as(original, job))
+            jobs.append(replace(_comparing_as(original, job), disturbance=original.disturbance))
         return Scenario(tuple(jobs), self.original.repeats)
 
 

@@ -1,15 +1,17 @@
 """Making a failure repeat: alone, after earlier jobs, after a count of jobs, or by chance."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, TypeVar
 
 from harness.diagnosis.rig import Allowance, Rig, Scenario
-from harness.diagnosis.symptoms import HANG, Observation
+from harness.diagnosis.symptoms import ENDING, HANG, Observation, is_counter
 from harness.jobs.build import build_job
 from harness.jobs.raw import RawJob
 from harness.jobs.spec import plainest
 from harness.npu.descriptor import LANES, Opcode
+from harness.run.board import power_switch
 
 Item = TypeVar("Item")
 
@@ -20,6 +22,7 @@ _SAMPLES = 4
 _MARGIN = 12
 _MOST_ROUNDS = 20_000
 _NAMED_JOBS = 4
+_POWER_CYCLES = 4
 
 
 class Reproduction(NamedTuple):
@@ -81,6 +84,19 @@ class Reproducer:
         ]
         return next((found for step in steps if not self._allowance.spent and (found := step())), None)
 
+    def as_first_job(self) -> Reproduction | None:
+        """A job that ends wrongly only as the first after a reset or power-on, whatever it holds."""
+        rig, spec = self._rig, self._rig.board.spec
+        plain = build_job(self._job.name, [plainest(spec.opcodes[-1])], spec)
+        tries = [plain] * rig.board.can_reset
+        tries += [replace(plain, power_cycle=True)] * _POWER_CYCLES * bool(power_switch(rig.board))
+        for job in tries:
+            if rig.shows(Scenario((job,)), ENDING) and ENDING not in rig.run(plain).symptoms:
+                start = "power-on" if job.power_cycle else "a reset"
+                remark = f"the plainest job fails too as the first after {start}, and passes as the second"
+                return Reproduction(Scenario((job,)), remark, smallest=True)
+        return None
+
     def is_steady(self, scenario: Scenario, symptom: str) -> bool:
         """Whether a scenario that has failed from a reset does so every time."""
         shows = partial(self._rig.shows, scenario, symptom)
@@ -100,19 +116,20 @@ class Reproducer:
             return None
         if len(before) > 1:
             before = fewest(before, lambda some: bool(some) and self._fails(some), self._allowance.share(0.6))
-        names = ", ".join("itself" if one is self._job else one.name for one in before[:_NAMED_JOBS])
-        more = f" and {len(before) - _NAMED_JOBS} more jobs" if len(before) > _NAMED_JOBS else ""
-        alone = (
-            "it does not survive a reset" if self._rig.board.can_reset else "it does not fail after itself"
-        )
-        return Reproduction(
-            Scenario((*before, self._job)), f"{alone}: the job fails only after {names}{more}"
-        )
+        if is_counter(self._symptom):
+            when = "the counter is right in the job alone, and wrong once another has run"
+        elif len(before) == 1 and before[0] is self._job:
+            when = "the job passes once, and fails when it is run again"
+        else:
+            more = f" and {len(before) - _NAMED_JOBS} more jobs" if len(before) > _NAMED_JOBS else ""
+            when = f"the job fails only after {', '.join(one.name for one in before[:_NAMED_JOBS])}{more}"
+        lead = "it does not survive a reset" if self._rig.board.can_reset else "it depends on earlier jobs"
+        return Reproduction(Scenario((*before, self._job)), f"{lead}: {when}")
 
     def _stand_in_repeated(self, rounds: int) -> Reproduction | None:
         """Repeat a small job instead, which is quick: an intermittent fault often strikes any job."""
         suspects = self._seen.suspects(self._symptom)
-        opcode = Opcode(suspects[0].opcode) if suspects else Opcode.CLAMP
+        opcode = Opcode(suspects[0].opcode) if suspects else self._rig.board.spec.opcodes[-1]
         layer = plainest(opcode).changed(cin=LANES, cout=LANES)
         found = self._repeated(build_job(self._job.name, [layer], self._rig.board.spec), rounds)
         return found and found._replace(smallest=True)

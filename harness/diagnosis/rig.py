@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, Protocol, TypeVar
 
-from harness.diagnosis.symptoms import HANG, Observation, observe
+from harness.diagnosis.symptoms import Observation, observe
 from harness.jobs.raw import Block, RawJob
 from harness.run.jobs import BoardJobs, in_flash
 from harness.run.scoreboard import Scoreboard
@@ -70,10 +70,14 @@ class Rig:
         self.jobs = BoardJobs(scoreboard)
         self._resets = self.board.npu_age.resets
         self._hung = self._only_reset_helps = False
+        self.avoided: list[str] = []  # known defects that were found, which shrinking must not drift into
+        self.primer: RawJob | None = None  # sent after each reset, where the first job has been seen to fault
 
     def run(self, job: RawJob) -> Observation:
         """Run one job. A hang is cleared before the next step, so that it is reported even if that fails."""
         self.clear_hang()
+        if (primer := self.primer) and self.board.npu_age.fresh:
+            self.bench.recovering(lambda: self.jobs.check(primer))
         outcome = self.bench.recovering(lambda: self.jobs.check(job))
         if self._resets != self.board.npu_age.resets:
             self._resets, self.history = self.board.npu_age.resets, RecentJobs()
@@ -82,7 +86,7 @@ class Rig:
         self.payload_bytes += outcome.payload_bytes
         self.effort += 1 + bytes_of(job) / BYTES_PER_EFFORT + job.job_count / 8
         seen = observe(job, outcome.case, self.board.spec)
-        self._hung = HANG in seen.symptoms
+        seen.result, self._hung = outcome.result, outcome.result.hung
         return seen
 
     def reset(self) -> None:
@@ -104,7 +108,7 @@ class Rig:
         self._hung = False
 
     def shows(self, scenario: Scenario, symptom: str, *, from_reset: bool = True) -> Observation | None:
-        if from_reset:
+        if from_reset and not scenario.jobs[0].power_cycle:
             self.reset()
         for _ in range(scenario.repeats):
             seen = [self.run(job) for job in scenario.jobs][-1]

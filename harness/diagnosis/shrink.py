@@ -8,7 +8,7 @@ last step that holds, and from there confirms every step.
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from harness.diagnosis.edits import DATA, redrawn
 from harness.diagnosis.moves import (
@@ -23,16 +23,18 @@ from harness.diagnosis.moves import (
 )
 from harness.diagnosis.program import Program
 from harness.diagnosis.reproduce import fewest
-from harness.diagnosis.rig import Allowance, Rig, Scenario
+from harness.diagnosis.rig import Allowance, Scenario
 from harness.diagnosis.symptoms import HANG, UNWRITTEN, VALUES, Observation
 from harness.jobs.data import with_data
+from harness.jobs.lift import valid_descriptors
 from harness.jobs.memory import UnbuildableError
-from harness.jobs.spec import LayerSpec
-from harness.npu.descriptor import ALIGNMENT, DESCRIPTOR_BYTES, Opcode
+from harness.jobs.spec import LayerSpec, plainest
+from harness.npu.descriptor import ALIGNMENT, DESCRIPTOR_BYTES
+from harness.run.board import JobBoard
+from harness.sim.known_defects import KNOWN_DEFECTS
 
 _MOST_ROUNDS = 6
 _DATA_TRIES = 4
-_SMALLEST_LAYER = with_data(LayerSpec(Opcode.CLAMP, k_slice=1))
 _SOURCES = {"inputs": DATA[:2], "weights": DATA[2:3], "parameters": DATA[3:]}
 
 
@@ -42,14 +44,24 @@ class Step(NamedTuple):
     seen: Observation
 
 
+class Trials(Protocol):
+    """What shrinking needs of a Rig."""
+
+    board: JobBoard
+    avoided: list[str]
+
+    def shows(self, scenario: Scenario, symptom: str, *, from_reset: bool = True) -> Observation | None: ...
+
+
 class Shrinker:
-    def __init__(self, rig: Rig, start: Step, symptom: str, allowance: Allowance) -> None:
+    def __init__(self, rig: Trials, start: Step, symptom: str, allowance: Allowance) -> None:
         """`start` shows the symptom from a reset."""
         self._rig, self._symptom, self._allowance = rig, symptom, allowance
         self.confirmed = start
         self._unconfirmed: list[Step] = []
         self._tried = {start.scenario}
         self._confirms_each = self._resets_each = False
+        self._avoided = [name for name in rig.avoided if not _meets(name, start.scenario)]
 
     def shrink(self) -> None:
         """Search until nothing smaller fails. The result is in `confirmed`, even if the bench fails."""
@@ -136,8 +148,9 @@ class Shrinker:
         others = [
             index for index in range(len(self._best.program.layers)) if index != self._victim(self._best)
         ]
+        smallest = with_data(plainest(self._rig.board.spec.opcodes[-1]).changed(k_slice=1))
         for indices in [others] + [[index] for index in others[-4:]] if others else []:
-            changed = dict.fromkeys(indices, _SMALLEST_LAYER)
+            changed = dict.fromkeys(indices, smallest)
             self._accepts(partial(self._best.program.with_layers, changed), from_reset=True)
 
     def _drop_layers(self) -> None:
@@ -151,7 +164,7 @@ class Shrinker:
 
     def _accepts(self, make: Callable[[], Program], *, from_reset: bool = False) -> bool:
         built = None if self._allowance.spent else self._built(make)
-        if not built or built[1] in self._tried:
+        if not built or built[1] in self._tried or any(_meets(name, built[1]) for name in self._avoided):
             return False
         program, scenario = built
         self._tried.add(scenario)
@@ -197,6 +210,10 @@ class Shrinker:
             return 0, 0, 0
         row, column, channel = (int(axis[0]) for axis in damage.coordinates)
         return row, column, channel
+
+
+def _meets(defect: str, scenario: Scenario) -> bool:
+    return any(KNOWN_DEFECTS[defect].meets_condition(valid_descriptors(job)) for job in scenario.jobs)
 
 
 def _shape(layer: LayerSpec) -> tuple[object, ...]:

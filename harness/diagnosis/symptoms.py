@@ -13,6 +13,7 @@ from harness.jobs.build import memory_of
 from harness.jobs.lift import valid_descriptors
 from harness.jobs.raw import OPTIONAL_FIELDS, RawJob
 from harness.npu.descriptor import Descriptor, Span
+from harness.npu.result import JobResult
 from harness.results.records import Case, Verdict
 from harness.run.counters import compare_counters
 
@@ -63,10 +64,17 @@ class Observation:
     case: Case
     symptoms: list[str] = field(default_factory=list)
     damage: list[Damage] = field(default_factory=list)
+    result: JobResult | None = None  # where the job has just been run
 
     @cached_property
     def layers(self) -> list[Descriptor]:
         return valid_descriptors(self.job)
+
+    @property
+    def ending_words(self) -> str:
+        """The first problem, without the numbers that differ from job to job."""
+        first = next(iter(self.case.problems), "")
+        return "".join(filter(str.isalpha, re.sub(r"0x\w+", "", re.split("[:,]", first)[0])))
 
     def damage_of(self, symptom: str) -> Damage | None:
         return next((damage for damage in self.damage if damage.symptom == symptom), None)

@@ -15,6 +15,7 @@ from harness.jobs.raw import OPTIONAL_FIELDS, Block, RawJob
 from harness.jobs.spec import ANYWHERE, LayerSpec, Place
 from harness.npu.descriptor import DESCRIPTOR_BYTES, Descriptor, Span, pack_descriptors, unpack_descriptors
 from harness.npu.encoding import pack_weights
+from harness.npu.result import ResultCode
 from harness.sim.memory import SparseMemory
 from harness.sim.npu import Npu
 from harness.sim.validation import find_violation
@@ -60,6 +61,19 @@ def job_from_memory(name: str, blocks: Sequence[Block], base: int, layers: Seque
         expect=tuple(Block(span.address, after.read(*span)) for span in watched),
         result_code=int(result.result_code),
         **{field: int(getattr(result, field)) for field in OPTIONAL_FIELDS},
+    )
+
+
+def refused_job(spec: BoardSpec) -> RawJob:
+    """A record of zeros. It must end with an error, whichever, and changes nothing in the NPU."""
+    base = Allocator(spec, GUARD_BYTES, ()).take(ANYWHERE, DESCRIPTOR_BYTES)
+    return RawJob(
+        name="refused job, which takes the power-on fault",
+        memory=(Block(base, bytes(DESCRIPTOR_BYTES)),),
+        job_base=base,
+        job_count=1,
+        expect=(),
+        result_code=int(ResultCode.ERROR),
     )
 
 

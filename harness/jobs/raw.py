@@ -6,6 +6,7 @@ import struct
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from enum import StrEnum
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -13,7 +14,8 @@ from harness.errors import InputError
 from harness.npu.descriptor import DESCRIPTOR_BYTES, DESCRIPTOR_WORDS, Span
 from harness.userfiles import unknown_name
 
-FORMAT = 1
+FORMAT = 2
+_FIRST_FORMAT = 1  # for a line that needs no more, so that every release reads it
 MAX_LINE_CHARACTERS = 128 << 20
 MAX_JOB_DESCRIPTORS = 0xFFFF
 ADDRESS_SPACE = 1 << 32
@@ -33,6 +35,32 @@ class Block(NamedTuple):
         return Span(self.address, len(self.data))
 
 
+class DisturbanceKind(StrEnum):
+    ABORT = "abort"
+    RESET = "reset"  # by the resource controller
+    SOFT_RESET = "soft-reset"  # which a busy NPU must refuse
+    STARVE = "starve"  # of memory, under a short watchdog
+
+    @property
+    def participle(self) -> str:
+        words = {"abort": "is aborted", "reset": "is reset", "starve": "is starved"}
+        return words.get(self.value, "gets a SOFT_RESET")
+
+
+class Disturbance(NamedTuple):
+    kind: DisturbanceKind
+    cycle: int  # of the NPU, after START
+    timeout: int | None = None  # TIMEOUT_CYCLES, to starve a job
+
+    @property
+    def stops(self) -> bool:
+        return self.kind in (DisturbanceKind.ABORT, DisturbanceKind.RESET)
+
+    def __str__(self) -> str:
+        watchdog = f", TIMEOUT_CYCLES {self.timeout:,}" if self.timeout else ""
+        return f"{self.kind} at cycle {self.cycle:,}{watchdog}"
+
+
 @dataclass(frozen=True, kw_only=True)
 class RawJob:
     """One job: the memory before it, and its expected results. A field that is None is not compared."""
@@ -48,6 +76,8 @@ class RawJob:
     fault_address: int | None = None
     fault_info: int | None = None
     completed_descriptors: int | None = None
+    disturbance: Disturbance | None = None  # the fields above are those of the undisturbed job
+    power_cycle: bool | None = None  # it must be the first job after power-on
 
 
 def read_jobs(path: Path) -> Iterator[RawJob]:
@@ -75,7 +105,12 @@ def write_jobs(path: Path, jobs: Iterable[RawJob]) -> None:
 
 
 def _record(job: RawJob) -> Record:
-    record = {"format": FORMAT} | {key: value for key, value in vars(job).items() if value is not None}
+    record = {"format": _FIRST_FORMAT} | {key: value for key, value in vars(job).items() if value is not None}
+    if job.disturbance:
+        given = {key: value for key, value in job.disturbance._asdict().items() if value is not None}
+        record["disturbance"] = given
+    if job.disturbance or job.power_cycle:
+        record["format"] = FORMAT
     for key in ("memory", "expect"):
         record[key] = [{"address": block.address, "hex": block.data.hex()} for block in getattr(job, key)]
     return record
@@ -129,17 +164,39 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> Record:
 
 def _raw_job(record: Record) -> RawJob:
     # Other keys are ignored, but a mistyped field must not quietly switch its check off.
-    absent = [key for key in OPTIONAL_FIELDS if key not in record]
+    optional = (*OPTIONAL_FIELDS, "disturbance", "power_cycle")
+    absent = [key for key in optional if key not in record]
     for key in record:
-        if key not in OPTIONAL_FIELDS and difflib.get_close_matches(key.lower(), absent, cutoff=0.85):
+        if key not in optional and difflib.get_close_matches(key.lower(), absent, cutoff=0.85):
             raise ValueError(unknown_name("key", key, absent))
+    if not isinstance(power_cycle := record.get("power_cycle"), bool | None):
+        raise ValueError("power_cycle must be true or false")
     return RawJob(
+        power_cycle=power_cycle,
         name=_name(record),
         memory=_blocks(record, "memory"),
         expect=_blocks(record, "expect"),
+        disturbance=_disturbance(record.get("disturbance")),
         **{key: _word(_required(record, key), key) for key in ("job_base", "job_count", "result_code")},
         **{key: _word(record[key], key) for key in OPTIONAL_FIELDS if record.get(key) is not None},
     )
+
+
+def _disturbance(given: object) -> Disturbance | None:
+    if given is None:
+        return None
+    if not isinstance(given, dict):
+        raise ValueError("disturbance must be an object with 'kind' and 'cycle'")
+    if unknown := [key for key in given if key not in Disturbance._fields]:
+        raise ValueError(f"disturbance: {unknown_name('key', unknown[0], Disturbance._fields)}")
+    kind, kinds = str(_required(given, "kind")).lower().replace("_", "-"), list(map(str, DisturbanceKind))
+    if kind not in kinds:
+        raise ValueError(f"disturbance: {unknown_name('kind', kind, kinds)}")
+    cycle = _word(_required(given, "cycle"), "disturbance.cycle")
+    timeout = None if given.get("timeout") is None else _word(given["timeout"], "disturbance.timeout")
+    if timeout == 0 or (timeout is None) == (kind == DisturbanceKind.STARVE):
+        raise ValueError("disturbance.timeout goes with the kind 'starve' alone, which needs one above 0")
+    return Disturbance(DisturbanceKind(kind), cycle, timeout)
 
 
 def _required(record: Record, key: str) -> Any:

@@ -17,7 +17,7 @@ from harness.link.reports import COUNTER_BYTES, JobReport
 from harness.npu.descriptor import DESCRIPTOR_BYTES, Descriptor, Span
 from harness.npu.result import IDEAL_MEMORY, Counters, Fault, JobResult, Latency, ResultCode
 from harness.results.records import Case, Verdict
-from harness.run.board import JobBoard
+from harness.run.board import JobBoard, power_switch
 from harness.run.counters import (
     compare_counters,
     describe_ending,
@@ -25,8 +25,10 @@ from harness.run.counters import (
     nearest_in_band,
     rough_hang_limit,
 )
+from harness.run.disturbed import is_draining, masked, run_disturbed
 from harness.run.scoreboard import Scoreboard, conclude
 from harness.run.shadow import ShadowMemory, StrayWrite
+from harness.sim.known_defects import AbortHangs
 from harness.sim.memory import SparseMemory
 from harness.sim.npu import Npu
 from harness.sim.timing import predict, total
@@ -131,9 +133,28 @@ class _JobTransaction:
         self._near = shadow.cover([*self._needed, *self._written])
         shadow.store(writes := [*self._presets, *self._uploads()])
         shadow.store(owed := list(shadow.missing(self._needed, self._memory_before)))
-        self.report = board.run_job(job.job_base, job.job_count, limit, [*writes, *owed])
+        if job.disturbance:
+            for block in (*writes, *owed):
+                board.write(*block)
+            least = (
+                dry_run.counters.compute_cycles if board.spec.is_timed else _least_cycles(self.descriptors)
+            )
+            self.report = run_disturbed(board, job, limit, least)
+        else:
+            self.report = board.run_job(job.job_base, job.job_count, limit, [*writes, *owed])
         self.blocks = [] if self.report.result.hung else [board.read(*block.span) for block in job.expect]
         return self.report.result
+
+    @property
+    def was_stopped(self) -> bool:
+        return bool(self.job.disturbance) and self.report.result.result_code != self.job.result_code
+
+    def judged_blocks(self, expected: RawJob) -> list[bytes]:
+        if not self.was_stopped:
+            return self.blocks
+        return masked(
+            self.blocks, expected.expect, self.descriptors[self.report.result.completed_descriptors :]
+        )
 
     def find_stray(self, outputs_trusted: bool) -> StrayWrite | None:
         """Outputs and `expect` blocks have been compared. All else near the job must be as it was."""
@@ -156,13 +177,16 @@ class _JobTransaction:
         return _Expected(job, result.counters if result.done else None)
 
     def compare(self, expected: _Expected) -> list[str]:
+        if self.was_stopped:
+            ending, blocks = self.report.irregularity, self.judged_blocks(expected.job)
+            return [ending] if ending else _wrong_bytes(expected.job.expect, blocks)
         problems = _differences(expected.job, self.report, self.blocks)
         if golden := self.golden_counters(expected):
             problems += compare_counters(self.report.result.counters, golden, self._board.spec)
         return problems
 
     def golden_counters(self, expected: _Expected) -> Counters | None:
-        if not (expected.counters and self.report.result.done):
+        if self.job.disturbance or not (expected.counters and self.report.result.done):
             return None
         return nearest_in_band(
             self.report.result.counters, expected.counters, self.descriptors, self._board.spec
@@ -196,24 +220,36 @@ class BoardJobs:
         self.missed_a_sweep = False
 
     def check(self, job: RawJob) -> JobOutcome:
+        if job.power_cycle:
+            if not (cycle_power := power_switch(self._board)):
+                raise InputError(
+                    f"job {job.name} needs a power cycle, and {self._board.name} has no power switch"
+                )
+            cycle_power()
         self._notice_other_use()
         sent = _JobTransaction(self._board, self._golden, job, self._shadow)
-        if obstacle := self._scoreboard.obstacle(sent.descriptors):
+        stops = bool(job.disturbance and job.disturbance.stops)
+        if obstacle := self._scoreboard.obstacle(sent.descriptors, stops=stops):
             changed = [*(block.span for block in job.memory), *self._golden.memory.written]
             self._shadow.release(changed, trusted=False)
             case = Case(name=job.name, verdict=Verdict.NOT_RUN, problems=[obstacle])
             return JobOutcome(case, JobResult(result_code=ResultCode.NONE), [])
         comparison = self._scoreboard.check(sent)
         expected, result, problems = comparison.expected, sent.report.result, comparison.problems
+        waived, trusted = comparison.waived, expected.job == sent.job and not sent.was_stopped
+        if job.disturbance:
+            self._scoreboard.note_disturbance(sent.descriptors)
+        if stops and AbortHangs.name in self._scoreboard.known and is_draining(sent.report):
+            problems, waived = [], [AbortHangs.name]
         # No known defect writes outside an output's span, so a stray write is never waived.
-        stray = None if result.hung else sent.find_stray(outputs_trusted=expected.job == sent.job)
+        stray = None if result.hung else sent.find_stray(outputs_trusted=trusted)
         self._age = self._board.npu_age
         self.unswept.append(sent.standalone)
         if stray:
             problems.append(stray.describe(named_spans(self.unswept[-1])))
         if stray or result.hung:
             self._start_afresh()
-        outcome = _outcome(job, result, sent.blocks, problems, comparison.waived)
+        outcome = _outcome(job, result, sent.judged_blocks(job), problems, waived)
         outcome.case.golden_counters = sent.golden_counters(expected)
         return replace(outcome, stray=stray)
 
@@ -252,6 +288,11 @@ def named_spans(job: RawJob) -> Iterator[tuple[str, Span]]:
         yield f"the second input of layer {index}", layer.input1_span
         yield f"the weights of layer {index}", layer.weight_span
         yield f"the parameters of layer {index}", layer.param_span
+
+
+def _least_cycles(layers: Sequence[Descriptor]) -> int:
+    """For an NPU of any design: its bus takes a cycle for each 8 bytes of output."""
+    return sum(layer.oh * layer.ow * layer.cout for layer in layers) // 8
 
 
 def _reads(layer: Descriptor) -> Iterator[Span]:
@@ -301,6 +342,8 @@ def _outcome(
     case = Case(
         name=job.name, verdict=Verdict.PASS, output=output, counters=result.counters, problems=problems
     )
+    if job.disturbance:
+        case.counters = None  # they are not read
     conclude(case, waived)
     payload = sum(len(block.data) for block in job.memory) + sum(map(len, blocks)) + COUNTER_BYTES
     return JobOutcome(case, result, blocks, payload)

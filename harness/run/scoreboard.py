@@ -20,7 +20,7 @@ from harness.results.records import Case, Verdict
 from harness.results.workload import WorkloadResult
 from harness.run.board import JobBoard
 from harness.run.counters import HANG_MARGIN_CYCLES, has_wide_band
-from harness.sim.known_defects import KNOWN_DEFECTS, PowerOnFault, known_defects, spelled_out
+from harness.sim.known_defects import KNOWN_DEFECTS, AbortHangs, PowerOnFault, known_defects, spelled_out
 from harness.sim.memory import SparseMemory
 from harness.sim.tiling import depends_on_previous
 from harness.userfiles import unknown_name
@@ -99,10 +99,12 @@ class Scoreboard:
         self._previous: list[Descriptor | None] = []  # what may have run last; empty if that is unknown
         self._model: Npu | None = None  # an NPU with the waived defects, in the state of the board's
 
-    def obstacle(self, descriptors: Sequence[Descriptor]) -> str | None:
+    def obstacle(self, descriptors: Sequence[Descriptor], *, stops: bool = False) -> str | None:
         """Why a job must not be sent: the NPU lacks an opcode, or a known defect has no exact model."""
         if lacking := {layer.opcode for layer in descriptors}.difference(self.board.spec.opcodes):
             return f"{_NOT_SENT}{Opcode(min(lacking)).name} is not among the board's npu_opcodes"
+        if stops and AbortHangs.name in self.known and not self.board.can_reset:
+            return f"{_NOT_SENT}{AbortHangs.name}: {AbortHangs.condition}, with no wire to clear the hang"
         for name in self._avoided:
             if KNOWN_DEFECTS[name].meets_condition(descriptors):
                 return f"{_NOT_SENT}of known defect {name}: {KNOWN_DEFECTS[name].condition}"
@@ -121,9 +123,15 @@ class Scoreboard:
             return self._match_waivers(transaction, model, ending)
         return JobComparison(transaction, map(transaction.specified, previous))
 
-    def clear_power_on_fault(self) -> None:
-        """Where that defect is known, spend it on a job that is refused anyway and so changes no state."""
-        if PowerOnFault.name in self.known and self.board.spec.has_npu:
+    def note_disturbance(self, descriptors: Sequence[Descriptor]) -> None:
+        """The job just checked may have been cut short anywhere, and a reset may have cleared its set-up."""
+        self._model = None
+        if self._previous:
+            self._previous = list(dict.fromkeys([*self._previous, None, *descriptors]))
+
+    def clear_power_on_fault(self, *, seen: bool = False) -> None:
+        """Where that defect is known or was `seen`, spend it on a refused job, which changes no state."""
+        if (seen or PowerOnFault.name in self.known) and self.board.spec.has_npu:
             base = self.board.spec.layout.module.span.end - _SETTLING_BYTES
             self.board.run_job(base, 1, HANG_MARGIN_CYCLES, [(base, bytes(DESCRIPTOR_BYTES))])
 

@@ -274,6 +274,12 @@ def spelled_out(names: Iterable[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name for group in groups for name in group))
 
 
+def avoided_defects(names: Iterable[str]) -> list[str]:
+    """Of these, the ones that a descriptor triggers and no model predicts. No job may meet them."""
+    listed = spelled_out(names)
+    return [name for name in (StaleUnalignedStore.name, WideOutput.name, StaleRowGap.name) if name in listed]
+
+
 def known_defects(names: Sequence[str]) -> list[KnownDefect]:
     """New models of these defects, for Npu. An unknown name is a KeyError."""
     chosen = {KNOWN_DEFECTS[name] for name in spelled_out(names)}

@@ -138,8 +138,7 @@ def test_a_job_that_goes_wrong_only_after_an_abort_fails_that_rule(stale, monkey
     assert [case.name for case in ConformanceWorkload("registers").run(stale).cases.failures] == ["abort"]
 
 
-def test_the_suite_goes_on_after_a_hang_and_leaves_a_reproducer(stale, monkeypatch):
-    monkeypatch.setattr("harness.workloads.conformance.run.DIAGNOSED_PER_GROUP", 1)
+def test_the_suite_goes_on_after_a_hang_and_leaves_a_reproducer(stale):
     result = ConformanceWorkload("sequences").run(stale)
     assert Verdict.NOT_RUN not in verdicts(result)
     assert any("hung" in text for text in result.recoveries)

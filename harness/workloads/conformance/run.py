@@ -1,9 +1,15 @@
 """The conformance suite on a board, a group at a time."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
-from harness.diagnosis.job_findings import diagnose_job
+from harness.diagnosis.diagnose import Failure
+from harness.diagnosis.investigation import investigation_of
+from harness.diagnosis.known import waiver_lines
+from harness.diagnosis.rig import RecentJobs
+from harness.diagnosis.symptoms import ENDING, HANG, observe
 from harness.errors import InputError
+from harness.jobs.lift import self_contained
 from harness.jobs.memory import UnbuildableError
 from harness.jobs.raw import RawJob
 from harness.npu.descriptor import Opcode
@@ -30,10 +36,6 @@ from harness.workloads.conformance.sequences import sequence_jobs
 from harness.workloads.conformance.softmax import edge_logits, softmax_package
 from harness.workloads.jobs.replay import JobSequence
 from harness.workloads.models.run import ModelStream
-
-# One defect fails many jobs of a group, and each diagnosis takes time.
-DIAGNOSED_PER_GROUP = 2
-NAMED_FAILURES = 12
 
 
 def run_conformance(session: BoardSession) -> list[WorkloadResult]:
@@ -87,15 +89,18 @@ def _run_jobs(session: BoardSession, result: WorkloadResult, jobs: list[RawJob])
     sequence = JobSequence(session, result, lambda: jobs)
 
     def diagnose(use_board: bool) -> None:
-        cases = list(result.cases)
-        failed = [index for index, case in enumerate(cases) if case.verdict is Verdict.FAIL]
-        for index in failed[:DIAGNOSED_PER_GROUP]:
-            since = max(start for start in sequence.starts if start <= index)
-            earlier = [jobs[at] for at in range(since, index) if cases[at].verdict is not Verdict.NOT_RUN]
-            diagnose_job(session, result, jobs[index], cases[index], earlier, use_board)
-        if others := [cases[index].name for index in failed[DIAGNOSED_PER_GROUP:]]:
-            more = ", ..." if len(others) > NAMED_FAILURES else ""
-            result.notes.append(f"{len(others)} more failed: {', '.join(others[:NAMED_FAILURES])}{more}")
+        """Every failure goes to a cause. One that a cause explains already costs no run."""
+        if not result.cases.verdicts[Verdict.FAIL]:
+            return
+        history = RecentJobs()
+        for index, (job, case) in enumerate(zip(self_contained(jobs), result.cases, strict=False)):
+            if index in sequence.starts:
+                history = RecentJobs()
+            if case.verdict is Verdict.FAIL:
+                failure = Failure(observe(job, case, session.board.spec), list(history))
+                investigation_of(session, result).report(failure, use_board=use_board)
+            if case.verdict is not Verdict.NOT_RUN:
+                history.append(job)
 
     with then_diagnose(diagnose):
         sequence.run(len(jobs))
@@ -106,6 +111,8 @@ class _RegisterRules:
         self._session, self._result, self._board = session, result, session.board
         self._module = script_module(self._board.spec)
         self._memory = rule_memory(self._board.spec)
+        self._investigation = investigation_of(session, result)
+        self._findings: dict[str, Finding] = {}  # by known defect, or else by what went wrong
 
     def run(self) -> None:
         session, result, board = self._session, self._result, self._board
@@ -125,10 +132,27 @@ class _RegisterRules:
             session.recovering(result, self._start_afresh)
             for rule in rules:
                 self._check(rule)
+                if rule.needs_reset:
+                    self._check_first_job()
         finally:
+            reached = {case.name for case in result.cases}
             result.cases.extend(
-                Case(name=rule.name, verdict=Verdict.NOT_RUN) for rule in rules[len(result.cases) :]
+                Case(name=rule.name, verdict=Verdict.NOT_RUN) for rule in rules if rule.name not in reached
             )
+
+    def _check_first_job(self) -> None:
+        """State that has no reset shows in how the first job ends. Its bytes are for the other groups."""
+        session, board = self._session, self._board
+        case = self._probe().case
+        seen = observe(probe_job(board.spec), case, board.spec)
+        if failed := ENDING in seen.symptoms:
+            self._result.cases.append(replace(case, name="first-job"))
+            seen.case.name = "first-job"
+            self._investigation.report(Failure(seen, []))
+        else:
+            self._result.cases.append(Case(name="first-job", verdict=Verdict.PASS))
+        if failed or HANG in seen.symptoms:
+            session.recovering(self._result, self._start_afresh)
 
     def _start_afresh(self) -> None:
         if self._board.can_reset and not self._board.npu_age.fresh:
@@ -169,16 +193,29 @@ class _RegisterRules:
         )
         result.not_checked += [f"{rule.name}: {doubt}" for doubt in doubts]
         if problems:
-            result.findings.append(Finding(summary=f"{rule.name}: {problems[0]}", details=problems[1:]))
+            matching = rule.script.waived(seen, rule.script.defects - known).values()
+            explained = not rule.script.problems(seen, rule.script.defects)
+            self._report(rule, problems, next(iter(matching), None) if explained else None)
         if AbortHangs.name in waived:
             session.recovering(result, self._start_afresh)
         elif stuck:
             session.clear_hang(result)
             session.recovering(result, self._load)
 
+    def _report(self, rule: Rule, problems: list[str], defect: str | None) -> None:
+        if finding := self._findings.get(defect or problems[0]):
+            finding.occurrences += 1
+            finding.details.append(f"also {rule.name}: {problems[0]}")
+            return
+        waiver = waiver_lines(defect, self._board.spec.known_defects) if defect else []
+        finding = self._findings[defect or problems[0]] = Finding(
+            summary=f"{rule.name}: {problems[0]}", details=[*waiver, *problems[1:]], known_defect=defect
+        )
+        self._session.add_finding(self._result, finding)
+
     def _play(self, rule: Rule) -> list[int]:
         if not rule.needs_reset:
-            self._session.scoreboard.clear_power_on_fault()
+            self._session.scoreboard.clear_power_on_fault(seen=bool(self._investigation.rig.primer))
         return rule.script.run(self._board, self._module, MAX_CYCLES)
 
     def _probe(self) -> JobOutcome:

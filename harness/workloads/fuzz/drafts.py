@@ -3,7 +3,9 @@
 from collections.abc import Hashable, Iterator, Sequence
 from random import Random
 
-from harness.npu.descriptor import Opcode
+from harness.jobs.spec import LayerSpec
+from harness.npu.descriptor import Descriptor, Opcode
+from harness.sim.known_defects import KNOWN_DEFECTS
 from harness.workloads.fuzz.coverage import Bin, Coverage
 from harness.workloads.fuzz.operands import draw_operands
 from harness.workloads.fuzz.places import draw_places
@@ -12,6 +14,7 @@ from harness.workloads.fuzz.table import Axis, Draft, layer_axes
 
 _DRAWS_FOR_A_BIN = 40
 _AIMS_AT_A_BIN = 4
+_DRAWS_AROUND_A_TRIGGER = 12
 
 
 def least_hit(random: Random, coverage: Coverage, bins: Sequence[Bin]) -> Iterator[Bin]:
@@ -24,9 +27,13 @@ def least_hit(random: Random, coverage: Coverage, bins: Sequence[Bin]) -> Iterat
 
 
 class Drafter:
-    def __init__(self, random: Random, memories: Sequence[str]) -> None:
-        self._random, self._memories = random, memories
-        axes = layer_axes(memories)
+    """Where it can, it steers around the triggers of the `avoided` known defects."""
+
+    def __init__(
+        self, random: Random, memories: Sequence[str], opcodes: Sequence[Opcode], avoided: Sequence[str]
+    ) -> None:
+        self._random, self._memories, self._avoided = random, memories, avoided
+        axes = [axis._replace(opcodes={*axis.opcodes} & {*opcodes}) for axis in layer_axes(memories)]
         self._rows = {
             opcode: [
                 (axis.measure, {value: _bin(axis, opcode, value) for value in axis.values})
@@ -43,9 +50,22 @@ class Drafter:
         }
 
     def draw(self, opcode: Opcode, requests: Requests, allowance: int = USUAL_COST) -> Draft:
-        layer = draw_shape(self._random, opcode, requests, allowance)
-        layer = draw_places(self._random, layer, requests, self._memories)
+        for _ in range(_DRAWS_AROUND_A_TRIGGER):
+            layer = draw_shape(self._random, opcode, requests, allowance)
+            layer = draw_places(self._random, layer, requests, self._memories)
+            if not self.would_trigger(layer):
+                break
         return Draft(*draw_operands(self._random, layer, requests))
+
+    def would_trigger(self, layer: LayerSpec) -> bool:
+        """Triggers depend on the low bits of an address, which are known before a layer is placed."""
+        if not self._avoided:
+            return False
+        offsets = {name: getattr(layer, name).offset for name in layer.operands}
+        return self.triggers([layer.descriptor(offsets)])
+
+    def triggers(self, layers: Sequence[Descriptor]) -> bool:
+        return any(KNOWN_DEFECTS[name].meets_condition(layers) for name in self._avoided)
 
     def aim_at(self, goal: Bin) -> Draft:
         axis = self.aims[goal]

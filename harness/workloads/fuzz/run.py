@@ -1,7 +1,8 @@
 """Random jobs streamed to a board, which goes on after a finding."""
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
@@ -9,14 +10,17 @@ from harness.diagnosis.causes import Cause
 from harness.diagnosis.diagnose import Failure
 from harness.diagnosis.investigation import investigation_of
 from harness.diagnosis.sweep import sweep
-from harness.diagnosis.symptoms import HANG, Observation
+from harness.diagnosis.symptoms import HANG, Observation, is_counter
 from harness.errors import BenchError
+from harness.jobs.raw import DisturbanceKind, RawJob
 from harness.results.records import Case, Verdict
 from harness.results.workload import Kind, WorkloadResult
 from harness.run.counters import unchecked_counters
 from harness.run.session import BoardSession
 from harness.run.workload import Workload
+from harness.sim.known_defects import KNOWN_DEFECTS, avoided_defects
 from harness.workloads.fuzz.coverage import Coverage
+from harness.workloads.fuzz.disturbances import Disturbed, Disturber
 from harness.workloads.fuzz.stream import FuzzJob, JobStream, job_name
 
 # Each hang costs a reset. Jobs are left out once their trigger has hung this often, and nearly always.
@@ -30,6 +34,7 @@ class FuzzWorkload(Workload):
     jobs: int
     out: Path | None = None  # the folder for reproducers, in place of the run's own
     name: str = "fuzz"
+    disturb: bool = False
     kind = Kind("fuzz", gated=False)
     needs = frozenset({"npu"})
 
@@ -38,14 +43,22 @@ class FuzzWorkload(Workload):
         board, seed, jobs = session.board, self.seed, self.jobs
         with session.running(self) as result:
             stream = JobStream(board.spec, seed, board.can_reset)
-            coverage = Coverage(stream.bins)
-            result.not_checked += unchecked_counters(board.spec)
+            disturber = Disturber(board.spec, seed, board.can_reset) if self.disturb else None
+            coverage = Coverage([*stream.bins, *(disturber.bins if disturber else ())])
+            result.not_checked += [
+                *unchecked_counters(board.spec),
+                *(disturber.left_out if disturber else ()),
+                *(
+                    f"layers that meet known defect {name}: {KNOWN_DEFECTS[name].condition}"
+                    for name in avoided_defects(board.spec.known_defects)
+                ),
+            ]
             try:
                 session.connect(result)
                 campaign = _Campaign(session, result, coverage, self.out)
                 with session.run.options.progress(self.name, jobs) as advance:
                     for job in islice(stream, jobs):
-                        campaign.run(job)
+                        campaign.run(job._replace(disturbed=disturber and disturber.draw(job.job)))
                         advance()
                 campaign.finish()
             except BenchError:
@@ -56,6 +69,15 @@ class FuzzWorkload(Workload):
                 hit = sum(map(bool, coverage.hits.values()))
                 result.metrics |= {"coverage_bins": len(coverage.hits), "coverage_hit": hit}
         return result, coverage
+
+
+def _one_case(runs: list[Case]) -> Case:
+    """A job's own run, with what went wrong when it was disturbed and when it ran again."""
+    labels = "", "disturbed: ", "the next job: "
+    problems = [label + text for label, run in zip(labels, runs, strict=False) for text in run.problems]
+    if any(run.verdict is Verdict.FAIL for run in runs):
+        return replace(runs[0], verdict=Verdict.FAIL, problems=problems, waived=[])
+    return replace(runs[0], waived=sorted({name for run in runs for name in run.waived}))
 
 
 class _Campaign:
@@ -82,17 +104,37 @@ class _Campaign:
             sweep(self._session, self._result, rig.jobs)
         if fuzzed.from_reset:
             rig.reset()
+        runs = [self._run(job)]
+        seen = runs[0].seen
+        try:
+            if seen.case.verdict is not Verdict.NOT_RUN:
+                self._coverage.count(fuzzed.bins)
+                self._met.update(hazards)
+                self._hung.update(hazards if HANG in seen.symptoms else ())
+                if fuzzed.disturbed and all(map(is_counter, seen.symptoms)):
+                    runs += self._disturb(job, fuzzed.disturbed)
+        finally:
+            self._result.cases.append(_one_case([run.seen.case for run in runs]))
+        self._investigation.report_all([run for run in runs if run.seen.symptoms])
+
+    def _run(self, job: RawJob) -> Failure:
+        """The jobs before it are listed only if it fails."""
+        rig = self._rig
         with self._session.counting_traffic(self._result) as link:
             before = rig.payload_bytes
             seen = rig.run(job)
             link.payload_bytes += rig.payload_bytes - before
-        self._result.cases.append(seen.case)
-        if seen.case.verdict is not Verdict.NOT_RUN:
-            self._coverage.count(fuzzed.bins)
-            self._met.update(hazards)
-            self._hung.update(hazards if HANG in seen.symptoms else ())
-        if seen.symptoms:
-            self._investigation.report(Failure(seen, list(rig.history)[:-1]))
+        return Failure(seen, list(rig.history)[:-1] if seen.symptoms else [])
+
+    def _disturb(self, job: RawJob, disturbed: Disturbed) -> Iterator[Failure]:
+        """The disturbed copy, and then the job itself again, which must be right."""
+        yield (run := self._run(disturbed.job))
+        result, disturbance = run.seen.result, disturbed.job.disturbance
+        assert result
+        if not result.done or (disturbance and disturbance.kind is DisturbanceKind.SOFT_RESET):
+            self._coverage.count([disturbed.bin])
+        if not result.hung:
+            yield self._run(job)
 
     def finish(self) -> None:
         if self._left_out:

@@ -1,4 +1,4 @@
-"""The jobs of one seed. They depend on the board's memory map, and on nothing that the board answers."""
+"""The jobs of one seed. They depend on the board's facts, and on nothing that the board answers."""
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
@@ -8,13 +8,15 @@ from typing import Any, NamedTuple
 
 from harness.boards.spec import BoardSpec
 from harness.errors import InputError
-from harness.jobs.build import build_job
+from harness.jobs.build import build_job, descriptors_of
 from harness.jobs.memory import UnbuildableError, free_ram
 from harness.jobs.raw import RawJob
 from harness.jobs.spec import ANYWHERE, LINE_BYTES, Place
 from harness.npu.descriptor import DESCRIPTOR_BYTES, Opcode
 from harness.npu.result import ResultCode
+from harness.sim.known_defects import avoided_defects
 from harness.workloads.fuzz.coverage import Bin, Coverage
+from harness.workloads.fuzz.disturbances import Disturbed
 from harness.workloads.fuzz.drafts import Drafter, least_hit
 from harness.workloads.fuzz.operands import draw_operands
 from harness.workloads.fuzz.places import BOUNDARIES, draw_address, meeting_of, packed
@@ -40,6 +42,7 @@ class FuzzJob(NamedTuple):
     job: RawJob
     bins: list[Bin]
     from_reset: bool
+    disturbed: Disturbed | None = None  # a copy to run after it
 
 
 @dataclass
@@ -62,8 +65,9 @@ class JobStream:
         self._spec, self._seed = spec, seed
         self._random = random = Random(seed)
         self._free = free_ram(spec)
-        self._drafter = Drafter(random, list(self._free))
-        self._openers = random.sample(list(Opcode), len(Opcode)) if can_reset else []
+        self._opcodes, self._avoided = spec.opcodes, avoided_defects(spec.known_defects)
+        self._drafter = Drafter(random, list(self._free), self._opcodes, self._avoided)
+        self._openers = random.sample(self._opcodes, len(self._opcodes)) if can_reset else []
         sequences = self._sequence_bins()
         self.bins = [*self._drafter.aims, *sequences, *(_sequence("after reset", o) for o in self._openers)]
         self._aimed = Coverage(self.bins)
@@ -88,6 +92,8 @@ class JobStream:
                 jobs = [build_job("", [d.layer for d in p.drafts], self._spec, p.table) for p in plans]
             except UnbuildableError:
                 continue
+            if self._avoided and any(self._drafter.triggers(descriptors_of(job)) for job in jobs):
+                continue
             if all(job.result_code == ResultCode.DONE for job in jobs):
                 return list(zip(jobs, plans, strict=True))
         raise InputError("the board's `layout` leaves too little RAM free for raw jobs")
@@ -100,20 +106,22 @@ class JobStream:
         return [_Plan(drafts, self._draw_table(len(drafts), {}))]
 
     def _draw_layer(self) -> Draft:
-        if self._random.random() < _UNAIMED_SHARE:
-            return self._drafter.draw(self._random.choice(list(Opcode)), {}, 3 * USUAL_COST)
-        return self._drafter.aim_at(next(self._layer_goals))
+        while self._random.random() >= _UNAIMED_SHARE:
+            draft = self._drafter.aim_at(next(self._layer_goals))
+            if not self._drafter.would_trigger(draft.layer):
+                return draft
+        return self._drafter.draw(self._random.choice(self._opcodes), {}, 3 * USUAL_COST)
 
     def _draw_table(self, layers: int, requests: dict[str, Any]) -> Place:
         size = layers * DESCRIPTOR_BYTES
         return draw_address(self._random, ANYWHERE, size, "table", requests, list(self._free))
 
     def _sequence_bins(self) -> list[Bin]:
-        pairs = list(product(Opcode, repeat=2))
+        pairs = list(product(self._opcodes, repeat=2))
         return [
             *(_sequence(name, pair) for name in ("in one job", "in two jobs", "chained") for pair in pairs),
-            *(_sequence("again with new", change, opcode) for change in _CHANGES for opcode in Opcode),
-            *(_sequence("tensors", "touching", opcode) for opcode in Opcode),
+            *(_sequence("again with new", change, opcode) for change in _CHANGES for opcode in self._opcodes),
+            *(_sequence("tensors", "touching", opcode) for opcode in self._opcodes),
             *(_sequence("descriptors", length) for length in _LENGTHS),
             *(_sequence("table memory", name) for name in list(self._free)[1:]),
             *(_sequence("table meeting", ("crosses", boundary)) for boundary in BOUNDARIES),
@@ -144,7 +152,7 @@ class JobStream:
             return [_Plan(drafts)] if goal.name == "in one job" else [_Plan([draft]) for draft in drafts]
         if goal.name == "descriptors":
             plain = {f"{name} offset": 0 for name in ("input0", "input1", "output", "weight", "param")}
-            opcodes = random.choices(list(Opcode), k=value)
+            opcodes = random.choices(self._opcodes, k=value)
             return [_Plan([draw(opcode, plain | {"scaling": "fitted"}, _TINY_COST) for opcode in opcodes])]
         if not goal.opcode:
             return [_Plan([self._draw_layer()], self._draw_table(1, {goal.name: value}))]

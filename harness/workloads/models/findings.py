@@ -10,8 +10,11 @@ from harness.diagnosis.job_findings import plain_finding
 from harness.diagnosis.pattern import describe_damage, wrong_bytes_of
 from harness.diagnosis.symptoms import Observation
 from harness.inputs.sets import Sample
+from harness.jobs.build import build_job
 from harness.jobs.memory import UnbuildableError
 from harness.jobs.raw import RawJob
+from harness.jobs.spec import plainest
+from harness.npu.result import Counters
 from harness.results.records import Case, Finding, Verdict
 from harness.results.workload import WorkloadResult
 from harness.run.counters import rough_hang_limit
@@ -95,7 +98,11 @@ class _Examiner:
         seen = self._run_after(earlier, job)
         if not seen.symptoms:
             self._finding.details.append(
-                "its layers pass as a raw job: the failure is intermittent, or in the plan, core or cache"
+                "its outputs are right, and as a raw job so are its counters: the counting is wrong only "
+                "at times, or after something else that ran on the NPU"
+                if self._only_counters_are_wrong
+                else "its layers pass as a raw job: the failure is intermittent, "
+                "or in the plan, core or cache"
             )
             return False
         self._result.findings.remove(self._finding)
@@ -108,7 +115,22 @@ class _Examiner:
         rig = investigation_of(self._session, self._result).rig
         rig.reset()
         seen = rig.run(earlier)
-        return seen if earlier is job and seen.symptoms else rig.run(job)
+        if not (earlier is job and seen.symptoms):
+            seen = rig.run(job)
+        # The NPU may have carried something over from before the plan, as a counter that is not cleared does.
+        for opcode in self._board.spec.opcodes:
+            if (
+                not seen.symptoms
+                and self._only_counters_are_wrong
+                and not rig.run(build_job(opcode.name, [plainest(opcode)], self._board.spec)).symptoms
+            ):
+                seen = rig.run(job)
+        return seen
+
+    @property
+    def _only_counters_are_wrong(self) -> bool:
+        names = (*Counters._fields, "compute cycles")
+        return all(any(f"{name}: " in text for name in names) for text in self._failure.case.problems)
 
     def run_plan_again(self) -> None:
         board, plan, finding = self._board, self._plan, self._finding

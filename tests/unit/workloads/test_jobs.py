@@ -57,7 +57,7 @@ def test_an_interrupted_write_keeps_the_old_file(tmp_path):
         (line()[:-5], "not one whole JSON object"),
         ("[1]", "one JSON object"),
         pytest.param("[" * 100_000, "nested too deeply", id="deep"),
-        (line(format=2), "format 2 is newer"),
+        (line(format=3), "format 3 is newer"),
         (line(fault_adress=4), "did you mean 'fault_address'"),
         (line().replace("expect", "expected"), "'expect' is missing"),
         (line()[:-1] + ', "expect": []}', "'expect' appears twice"),

@@ -1,0 +1,151 @@
+"""A job that the firmware aborts, resets or starves, and how the ABI lets it end."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from harness.errors import InputError
+from harness.jobs.raw import Block, Disturbance, DisturbanceKind, RawJob
+from harness.link.reports import JobReport
+from harness.npu.descriptor import Descriptor
+from harness.npu.registers import TIMEOUT_AFTER_RESET, Control, Irq, Register, Status
+from harness.npu.result import Fault, JobResult, ResultCode
+from harness.run.board import JobBoard
+from harness.run.counters import describe_ending
+from harness.run.script import Script, script_module
+
+# A stopped NPU only finishes the bursts that it has begun.
+DRAIN_CYCLES = 50_000
+# A request takes some cycles to reach the engine, and an engine in its last store may go on to DONE.
+LATE_CYCLES = 1000
+HOG_READS = 200
+QUIESCE_AND_RESET = 3
+
+_ACTIVE = Status.BUSY | Status.DRAINING | Status.RECOVERING
+_RESULT_FIELDS = (
+    "result_code",
+    "completed_descriptors",
+    "fault_code",
+    "fault_descriptor",
+    "fault_address",
+    "fault_info",
+)
+# The result and fault codes with which each kind may cut a job short.
+_STOPPED: dict[DisturbanceKind, list[tuple[int, int]]] = {
+    DisturbanceKind.ABORT: [(ResultCode.ABORTED, Fault.NONE)],
+    # The quiesce request that goes with a reset may come first, and the reset may clear the result.
+    DisturbanceKind.RESET: [
+        (ResultCode.CANCELLED, Fault.RESET_CANCELLED),
+        (ResultCode.ABORTED, Fault.NONE),
+        (ResultCode.NONE, Fault.NONE),
+    ],
+    DisturbanceKind.SOFT_RESET: [],
+    DisturbanceKind.STARVE: [(ResultCode.ERROR, Fault.NO_PROGRESS)],
+}
+_EVENTS: dict[int, Irq] = {ResultCode.DONE: Irq.DONE, ResultCode.ABORTED: Irq.ABORTED}
+
+
+def run_disturbed(board: JobBoard, job: RawJob, max_cycles: int, least_cycles: int) -> JobReport:
+    """Run a job that is in memory. Undisturbed, it takes from `least_cycles` to `max_cycles`."""
+    spec, disturbance, job_id = board.spec, job.disturbance, board.new_job_id()
+    assert disturbance and spec.npu_base is not None
+    if "registers" in spec.npu_stand_ins:
+        raise InputError(f"job {job.name} is disturbed, but the NPU registers of {board.name} are a model's")
+    script = Script(spec.npu_base)
+    _acknowledge(script)
+    script.write(Register.JOB_BASE, job.job_base)
+    script.write(Register.JOB_COUNT, job.job_count)
+    script.write(Register.JOB_ID, job_id)
+    script.write(Register.TIMEOUT_CYCLES, disturbance.timeout or TIMEOUT_AFTER_RESET)
+    timed = _disturb(script, board, job, disturbance)
+    fields = {name: script.read(Register[name.upper()], 0).step for name in _RESULT_FIELDS}
+    token, events = (script.read(name, 0).step for name in (Register.RESULT_JOB_ID, Register.IRQ_STATE))
+    _acknowledge(script)
+
+    board.load(module := script_module(spec))
+    moment = disturbance.cycle
+    seen = script.run(board, module, moment + (DRAIN_CYCLES if disturbance.stops else max_cycles))
+    if script.is_stuck(seen):
+        flags = " and ".join(flag.name or "" for flag in Status if flag & seen[-1]) or "0"
+        problem = f"the NPU hung: {script.problems(seen)[0].partition(':')[0]}; STATUS is {flags}"
+        return JobReport(JobResult(result_code=ResultCode.NONE, hung=True), problem)
+    result = JobResult(**{name: seen[step] for name, step in fields.items()})  # type: ignore[arg-type]
+    in_time = 2 * seen[timed] * spec.npu_hz // spec.core_hz + LATE_CYCLES < least_cycles and seen[timed] > 0
+    problem = _wrong_ending(job, disturbance, result, in_time)
+    if (
+        not problem
+        and result.result_code != ResultCode.NONE
+        and disturbance.kind is not DisturbanceKind.RESET
+    ):
+        event = _EVENTS.get(result.result_code, Irq.ERROR)
+        if seen[token] != job_id:
+            problem = "RESULT_JOB_ID is not that of the job"
+        elif seen[events] != event:
+            problem = f"{describe_ending(result)}, but IRQ_STATE is {seen[events]:#x} and not {event.name}"
+    return JobReport(result, problem or None)
+
+
+def is_draining(report: JobReport) -> bool:
+    return report.result.hung and "BUSY and DRAINING" in (report.irregularity or "")
+
+
+def masked(blocks: Sequence[bytes], expect: Sequence[Block], unfinished: Sequence[Descriptor]) -> list[bytes]:
+    """What an unfinished layer has stored is not specified, so the expected bytes stand in for it."""
+    found = [bytearray(data) for data in blocks]
+    for data, block in zip(found, expect, strict=False):
+        for span in (layer.output_span for layer in unfinished if layer.output_span.overlaps(block.span)):
+            within = slice(max(span.address - block.address, 0), span.end - block.address)
+            data[within] = block.data[within]
+    return list(map(bytes, found))
+
+
+def calm(job: RawJob) -> RawJob:
+    return replace(job, disturbance=None)
+
+
+def _acknowledge(script: Script) -> None:
+    script.write(Register.IRQ_STATE, Irq.ALL)
+    script.wait("READY", Register.STATUS, Status.READY, Status.READY)
+
+
+def _disturb(script: Script, board: JobBoard, job: RawJob, disturbance: Disturbance) -> int:
+    """Start the job, disturb it and wait for its end. Gives the step that sees the moment."""
+    spec, kind = board.spec, disturbance.kind
+    assert spec.npu_base is not None
+    control = spec.npu_base + Register.CONTROL
+
+    def start_and_write(address: int, value: int) -> int:
+        delay = min(disturbance.cycle * spec.core_hz // spec.npu_hz, 1 << 31)
+        return script.write_twice((control, Control.START), delay, (address, value))
+
+    if kind is DisturbanceKind.RESET:
+        if spec.npu_reset_register is None:
+            raise InputError(f"job {job.name} is reset, but board {board.name} names no npu_reset_register")
+        timed = start_and_write(spec.npu_reset_register, QUIESCE_AND_RESET)
+        script.wait("the job to stop", Register.STATUS, 0, Status.BUSY)
+        script.write_at(spec.npu_reset_register, 0)
+    elif kind is DisturbanceKind.STARVE:
+        timed = start_and_write(spec.npu_base + Register.IRQ_STATE, 0)  # which changes nothing
+        script.hog(job.job_base, HOG_READS)
+    else:
+        timed = start_and_write(control, Control.ABORT if disturbance.stops else Control.SOFT_RESET)
+    script.wait("the job to end", Register.STATUS, 0, _ACTIVE)
+    return timed
+
+
+def _wrong_ending(job: RawJob, disturbance: Disturbance, result: JobResult, in_time: bool) -> str:
+    """`in_time` means that the job cannot have been near its end."""
+    kind, code = disturbance.kind, result.result_code
+    if (code, result.fault_code) in _STOPPED[kind]:
+        too_many = result.completed_descriptors > job.job_count
+        return f"completed_descriptors: {result.completed_descriptors} of {job.job_count}" if too_many else ""
+    if code == job.result_code:
+        ignored = disturbance.stops and in_time and result.done
+        return f"the {kind} was ignored: the job ran to its end" if ignored else ""
+    # Once the job has ended, SOFT_RESET is legal and clears the result.
+    if kind is DisturbanceKind.SOFT_RESET and code == ResultCode.NONE and not in_time:
+        return ""
+    wanted = _STOPPED[kind][0] if _STOPPED[kind] else (job.result_code, Fault.NONE)
+    return (
+        f"{describe_ending(result)} and FAULT_CODE {result.fault_code}; "
+        f"expected result code {int(wanted[0])} and FAULT_CODE {int(wanted[1])}"
+    )
