@@ -19,7 +19,7 @@ Command = Sequence[str | os.PathLike[str]]
 ErrorMaker = Callable[[str], Exception]
 
 _QUOTED_BYTES = 2000
-_EXIT_SECONDS = 5
+EXIT_SECONDS = 5
 # When its input closes, however this process has ended, it ends its process group.
 _GUARD = ("sh", "-c", "read _; kill -KILL 0")
 
@@ -108,7 +108,7 @@ class Child:
         if self.has_ended(within):
             raise self._ended()
 
-    def close(self, grace: float = _EXIT_SECONDS) -> int:
+    def close(self, grace: float = EXIT_SECONDS) -> int:
         """Close its input, wait `grace` seconds, and kill it with all it started. Returns its status."""
         if not self._log.closed:
             try:
@@ -123,7 +123,7 @@ class Child:
         return self.process.wait()
 
     def _ended(self) -> Exception:
-        ended = self.has_ended(_EXIT_SECONDS)
+        ended = self.has_ended(EXIT_SECONDS)
         how = f"ended with status {self.process.returncode}" if ended else "closed its pipe"
         return self._error(_with_text(how, self.log))
 

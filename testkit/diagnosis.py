@@ -40,6 +40,7 @@ def board_spec(**changes):
 class BareNpu:
     name = "bare"
     info = BoardInfo(name=name, kind="virtual")
+    simulation = seed = open_twin = None
     missing_wires = "the bench has no reset line and no power switch"
 
     def __init__(self, defects=(), can_reset=True, **spec):
@@ -55,6 +56,9 @@ class BareNpu:
 
     def forget_state(self):
         """It keeps none."""
+
+    def take_violations(self):
+        return []
 
     def explain(self, error):
         return error

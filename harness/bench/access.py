@@ -1,9 +1,11 @@
 """Taking a board for a run, and giving it back."""
 
 import contextlib
+import copy
 import os
 import sys
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from labgrid import Target
@@ -19,7 +21,7 @@ from harness.bench.debug_drivers import RiscvOpenOCDDriver
 from harness.bench.locks import lock_all
 from harness.bench.patches import quieten
 from harness.bench.places import HeldPlace
-from harness.bench.resources import CmsisDapProbe, NetworkCmsisDapProbe
+from harness.bench.resources import CmsisDapProbe, NetworkCmsisDapProbe, VirtualBoard
 from harness.bench.simulated import SimulatedBoard
 from harness.bench.strategy import NpuStrategy
 from harness.errors import InputError
@@ -66,10 +68,26 @@ def open_board(bench: BenchFile, name: str, say: Callable[[str], None] = say_on_
         environment.targets[name] = target
         stack.callback(environment.targets.pop, name, None)
         stack.callback(target.cleanup)
+        virtual = [resource for resource in target.resources if isinstance(resource, VirtualBoard)]
+        for resource in virtual:
+            resource.settings(say_of_board)  # building RTL takes longer than a power switch may
         strategy = target.get_driver(NpuStrategy, activate=False)
         strategy.say = say_of_board
         quieten(getattr(strategy.console, "serial", None))
-        yield Board(place.name if place else name, strategy)
+        open_twin = partial(_open_twin, bench, name, local) if virtual else None
+        yield Board(place.name if place else name, strategy, open_twin)
+
+
+@contextlib.contextmanager
+def _open_twin(bench: BenchFile, name: str, resources: list[Settings]) -> Iterator[Board]:
+    """Another virtual board, which shares no port or file with the first."""
+    own = dict.fromkeys(("dap_port", "bitbang_port", "control_port"), 0) | {"flash_file": None}
+    resources = [entry | own if entry["cls"] == "VirtualBoard" else entry for entry in resources]
+    settings = bench.environment.config.get_targets()[name] | {"resources": resources}
+    target = _make_target(bench, name, copy.deepcopy(settings))
+    with contextlib.ExitStack() as stack:
+        stack.callback(target.cleanup)
+        yield Board(name, target.get_driver(NpuStrategy, activate=False))
 
 
 def check_access(bench: BenchFile) -> None:

@@ -17,7 +17,7 @@ from labgrid.factory import target_factory
 import harness.bench.drivers  # noqa: F401 - registers the classes that a bench file names
 from harness.boards.ports import load_spec, with_current_keys
 from harness.boards.spec import BoardSpec, CpuWaitStates
-from harness.boards.virtual import VirtualSettings
+from harness.boards.virtual import STARVE_REGISTER, VirtualSettings
 from harness.errors import InputError
 from harness.folders import SUITE
 from harness.sim.cpu.costs import CPU_MODELS
@@ -26,8 +26,8 @@ from harness.userfiles import checked_yaml, find_yaml, unknown_name, validate
 
 VERSION = 1
 BUILT_IN = SUITE / "built-in-board.yaml"
-# A virtual board compiles its loops on first use, and an outside NPU is as slow as RTL simulation is.
-VIRTUAL_NPU_TIMEOUT, OUTSIDE_NPU_TIMEOUT = 120, 900
+# A virtual board compiles its loops on first use, and a co-simulation is as slow as RTL simulation is.
+VIRTUAL_NPU_TIMEOUT, SIMULATED_NPU_TIMEOUT = 120, 900
 VIRTUAL_REPLY_TIMEOUT = 10
 SIMULATED_REPLY_TIMEOUT = 60
 
@@ -176,17 +176,38 @@ def _complete_virtual(
 ) -> None:
     settings = validate(VirtualSettings, _own_keys(virtual, "port", "speed"), f"{where}: VirtualBoard")
     virtual["defects"] = [*settings.defects, *defects]
+    if settings.rtl and settings.npu_command:
+        raise InputError(f"{where}: VirtualBoard: give `rtl` or `npu_command`, not both")
     if npu_command:
+        virtual.pop("rtl", None)
         virtual["npu_command"] = npu_command
-        # That program's memory latency is its own affair.
-        board.pop("memory_latency", None)
-    if virtual.get("npu_command"):
+    cosimulated = bool(virtual.get("rtl") or virtual.get("npu_command"))
+    if virtual.get("rtl") or (cosimulated and settings.npu_protocol == 2):
+        _complete_rtl_memory(board, settings, where)
+        board.setdefault("npu_starve_register", STARVE_REGISTER)
+        if settings.rtl and "resource_reset" not in map(str.lower, settings.rtl.ports):
+            board["npu_reset_register"] = None
+    elif settings.back_pressure:
+        raise InputError(f"{where}: VirtualBoard: back_pressure needs `rtl`, or `npu_protocol: 2`")
+    elif cosimulated:
         # The program is handed whole jobs, and its memory answers everywhere.
         board["npu_stand_ins"] = ["registers", "bus-errors"]
+        if npu_command:
+            board.pop("memory_latency", None)  # which is that program's own affair
     board.setdefault("reply_timeout", VIRTUAL_REPLY_TIMEOUT)
-    board.setdefault(
-        "npu_timeout", OUTSIDE_NPU_TIMEOUT if virtual.get("npu_command") else VIRTUAL_NPU_TIMEOUT
-    )
+    board.setdefault("npu_timeout", SIMULATED_NPU_TIMEOUT if cosimulated else VIRTUAL_NPU_TIMEOUT)
+
+
+def _complete_rtl_memory(board: Settings, virtual: VirtualSettings, where: str) -> None:
+    """The memory is the bench's own, so its timing is known unless it is random."""
+    if virtual.jitter:
+        raise InputError(f"{where}: VirtualBoard: RTL takes no jitter; use back_pressure")
+    if not virtual.back_pressure:
+        latency = {"read": virtual.read_latency, "write": virtual.write_latency}
+        gaps = {"read_gap": virtual.read_gap, "write_gap": virtual.write_gap}
+        board.setdefault("memory_latency", latency | gaps)
+    elif board.get("memory_latency"):
+        raise InputError(f"{where}: with back_pressure the memory has no fixed latency; remove memory_latency")
 
 
 def _complete_virtual_core(spec: BoardSpec, virtual: Settings, where: str) -> None:
@@ -208,7 +229,7 @@ def _complete_simulated(classes: dict[str, Settings], where: str) -> None:
     if "SimulatorPowerDriver" not in classes:
         raise InputError(f"{where}: a SimulatedBoard needs the driver SimulatorPowerDriver, which starts it")
     classes["NpuBoard"].setdefault("reply_timeout", SIMULATED_REPLY_TIMEOUT)
-    classes["NpuBoard"].setdefault("npu_timeout", OUTSIDE_NPU_TIMEOUT)
+    classes["NpuBoard"].setdefault("npu_timeout", SIMULATED_NPU_TIMEOUT)
 
 
 def _spec(classes: dict[str, Settings], base: Path, where: str) -> BoardSpec:

@@ -6,10 +6,12 @@ import secrets
 import time
 import zlib
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from harness.bench.console import LabgridConsole
+from harness.bench.simulation import Simulation
 from harness.bench.strategy import NpuStrategy, Reset, State
 from harness.debug.port import DebugPort
 from harness.errors import BenchError, InputError, UnrecoverableError
@@ -44,8 +46,14 @@ class NpuAge(NamedTuple):
 
 
 class Board:
-    def __init__(self, name: str, strategy: NpuStrategy) -> None:
+    def __init__(
+        self,
+        name: str,
+        strategy: NpuStrategy,
+        open_twin: "Callable[[], contextlib.AbstractContextManager[Board]] | None" = None,
+    ) -> None:
         self.name = name
+        self.open_twin = open_twin  # starts another board like this one, if it is one that a run starts
         self.strategy = strategy
         self.spec = strategy.spec
         self._job_ids = itertools.count(secrets.randbits(30))
@@ -92,6 +100,23 @@ class Board:
     @property
     def wire(self) -> Wire:
         return self.strategy.wire
+
+    @property
+    def simulation(self) -> Simulation | None:
+        """The way into a board that this run has started, once it is up."""
+        return getattr(self.strategy.power, "simulation", None)
+
+    @property
+    def seed(self) -> int | None:
+        """Of the NPU's state after a reset, and of its memory's back-pressure. None if neither is seeded."""
+        return self.simulation.seed if self.simulation else None
+
+    @property
+    def _bypass(self) -> Simulation | None:
+        """A co-simulation is slow enough without a virtual core and UART in front of it."""
+        simulation = self.simulation
+        usable = simulation and simulation.may_bypass and self.strategy.status is State.ready
+        return simulation if usable and self.can_reset else None
 
     @property
     def npu_age(self) -> NpuAge:
@@ -184,13 +209,28 @@ class Board:
 
     @step("reset the board")
     def reset(self) -> None:
-        """As full a reset as the bench has wires for: see `can_reset`."""
-        self.strategy.reload(self._npu_resets[0] if self.can_reset else Reset.DEBUG)
+        """As full a reset as the bench has wires for: see `can_reset`. Of a co-simulation, only the NPU."""
+        if self._bypass:
+            self.restart_npu()
+        else:
+            self.strategy.reload(self._npu_resets[0] if self.can_reset else Reset.DEBUG)
+
+    def restart_npu(self, seed: int | None = None) -> None:
+        """Put a simulated NPU into its state after power-on. A new seed holds for later resets too."""
+        assert self.simulation
+        self.simulation.restart_npu(seed)
+        self.strategy.resets += 1
+
+    def take_violations(self) -> list[str]:
+        """The bus rules that a simulation has seen broken since the last call, and its stray writes."""
+        return self.simulation.take_violations() if self.simulation else []
 
     def ladder(self, for_npu: bool = False) -> dict[str, Callable[[], None]]:
         """The bench's means to get the runner back, or a hung NPU: by name, in the order to try them."""
         fitted = self._npu_resets if for_npu else self.strategy.fitted_resets
         resets = {reset.value: partial(self.strategy.reload, reset) for reset in fitted}
+        if for_npu and self._bypass:
+            resets = {"a reset of the simulation": self.restart_npu, **resets}
         if not for_npu:
             return {"resynchronizing": self.strategy.resynchronize, **resets}
         stops: dict[str, Callable[[], None]] = {
@@ -210,18 +250,21 @@ class Board:
         return error
 
     def read(self, address: int, size: int) -> bytes:
-        return self.runner.read(Span(address, size))
+        data: bytes | None = self._directly("read", Span(address, size))
+        return self.runner.read(Span(address, size)) if data is None else data
 
     def write(self, address: int, data: bytes) -> None:
-        self.runner.write(self._checked([(address, data)]))
+        if not self._directly("write", writes := self._checked([(address, data)])):
+            self.runner.write(writes)
 
     def fill(self, span: Span, pattern: int) -> None:
         self._check_writable(span)
-        self.runner.fill(span, pattern)
+        if not self._directly("fill", span, pattern):
+            self.runner.fill(span, pattern)
 
     def digests(self, spans: Sequence[Span]) -> list[int]:
         """The CRC-32 of each span, computed on the board."""
-        return self.runner.digests(spans)
+        return self._directly("digests", spans) or self.runner.digests(spans)
 
     def read_register(self, register: int) -> int:
         return self.runner.peek(self._npu_address(register))
@@ -246,9 +289,14 @@ class Board:
         self._npu_address(0)
         writes = self._checked(writes)
         self._count_job()
+        # The user's own driver must see every job.
+        if not getattr(self.spec, "hal", None):
+            if report := self._directly("run_job", base, count, self.new_job_id(), max_cycles, writes):
+                return self._with_violations(*report)
         polls, seconds = self.polls_for(max_cycles)
         seconds += self.spec.npu_timeout
-        return self.runner.run_job(base, count, self.new_job_id(), polls, seconds, writes)
+        report = self.runner.run_job(base, count, self.new_job_id(), polls, seconds, writes)
+        return self._with_violations(report, self.take_violations())
 
     def holds(self, module: Image) -> bool:
         spans = [Span(address, len(data)) for address, data in module.segments]
@@ -311,6 +359,19 @@ class Board:
         wires = {"reset line": self.strategy.reset, "power switch": self.strategy.power}
         missing = [name for name, driver in wires.items() if not driver]
         return f"the bench has no {' and no '.join(missing)}" if missing else "not even a power cycle helped"
+
+    def _directly(self, method: str, *arguments: object) -> Any:
+        """None if the runner must do it."""
+        if not (simulation := self._bypass):
+            return None
+        return simulation.ask(method, *arguments, seconds=self.spec.reply_timeout + self.spec.npu_timeout)
+
+    @staticmethod
+    def _with_violations(report: JobReport, violations: Sequence[str]) -> JobReport:
+        """A hang is reported as such, whatever came before it."""
+        if not violations or report.result.hung:
+            return report
+        return replace(report, irregularity="; ".join(filter(None, (*violations, report.irregularity))))
 
     def _await_job(self) -> None:
         """A job that is draining has been stopped already, by the watchdog or an abort."""

@@ -1,5 +1,6 @@
 """labgrid resources: the facts of a bench."""
 
+import shlex
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,6 +14,7 @@ from pydantic import BaseModel
 from harness.boards.ports import load_spec
 from harness.boards.spec import FORMER_KEYS, BoardSpec
 from harness.boards.virtual import VirtualSettings
+from harness.toolchain.verilator import build_simulator
 from harness.userfiles import validate
 
 Class = TypeVar("Class", bound=type)
@@ -59,8 +61,16 @@ class VirtualBoard(SerialPort):
     probe_id: str | None = attr.ib(default=None, init=False)
     bitbang: tuple[str, int] | None = attr.ib(default=None, init=False)
 
-    def settings(self) -> VirtualSettings:
-        return validate(VirtualSettings, _given(self, VirtualSettings), f"{self.target.name}: VirtualBoard")
+    def settings(self, say: Callable[[str], None] = lambda text: None) -> VirtualSettings:
+        """With `rtl` replaced by its simulator, which may have to be built."""
+        where = f"{self.target.name}: VirtualBoard"
+        settings = validate(VirtualSettings, _given(self, VirtualSettings), where)
+        if not (rtl := settings.rtl):
+            return settings
+        divider = max(1, round(settings.npu_hz / settings.core_hz))
+        program = build_simulator(rtl, base_folder(self.target), divider, say)
+        command = shlex.join([str(program), *(f"+{word.removeprefix('+')}" for word in rtl.plusargs)])
+        return settings.model_copy(update={"rtl": None, "npu_command": command, "npu_protocol": 2})
 
 
 @attr.s(eq=False)

@@ -1,6 +1,7 @@
 """The power switch, reset line and FPGA cable of a virtual board."""
 
 import json
+from multiprocessing import Pipe
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -10,12 +11,10 @@ from labgrid.factory import target_factory
 from labgrid.protocol import BootstrapProtocol, PowerProtocol, ResetProtocol
 
 from harness.bench.resources import VirtualBoard, base_folder
+from harness.bench.simulation import REPLY_SECONDS, Simulation
 from harness.boards.virtual import VirtualSettings
-from harness.children import Child, python_module
+from harness.children import EXIT_SECONDS, Child, python_module
 from harness.errors import BenchError, BoardGoneError, ExitStatus, InputError
-
-# The first start compiles the core.
-REPLY_SECONDS = 180
 
 
 class VirtualProcess(Child):
@@ -23,7 +22,11 @@ class VirtualProcess(Child):
 
     def __init__(self, settings: VirtualSettings) -> None:
         command = python_module("harness.virtual", "--config", settings.model_dump_json())
-        super().__init__(command, self._failure, ends_with_input=True)
+        self._direct, theirs = Pipe()
+        with theirs:
+            command += ["--direct", str(theirs.fileno())]
+            super().__init__(command, self._failure, ends_with_input=True, pass_fds=[theirs.fileno()])
+        self.simulation = Simulation(self._direct, settings, self.raise_if_ended)
         try:
             self.endpoints: dict[str, Any] = json.loads(self.read_until(b"\n", REPLY_SECONDS))
         except BaseException:
@@ -36,6 +39,10 @@ class VirtualProcess(Child):
         if word != "ok":
             raise BenchError("power", f"the virtual board refused `{line}`: {rest}")
         return rest
+
+    def close(self, grace: float = EXIT_SECONDS) -> int:
+        self._direct.close()
+        return super().close(grace)
 
     def _failure(self, how: str) -> Exception:
         if how.startswith(f"ended with status {ExitStatus.REFUSED}"):
@@ -61,6 +68,10 @@ class VirtualPowerDriver(Driver, PowerProtocol):
 
     def on_deactivate(self) -> None:
         self.process.close()
+
+    @property
+    def simulation(self) -> Simulation | None:
+        return self.process.simulation if hasattr(self, "process") else None
 
     def on(self) -> None:
         self.process.command("power on")

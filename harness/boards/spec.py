@@ -85,6 +85,7 @@ class BoardSpec(UserModel):
     npu_base: Address | None = None
     npu_hz: Positive = 72_000_000
     npu_reset_register: Address | None = None  # bit 0 quiesces the NPU, bit 1 resets it
+    npu_starve_register: Address | None = None  # writing N holds the NPU's memory up for N of its cycles
     npu_opcodes: tuple[OpcodeName, ...] = Field(default=tuple(Opcode.__members__), min_length=1)
     npu_cycle_model: Literal["retrosoc", "none"] = "retrosoc"  # whose cycles and traffic the NPU must have
     # What a model does in the NPU's place, so that no check of it says anything of the NPU.

@@ -5,8 +5,11 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from harness.boards.rtl import RtlSettings
 from harness.boards.spec import CacheKind, CpuWaitStates
 from harness.userfiles import UserModel
+
+STARVE_REGISTER = 0x2000_AFFC  # of the bench around RTL; the chip has none
 
 Port = Annotated[int, Field(ge=0, le=65535)]  # 0 takes a free one
 Hertz = Annotated[int, Field(ge=1_000_000, le=2_000_000_000)]
@@ -32,7 +35,12 @@ class VirtualSettings(UserModel):
     bus_errors_trap: bool = False
     psram: bool = False
 
+    rtl: RtlSettings | None = None  # the bench builds it, and passes it on as `npu_command`
     npu_command: str | None = None
+    npu_protocol: Literal[1, 2] = 1
+    npu_idle_limit: int = Field(default=200_000, ge=1_000, lt=1 << 40)  # cycles; longer without traffic is a hang
+    random_state: bool = True  # of what has no reset; or else it starts at 0
+    back_pressure: float = Field(default=0, ge=0, le=90)  # the percentage of cycles in which a channel waits
     read_latency: int = Field(default=1, ge=1, le=10_000)
     write_latency: int = Field(default=1, ge=1, le=10_000)
     read_gap: int = Field(default=0, ge=0, le=10_000)

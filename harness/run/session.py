@@ -74,6 +74,8 @@ class BoardSession:
         try:
             with step(f"run {name} on {self.board.name}"):
                 yield result
+                for violation in self.board.take_violations():
+                    self.add_finding(result, Finding(summary=violation))
                 self._check_pace(result)
                 if result.verdict is Verdict.PASS and (
                     wrong := check_npu_clock(result.cases, self.board.spec)

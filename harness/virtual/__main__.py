@@ -23,6 +23,8 @@ def _settings(config: str) -> VirtualSettings:
         settings = validate(VirtualSettings, json.loads(config), "--config")
     except (ValueError, RecursionError) as error:
         raise InputError(f"--config: not valid JSON: {error}") from None
+    if settings.rtl:
+        raise InputError("--config: `rtl` is for a bench file, as the harness builds it")
     for name in settings.defects:
         if name not in DEFECTS:
             raise InputError(f"unknown defect '{name}'; known: {', '.join(sorted(DEFECTS))}")
@@ -35,6 +37,7 @@ def main() -> int:
     )
     parser.add_argument("--config", default="{}", metavar="JSON", help="the board's settings")
     parser.add_argument("--list-defects", action="store_true", help="name the defects it can act out")
+    parser.add_argument("--direct", type=int, help=argparse.SUPPRESS)  # the harness's own connection
     arguments = parser.parse_args()
     if arguments.list_defects:
         width = max(map(len, DEFECTS))
@@ -43,7 +46,7 @@ def main() -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with ExitStack() as resources:
-            Process(_settings(arguments.config), resources).serve()
+            Process(_settings(arguments.config), resources, arguments.direct).serve()
     except (InputError, BenchError) as error:
         print(error, file=sys.stderr)
         return ExitStatus.REFUSED if isinstance(error, InputError) else ExitStatus.BENCH_FAILED

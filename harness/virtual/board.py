@@ -17,6 +17,7 @@ from harness.sim.npu import faulted
 from harness.virtual.bench_defects import CLOCK_DIVISOR, STUCK_ADDRESS_BIT, STUCK_DATA_LINE
 from harness.virtual.nor import NorFlash
 from harness.virtual.npu_backend import NPU_DEFECTS, create_npu
+from harness.virtual.rtl_link import RtlLink
 from harness.virtual.soc.chip import Chip, ChipOptions
 from harness.virtual.soc.memories import WAIT_STATE_KEYS, Memories
 from harness.virtual.soc.npu import with_stalls
@@ -29,7 +30,10 @@ class _Engine:
 
     def __init__(self, settings: VirtualSettings, latency: Latency) -> None:
         defects = [name for name in spelled_out(settings.defects) if name in NPU_DEFECTS]
-        self.backend = create_npu(defects, latency, settings.npu_command, settings.seed)
+        if defects and settings.npu_command:
+            raise InputError(f"the defect {defects[0]!r} cannot be put into a co-simulated NPU")
+        command = settings.npu_command if settings.npu_protocol == 1 else None
+        self.backend = create_npu(defects, latency, command, settings.seed)
         self.hang_next = self.fault_next = False
         self._jitter = settings.jitter / 100
         self._random = np.random.default_rng([settings.seed, 1])
@@ -93,7 +97,10 @@ class BoardModel:
             self._flash.keep_in(settings.flash_file)
         if settings.flash_image:
             self._flash.load_image(settings.flash_image)
-        self._engine = _Engine(settings, self._options.latency)
+        self.engine = _Engine(settings, self._options.latency)
+        self.rtl: RtlLink | None = None  # it takes the engine's place
+        if settings.npu_command and settings.npu_protocol == 2:
+            self.rtl = RtlLink(settings.npu_command, settings, self.memories)
 
     def debugged_hart(self) -> Hart | None:
         """The hart at the JTAG pins."""
@@ -103,7 +110,7 @@ class BoardModel:
         if not self.powered:
             self.powered = True
             # The RTL does so three times in four. The reset line changes nothing about it.
-            self._engine.fault_next = PowerOnFault.name in self._options.npu_defects
+            self.engine.fault_next = PowerOnFault.name in self._options.npu_defects
             self.memories.fill_with_garbage(self._random)
             if not self._settings.needs_bitstream:
                 self.boots_at = time.monotonic() + self._settings.boot_seconds
@@ -122,6 +129,16 @@ class BoardModel:
         if self.chip:
             self._boot()
 
+    def reset_npu(self) -> None:
+        (self.rtl or self.engine.backend).reset()
+        if self.chip:
+            self.chip.reset_npu()
+
+    def fail_burst(self, number: int) -> None:
+        if not (self.rtl and self.chip and 0 <= number < 1 << 32):
+            raise InputError("this needs a powered board with `rtl`, and a number of bursts")
+        self.rtl.fail_burst(number)
+
     def configure(self, bitstream: Path) -> None:
         if not self.powered:
             raise InputError("the board has no power")
@@ -135,11 +152,15 @@ class BoardModel:
         self.chip.hart.hang()
 
     def hang_npu(self) -> None:
-        self._engine.hang_next = True
+        if self.rtl:
+            raise InputError("RTL cannot be made to hang")
+        self.engine.hang_next = True
 
     def pause_npu(self) -> None:
         """Ask for a pause of the NPU's clock and end it, as a change of that clock does."""
-        if not self.chip or not self._engine.backend.acknowledges_pause():
+        if self.rtl:
+            raise InputError("the bench does not pause the clock of RTL")
+        if not self.chip or not self.engine.backend.acknowledges_pause():
             raise InputError("the NPU does not acknowledge the pause")
 
     def flip(self, address: int, bit: int) -> None:
@@ -159,14 +180,16 @@ class BoardModel:
     def close(self) -> None:
         self.power_off()
         self._flash.close()
-        self._engine.backend.close()
+        self.engine.backend.close()
+        if self.rtl:
+            self.rtl.close()
 
     def _boot(self) -> None:
         self.boots_at = None
         self._flash.finish()  # the reset line does not reach the flash
-        self._engine.backend.reset()
-        fitted = "npu-absent" not in self._settings.defects
-        self.chip = Chip(self._options, self.memories, self._flash, self._engine if fitted else None)
+        (self.rtl or self.engine.backend).reset()
+        npu = None if "npu-absent" in self._settings.defects else self.rtl or self.engine
+        self.chip = Chip(self._options, self.memories, self._flash, npu)
         for number in range(32):
             self.chip.hart.write_register(number, int(self._random.integers(1 << 32)))
         if "boot-noise" in self._settings.defects:

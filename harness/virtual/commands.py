@@ -11,7 +11,7 @@ from harness.virtual.board import BoardModel
 
 MAX_LINE_BYTES = 8192
 MAX_CLIENTS = 64
-USAGE = "power on|off|get, reset, bitstream PATH, hang-core, hang-npu, pause-npu, flip ADDRESS BIT"
+USAGE = "power on|off|get, reset, bitstream PATH, hang-core, hang-npu, pause-npu, fail-burst N, flip ADDRESS BIT"
 
 
 def answer(board: BoardModel, line: str) -> str:
@@ -31,6 +31,8 @@ def answer(board: BoardModel, line: str) -> str:
             board.configure(Path(line.split(maxsplit=1)[1].strip()))
         elif words[0] == "flip" and len(words) == 3:
             board.flip(int(words[1], 0), int(words[2], 0))
+        elif words[0] == "fail-burst" and len(words) == 2:
+            board.fail_burst(int(words[1], 0))
         elif words != ("power", "get"):
             return f"error unknown command; known: {USAGE}"
     except (InputError, ValueError, OSError) as error:

@@ -1,4 +1,4 @@
-"""An outside program as the virtual board's NPU. docs/how-to/cosim.md gives the protocol."""
+"""A program that runs whole jobs as the NPU, in version 1 of docs/reference/cosim-protocol.md."""
 
 from dataclasses import replace
 from typing import Annotated
@@ -17,7 +17,7 @@ PATIENCE_SECONDS = 60.0
 _LINE_BYTES = 4096
 _SLOWEST_MEMORY = Latency(64, 64, 8, 8)
 _SPARE_CYCLES = 100_000
-_SLOWEST_CYCLES_PER_SECOND = 10_000
+SLOWEST_CYCLES_PER_SECOND = 10_000
 
 _Word = Annotated[int, Field(strict=True, ge=0, lt=1 << 32)]
 _Count = Annotated[int, Field(strict=True, ge=0, lt=1 << 64)]
@@ -38,7 +38,7 @@ class _Result(BaseModel):
     counters: _Counters
 
 
-class OutsideNpu:
+class CosimulatedNpu:
     """Any call may raise BenchError. A command may take `patience` seconds, and a long `run` more."""
 
     def __init__(self, command: str, latency: Latency, patience: float = PATIENCE_SECONDS) -> None:
@@ -83,7 +83,7 @@ class OutsideNpu:
 
     def _run_loaded(self, base: int, regions: JobRegions) -> JobResult:
         cycles = 2 * total(predict(regions.valid, self._slowest)).active_cycles + _SPARE_CYCLES
-        seconds = self._patience * (1 + cycles / (_SLOWEST_CYCLES_PER_SECOND * PATIENCE_SECONDS))
+        seconds = self._patience * (1 + cycles / (SLOWEST_CYCLES_PER_SECOND * PATIENCE_SECONDS))
         answer = self._program.ask(f"run {base:#x} {regions.count} {cycles}", seconds)
         try:
             if _Answer.model_validate_json(answer).hung:

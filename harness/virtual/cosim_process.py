@@ -33,6 +33,13 @@ class LineProcess:
 
     def ask(self, line: str, seconds: float) -> bytes:
         self.send(line, seconds)
+        return self.receive(seconds)
+
+    def reply(self, line: str, seconds: float) -> None:
+        """To a request that the program makes in the middle of a command."""
+        self._child.write(f"{line}\n".encode(), seconds)
+
+    def receive(self, seconds: float) -> bytes:
         return self._child.read_until(b"\n", seconds, _LONGEST_LINE)
 
     def reject(self, answer: bytes, problem: str) -> NoReturn:

@@ -1,4 +1,4 @@
-"""The NPU behind the virtual board's registers: the simulator with chosen defects, or an outside program."""
+"""The NPU behind the virtual board's registers: the simulator with chosen defects, or a co-simulation."""
 
 from collections.abc import Sequence
 from typing import Protocol
@@ -8,7 +8,7 @@ from harness.npu.result import JobResult, Latency
 from harness.sim.known_defects import KNOWN_DEFECTS, PauseUnacknowledged, known_defects
 from harness.sim.memory import Memory
 from harness.sim.npu import Npu
-from harness.virtual.cosim import OutsideNpu
+from harness.virtual.cosim import CosimulatedNpu
 from harness.virtual.npu_defects import INVENTED_DEFECTS
 
 NPU_DEFECTS = {
@@ -41,8 +41,8 @@ def create_npu(defects: Sequence[str], latency: Latency, command: str | None, se
         raise InputError(f"unknown NPU defect {unknown[0]!r}; there are: {', '.join(sorted(NPU_DEFECTS))}")
     if command is not None:
         if defects:
-            raise InputError(f"the defect {defects[0]!r} cannot be put into an outside NPU")
-        return OutsideNpu(command, latency)
+            raise InputError(f"the defect {defects[0]!r} cannot be put into a co-simulated NPU")
+        return CosimulatedNpu(command, latency)
     known = known_defects([name for name in defects if name in KNOWN_DEFECTS])
     invented = [defect(seed) for name, defect in INVENTED_DEFECTS.items() if name in defects]
     return _SimulatedNpu(latency, [*known, *invented])

@@ -12,6 +12,7 @@ from harness.sim.cpu.hart import compile_core
 from harness.sim.cpu.state import WIRE_BYTES
 from harness.virtual.board import BoardModel
 from harness.virtual.commands import MAX_LINE_BYTES, ControlServer, Conversation, answer
+from harness.virtual.direct import DirectServer
 from harness.virtual.jtag.servers import JtagServers
 from harness.virtual.pacing import Pacer
 from harness.virtual.serial_port import SerialPort
@@ -20,7 +21,7 @@ BOOT_POLL_SECONDS = 0.02
 
 
 class Process:
-    def __init__(self, settings: VirtualSettings, resources: ExitStack) -> None:
+    def __init__(self, settings: VirtualSettings, resources: ExitStack, direct: int | None = None) -> None:
         self._settings = settings
         self._pacer: Pacer | None = None
         self._stdin_open = True
@@ -40,6 +41,8 @@ class Process:
         except OSError as error:
             raise BenchError("virtual board", f"cannot listen: {error.strerror}") from None
         selector.register(sys.stdin, selectors.EVENT_READ, self._read_stdin)
+        if direct is not None:
+            DirectServer(selector, direct, board)
 
     def serve(self) -> None:
         """Announce the ports, then run until stdin closes."""

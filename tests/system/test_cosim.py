@@ -10,7 +10,7 @@ from harness.errors import BenchError
 from harness.npu.descriptor import Opcode
 from harness.npu.result import IDEAL_MEMORY, NO_COUNTS, Latency
 from harness.sim.npu import Npu
-from harness.virtual.cosim import OutsideNpu
+from harness.virtual.cosim import CosimulatedNpu
 from harness.virtual.npu_backend import create_npu
 from testkit.data import ROOT
 from tests.unit.sim import rtl
@@ -46,7 +46,7 @@ for line in sys.stdin:
         start = int(words[0], 0)
         {on_dump or "print(bytes(memory.get(start + i, 0) for i in range(int(words[1]))).hex())"}
 """
-    return closing(OutsideNpu(shlex.join([sys.executable, "-S", "-u", "-c", script]), IDEAL_MEMORY, patience))
+    return closing(CosimulatedNpu(shlex.join([sys.executable, "-S", "-u", "-c", script]), IDEAL_MEMORY, patience))
 
 
 @pytest.fixture(scope="module")
@@ -159,7 +159,7 @@ def test_death_nonsense_and_silence_are_bench_errors_from_then_on(behaviour, mes
 
 def test_a_program_that_takes_no_input_is_a_bench_error():
     d = layer(Opcode.CLAMP, 100, 100, 10)
-    npu = OutsideNpu("sleep 60", IDEAL_MEMORY, patience=0.2)
+    npu = CosimulatedNpu("sleep 60", IDEAL_MEMORY, patience=0.2)
     with closing(npu), pytest.raises(BenchError, match=r"at `load`, .* did not take its input"):
         npu.run(job_memory(d), BASE, 1)
 

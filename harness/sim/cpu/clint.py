@@ -7,7 +7,7 @@ from harness.sim.jit import callee
 
 CLINT_BASE = 0x1002_0000
 MSIP, MTIMECMP, MTIMECMP_HIGH, MTIME, MTIME_HIGH = 0x0, 0x4000, 0x4004, 0xBFF8, 0xBFFC
-SOFTWARE_INTERRUPT, TIMER_INTERRUPT = 3, 7
+SOFTWARE_INTERRUPT, TIMER_INTERRUPT, EXTERNAL_INTERRUPT = 3, 7, 11
 FAR_SECONDS = 1 << 24
 
 
@@ -30,7 +30,8 @@ def find_timer_due(s: State) -> int:
 
 @callee
 def pending_interrupts(s: State) -> int:
-    return s.msip << SOFTWARE_INTERRUPT | (1 << TIMER_INTERRUPT if s.time >= s.timer_due else 0)
+    lines = s.msip << SOFTWARE_INTERRUPT | s.external_interrupt << EXTERNAL_INTERRUPT
+    return lines | (1 << TIMER_INTERRUPT if s.time >= s.timer_due else 0)
 
 
 @callee

@@ -7,6 +7,7 @@ from zlib import crc32
 
 from harness.sim.cpu.clint import (
     CLINT_BASE,
+    EXTERNAL_INTERRUPT,
     SOFTWARE_INTERRUPT,
     TIMER_INTERRUPT,
     pending_interrupts,
@@ -55,6 +56,8 @@ def steady_slot(address: int) -> int:
 def _answer_access(s: State) -> None:
     """Set `reply`, unless the register is one of Python's."""
     at_uart, at_clint = s.address >> 12 == UART_BASE >> 12, s.address >> 16 == CLINT_BASE >> 16
+    if s.has_peripherals and (s.operation == Op.SB or s.operation == Op.SH):  # noqa: SIM109
+        return
     if not s.has_peripherals or (s.operation != Op.LW and s.operation != Op.SW):
         accepted = False
     elif at_uart or at_clint:
@@ -104,7 +107,7 @@ def _interrupt_due(s: State) -> int:
     """The time of the next interrupt that the hart would notice."""
     if not s.mie or s.halted or s.hung or s.dcsr & DCSR_STEP or not (s.waiting or s.mstatus & STATUS_MIE):
         return NEVER
-    if s.mie >> SOFTWARE_INTERRUPT & s.msip:
+    if s.mie >> SOFTWARE_INTERRUPT & s.msip or s.mie >> EXTERNAL_INTERRUPT & s.external_interrupt:
         return s.time
     return s.timer_due if s.mie >> TIMER_INTERRUPT & 1 else NEVER
 
@@ -115,6 +118,8 @@ def _advance(s: State, pages: Words, words: Words, isa: Table, until: int) -> in
     if not s.reply:
         interrupt = _interrupt_due(s)
         if interrupt <= s.time:
+            if s.mie >> EXTERNAL_INTERRUPT & s.external_interrupt:
+                return INTERRUPT | EXTERNAL_INTERRUPT
             software = pending_interrupts(s) & s.mie & 1 << SOFTWARE_INTERRUPT
             return INTERRUPT | (SOFTWARE_INTERRUPT if software else TIMER_INTERRUPT)
         watched = not s.halted and (s.dcsr & DCSR_STEP | s.tdata1[0] | s.tdata1[1]) != 0

@@ -168,6 +168,7 @@ class _Fields:
 
     has_peripherals: int
     msip: int
+    external_interrupt: int
     mtimecmp_low: int
     mtimecmp_high: int
     timer_due: int  # the time at which mtime reaches mtimecmp

@@ -11,8 +11,10 @@ from harness.sim.cpu import uart
 from harness.sim.cpu.core import steady_slot
 from harness.sim.cpu.costs import CpuTiming
 from harness.sim.cpu.hart import Hart
-from harness.sim.cpu.state import NEVER, STEADY_SLOTS, WIRE_BYTES, Reply, Stop
+from harness.sim.cpu.isa import Op
+from harness.sim.cpu.state import NEVER, STEADY_SLOTS, WIRE_BYTES, WORD, Reply, Stop
 from harness.sim.jit import interpreted
+from harness.virtual.rtl_link import RtlLink
 from harness.virtual.soc.controls import (
     PinControl,
     PsramControl,
@@ -22,12 +24,14 @@ from harness.virtual.soc.controls import (
 )
 from harness.virtual.soc.memories import Memories
 from harness.virtual.soc.npu import NPU_BASE, Engine, NpuPeripheral
+from harness.virtual.soc.rtl_npu import RtlPeripheral
 from harness.virtual.soc.timeline import Timeline
 from harness.virtual.soc.xpi import RXDATA, XPI_BASE, SerialFlash, Xpi
 
 SLICE_CYCLES = 1 << 18  # about a millisecond of the host's time
 POLLING_INSTRUCTIONS = 40  # a loop that finds the UART empty this often does nothing else
 
+_NARROW_STORES: dict[int, int] = {Op.SB: 0b1, Op.SH: 0b11}  # their byte lanes; only RTL is asked about them
 _steady_slot = interpreted(steady_slot)
 
 
@@ -62,7 +66,7 @@ class Device(Protocol):
 
 class Chip:
     def __init__(
-        self, options: ChipOptions, memories: Memories, flash: SerialFlash, engine: Engine | None
+        self, options: ChipOptions, memories: Memories, flash: SerialFlash, engine: Engine | RtlLink | None
     ) -> None:
         self.hart = Hart(
             memories.space,
@@ -81,17 +85,19 @@ class Chip:
 
         self.timeline = timeline = Timeline(s)
         self.system = SystemControl(timeline, options.core_hz, options.npu_hz)
-        npu = (
-            NpuPeripheral(s, timeline, memories, engine, options.npu_hz, options.latency, options.npu_defects)
-            if engine
-            else None
-        )
+        self.npu: NpuPeripheral | RtlPeripheral | None = None
+        if isinstance(engine, RtlLink):
+            self.npu = RtlPeripheral(s, timeline, engine, options.npu_hz)
+        elif engine:
+            self.npu = NpuPeripheral(
+                s, timeline, memories, engine, options.npu_hz, options.latency, options.npu_defects
+            )
         pins = PinControl()
         self._devices: dict[int, Device | None] = {
-            NPU_BASE: npu,
+            NPU_BASE: self.npu,
             XPI_BASE: Xpi(timeline, memories, flash),
             SystemControl.BASE: self.system,
-            ResourceControl.BASE: ResourceControl(npu),
+            ResourceControl.BASE: ResourceControl(self.npu),
             SdramControl.BASE: SdramControl(timeline),
             PinControl.BASE: pins,
             PsramControl.BASE: PsramControl(timeline, memories, pins),
@@ -122,6 +128,13 @@ class Chip:
             if s.time - start > SLICE_CYCLES:
                 return Activity.BEHIND
 
+    def reset_npu(self) -> None:
+        """Its registers, and its entry in the resource controller."""
+        if self.npu:
+            self.npu.reset()
+        self._devices[ResourceControl.BASE] = ResourceControl(self.npu)
+        self.forget_registers()
+
     def set_host_port(self, baud: int, stop_bits: int) -> None:
         s = self._state
         s.host_period, s.host_frame_bits = round((s.core_hz << uart.WIRE_SHIFT) / baud), 9 + stop_bits
@@ -145,9 +158,9 @@ class Chip:
 
     def _run_due(self) -> None:
         if self.timeline.run_due():
-            self._forget_registers()
+            self.forget_registers()
 
-    def _forget_registers(self) -> None:
+    def forget_registers(self) -> None:
         self._state.steady_address[:] = [0] * STEADY_SLOTS
 
     def _serve_access(self) -> None:
@@ -157,6 +170,11 @@ class Chip:
         device = self._devices.get(address & ~0xFFF)
         if device is None:
             accepted = False
+        elif s.operation in _NARROW_STORES:
+            lane, lanes = address % 4, _NARROW_STORES[s.operation]
+            accepted = isinstance(device, RtlPeripheral) and device.write(
+                address & 0xFFC, s.value << 8 * lane & WORD, lanes << lane
+            )
         elif s.storing:
             accepted = device.write(address & 0xFFF, s.value)
         else:
@@ -164,7 +182,7 @@ class Chip:
             accepted, s.value = value is not None, value or 0
         s.reply = Reply.OK if accepted else Reply.ERROR
         if s.storing or address == XPI_BASE + RXDATA:
-            self._forget_registers()
+            self.forget_registers()
         else:
             slot = _steady_slot(address)
             s.steady_address[slot], s.steady_value[slot] = address | 1, s.value if accepted else -1

@@ -1,7 +1,9 @@
 """The small register blocks: SYSCTRL, the resource controller, and the SDRAM and PSRAM controllers."""
 
+from harness.boards.virtual import STARVE_REGISTER
 from harness.virtual.soc.memories import Memories
 from harness.virtual.soc.npu import NpuPeripheral
+from harness.virtual.soc.rtl_npu import RtlPeripheral
 from harness.virtual.soc.timeline import Timeline
 
 
@@ -42,7 +44,7 @@ class ResourceControl:
     OWNER, REQUESTS = 0x220, 0x224
     LOCK = 0x100
 
-    def __init__(self, npu: NpuPeripheral | None) -> None:
+    def __init__(self, npu: NpuPeripheral | RtlPeripheral | None) -> None:
         self._npu = npu
         self._values = {self.OWNER: 0, self.REQUESTS: 0}
 
@@ -50,6 +52,9 @@ class ResourceControl:
         return self._values.get(offset)
 
     def write(self, offset: int, value: int) -> bool:
+        if self.BASE + offset == STARVE_REGISTER and isinstance(self._npu, RtlPeripheral):
+            self._npu.starve(value)
+            return True
         if offset == self.OWNER and not self._values[offset] & self.LOCK and value & ~self.LOCK <= 1:
             self._values[offset] = value
         elif offset == self.REQUESTS:

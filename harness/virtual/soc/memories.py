@@ -41,6 +41,9 @@ class Memories:
             for start in range(0, len(words), _GARBAGE_WORDS):
                 words[start : start + _GARBAGE_WORDS] = garbage[: len(words) - start]
 
+    def takes_writes(self, address: int) -> bool:
+        return bool(self.space.pages[address // PAGE_BYTES] & WRITABLE)
+
     def show_psram(self, shown: bool) -> None:
         if shown:
             self.space.map(PSRAM, self._ram_at[PSRAM], self._ram_flags)

@@ -82,6 +82,11 @@ class NpuPeripheral:
         self._engine = engine
         self._hertz = hertz
         self._latency = latency
+        self.reset()
+
+    def reset(self) -> None:
+        for action in (self._bark, self._finish, self._take_snapshot, self._recovered):
+            self._timeline.cancel(action)
         self._job: _Job | None = None
         self._owner = self._requests = self._generation = 0
         self._recovering = False

@@ -94,8 +94,8 @@ def test_all_at_once_cope_with_every_vector():
             assert (result.fault_code, result.fault_address) == (job["fault_code"], job["fault_address"])
 
 
-def test_unknown_names_and_defects_in_an_outside_npu_are_refused():
+def test_unknown_names_and_defects_in_a_cosimulation_are_refused():
     with pytest.raises(InputError, match=r"'stuck_lane'.*stuck-lane"):
         create_npu(["stuck_lane"], IDEAL_MEMORY, None)
-    with pytest.raises(InputError, match="outside NPU"):
+    with pytest.raises(InputError, match="co-simulated NPU"):
         create_npu(["stuck-lane"], IDEAL_MEMORY, "cat")

@@ -1,4 +1,4 @@
-"""An outside program as the NPU, from the bench file and from the command line."""
+"""A program as the NPU, from the bench file and from the command line."""
 
 import shlex
 import sys
