@@ -207,7 +207,9 @@ def _complete_rtl_memory(board: Settings, virtual: VirtualSettings, where: str) 
         gaps = {"read_gap": virtual.read_gap, "write_gap": virtual.write_gap}
         board.setdefault("memory_latency", latency | gaps)
     elif board.get("memory_latency"):
-        raise InputError(f"{where}: with back_pressure the memory has no fixed latency; remove memory_latency")
+        raise InputError(
+            f"{where}: with back_pressure the memory has no fixed latency; remove memory_latency"
+        )
 
 
 def _complete_virtual_core(spec: BoardSpec, virtual: Settings, where: str) -> None:

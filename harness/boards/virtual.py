@@ -38,7 +38,9 @@ class VirtualSettings(UserModel):
     rtl: RtlSettings | None = None  # the bench builds it, and passes it on as `npu_command`
     npu_command: str | None = None
     npu_protocol: Literal[1, 2] = 1
-    npu_idle_limit: int = Field(default=200_000, ge=1_000, lt=1 << 40)  # cycles; longer without traffic is a hang
+    npu_idle_limit: int = Field(
+        default=200_000, ge=1_000, lt=1 << 40
+    )  # cycles; longer without traffic is a hang
     random_state: bool = True  # of what has no reset; or else it starts at 0
     back_pressure: float = Field(default=0, ge=0, le=90)  # the percentage of cycles in which a channel waits
     read_latency: int = Field(default=1, ge=1, le=10_000)

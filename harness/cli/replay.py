@@ -15,12 +15,18 @@ def replay(
     options: Options,
     jobs: Annotated[Path, Argument(help="A .jsonl file of raw jobs, such as a reproducer.")],
     simulator: Annotated[bool, Option("--simulator", help="Run them on the golden simulator.")] = False,
+    waveform: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="On RTL, write an FST file that ends with the first failure."),
+    ] = None,
 ) -> None:
     """Run raw jobs in order from a reset, and compare their bytes, results and counters."""
     from harness.cli import frame
 
+    if waveform and (waveform.resolve() == jobs.resolve() or "\n" in str(waveform.absolute())):
+        raise InputError(f"--waveform {waveform}: choose another name, such as failure.fst")
     if simulator:
-        if options.lg_env or options.board or options.defect or options.npu_command:
+        if options.lg_env or options.board or options.defect or options.npu_command or waveform:
             raise InputError("--simulator uses no board, so it takes no board options")
         from harness.workloads.jobs.golden import replay_on_simulator
 
@@ -29,4 +35,4 @@ def replay(
     from harness.workloads.jobs.replay import JobsWorkload
 
     with frame.board_session(*frame.choose_board(options), options) as session:
-        JobsWorkload(jobs.stem, jobs).run(session)
+        JobsWorkload(jobs.stem, jobs, waveform).run(session)

@@ -86,7 +86,9 @@ class Wiring:
             if role.lower() not in ROLES:
                 raise InputError(f"ports: {unknown_name('role', role, ROLES)}")
             self.roles[role.lower()] = self._take(name, ROLES[role.lower()], f"ports: {role}")
-        self.resets = {self._take(name, True, "resets"): level == "high" for name, level in rtl.resets.items()}
+        self.resets = {
+            self._take(name, True, "resets"): level == "high" for name, level in rtl.resets.items()
+        }
         self.ties = {self._take(name, True, "tie"): value for name, value in rtl.tie.items()}
         for bus in _BUSES:
             self._find_bus(bus)
@@ -110,12 +112,17 @@ class Wiring:
         lines = [
             *(f"{signal(port)}.set({self.ties.get(port, 0)}ULL);" for port in inputs),
             *(f"ports.{role} = {signal(port)};" for role, port in self.roles.items()),
-            *(f"ports.resets.push_back({{{signal(p)}, {str(high).lower()}}});" for p, high in self.resets.items()),
+            *(
+                f"ports.resets.push_back({{{signal(p)}, {str(high).lower()}}});"
+                for p, high in self.resets.items()
+            ),
         ]
         return (
             f"constexpr unsigned REGISTER_CLOCK_DIVIDER = {register_clock_divider};\n"
             f"constexpr uint64_t APB_BASE = {self._rtl.apb_base};\n"
-            "inline void bind(Vnpu& top, Ports& ports) {\n" + "".join(f"    {line}\n" for line in lines) + "}\n"
+            "inline void bind(Vnpu& top, Ports& ports) {\n"
+            + "".join(f"    {line}\n" for line in lines)
+            + "}\n"
         )
 
     def _take(self, name: str, is_input: bool, key: str) -> Port:
@@ -124,7 +131,9 @@ class Wiring:
         if name not in self._free:
             raise InputError(f"{key}: the port {name} is given two roles")
         if self._free[name].is_input != is_input:
-            raise InputError(f"{key}: {name} must be an {'input' if is_input else 'output'} of {self._rtl.top}")
+            raise InputError(
+                f"{key}: {name} must be an {'input' if is_input else 'output'} of {self._rtl.top}"
+            )
         return self._free.pop(name)
 
     def _find_bus(self, bus: _Bus) -> None:

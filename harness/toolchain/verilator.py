@@ -39,10 +39,15 @@ def build_simulator(
 ) -> Path:
     """The program. It is built anew when a file that Verilator read, a setting or Verilator has changed."""
     arguments = _arguments(rtl, base)
-    recipe = [_version(), arguments, rtl.model_dump(exclude={"plusargs"}), register_clock_divider]
+    recipe = [
+        _version(),
+        arguments,
+        rtl.model_dump(exclude={"sources", "includes", "plusargs"}),
+        register_clock_divider,
+    ]
     # A new file in an include folder may hide one that was found further on.
     shadows = [sorted(map(str, Path(flag[2:]).glob("*.*v*"))) for flag in arguments if flag.startswith("-I")]
-    ours = _hashes([*BENCH.iterdir(), Path(__file__), Path(__file__).with_name("rtl_ports.py")])
+    ours = _hashes([*BENCH.iterdir(), Path(__file__).with_name("rtl_ports.py")])
     entry = cache_folder("rtl") / _digest(json.dumps([recipe, shadows, sorted(ours.values())]).encode())
     with FileLock(entry.with_suffix(".lock"), timeout=2 * BUILD_SECONDS):
         if not (program := _cached(entry)):
@@ -54,7 +59,9 @@ def build_simulator(
 def _version() -> str:
     for tool in ("verilator", "make"):
         if not shutil.which(tool):
-            raise BenchError("verilator", f"{tool} is not installed; `rtl` needs Verilator 5, make, g++ and zlib")
+            raise BenchError(
+                "verilator", f"{tool} is not installed; `rtl` needs Verilator 5, make, g++ and zlib"
+            )
     version = run_command(["verilator", "--version"], lambda how: BenchError("verilator", how), 60).strip()
     if re.match(r"Verilator [1-4]\.", version):
         raise BenchError("verilator", f"`rtl` needs Verilator 5, and this is {version}")
@@ -137,7 +144,9 @@ def _build(rtl: RtlSettings, arguments: list[str], base: Path, divider: int, ent
         shutil.copytree(BENCH, folder, dirs_exist_ok=True)
         _verilate([*arguments, "--Mdir", name, str(folder / "bench.cpp")], base, rtl.top)
         listed = re.findall(r'^S[\s\d]+"(.*)"$', (folder / "Vnpu__verFiles.dat").read_text(), re.MULTILINE)
-        read = _hashes(path for text in listed if (path := base / text).is_file() and "verilator_bin" not in text)
+        read = _hashes(
+            path for text in listed if (path := base / text).is_file() and "verilator_bin" not in text
+        )
         try:
             wiring = Wiring(declared_ports((folder / "Vnpu.h").read_text()), rtl)
         except InputError as error:
@@ -161,7 +170,9 @@ def _verilate(arguments: list[str], base: Path, top: str) -> None:
 
         def refusal(how: str) -> InputError:
             log.seek(0)
-            errors = [line.strip() for line in log if line.startswith("%Error") and "Exiting due to" not in line]
+            errors = [
+                line.strip() for line in log if line.startswith("%Error") and "Exiting due to" not in line
+            ]
             text = "\n".join(errors[:_QUOTED_ERRORS]) or how
             if "Interfaced port on top level" in text:
                 text += "\nWrap the module in one whose ports are plain signals."

@@ -11,7 +11,9 @@ from harness.virtual.board import BoardModel
 
 MAX_LINE_BYTES = 8192
 MAX_CLIENTS = 64
-USAGE = "power on|off|get, reset, bitstream PATH, hang-core, hang-npu, pause-npu, fail-burst N, flip ADDRESS BIT"
+USAGE = (
+    "power on|off|get, reset, bitstream PATH, hang-core, hang-npu, pause-npu, fail-burst N, flip ADDRESS BIT"
+)
 
 
 def answer(board: BoardModel, line: str) -> str:

@@ -56,7 +56,7 @@ def steady_slot(address: int) -> int:
 def _answer_access(s: State) -> None:
     """Set `reply`, unless the register is one of Python's."""
     at_uart, at_clint = s.address >> 12 == UART_BASE >> 12, s.address >> 16 == CLINT_BASE >> 16
-    if s.has_peripherals and (s.operation == Op.SB or s.operation == Op.SH):  # noqa: SIM109
+    if s.has_peripherals and (s.operation == Op.SB or s.operation == Op.SH):
         return
     if not s.has_peripherals or (s.operation != Op.LW and s.operation != Op.SW):
         accepted = False

@@ -39,18 +39,24 @@ class Rule(NamedTuple):
 
 def rule_memory(spec: BoardSpec) -> tuple[Block, ...]:
     """The descriptor array comes first, and a record of zeros last."""
-    layers = [_SHORT, *(replace(_LONG, seed=seed) for seed in range(1, _WHOLE))]
+    short = _SHORT if _SHORT.opcode in spec.opcodes else plain_layer(spec.opcodes[0])
+    long = _LONG if _LONG.opcode in spec.opcodes else _long_layer(spec.opcodes[0])
+    layers = [short, *(replace(long, seed=seed) for seed in range(1, _WHOLE))]
     blocks = build_job("", layers, spec).memory
     return *blocks, Block(align_up(max(block.span.end for block in blocks)), bytes(DESCRIPTOR_BYTES))
 
 
 def probe_job(spec: BoardSpec) -> RawJob:
-    return build_job("probe", [plain_layer(Opcode.CONV2D)], spec)
+    return build_job("probe", [plain_layer(spec.opcodes[0])], spec)
+
+
+def _long_layer(opcode: Opcode) -> LayerSpec:
+    return plain_layer(opcode, 256 if opcode == Opcode.FULLY_CONNECTED else 48)
 
 
 def register_rules(spec: BoardSpec, *, after_reset: bool) -> Iterator[Rule]:
     gentle: dict[str, Callable[[_Driver], None]] = {
-        "identity": _identity,
+        "identity": partial(_identity, spec),
         "settings-read-back": _settings_read_back,
         "illegal-writes": _illegal_writes,
         "interrupt-bits": _interrupt_bits,
@@ -159,8 +165,9 @@ def _reset_values(npu: _Driver) -> None:
     npu.unless(TimeoutResetsToZero.name, 0)
 
 
-def _identity(npu: _Driver) -> None:
-    for register, value in IDENTITY.items():
+def _identity(spec: BoardSpec, npu: _Driver) -> None:
+    opcodes = {Register.OP_CAPABILITY: sum(1 << opcode for opcode in spec.opcodes)}
+    for register, value in (IDENTITY | opcodes).items():
         mask = ALL_BITS ^ _NATIVE_CLOCK if register == Register.CAPABILITY else ALL_BITS
         npu.expect("ABI 1.0", register, value & mask, mask)
 

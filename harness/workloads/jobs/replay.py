@@ -19,12 +19,14 @@ from harness.run.jobs import BoardJobs, JobOutcome, in_flash
 from harness.run.session import BoardSession, then_diagnose
 from harness.run.workload import Workload
 from harness.workloads.jobs import JOBS
+from harness.workloads.jobs.waveform import Waveform
 
 
 @dataclass
 class JobsWorkload(Workload):
     name: str
     path: Path
+    waveform: Path | None = None
     kind = JOBS
     needs = frozenset({"npu"})
 
@@ -34,7 +36,7 @@ class JobsWorkload(Workload):
             count = _check_file(path, board.spec, board.name)
             result.not_checked += unchecked_counters(board.spec)
             with then_diagnose(partial(diagnose_file, session, result, path)):
-                JobSequence(session, result, lambda: read_jobs(path)).run(count)
+                JobSequence(session, result, lambda: read_jobs(path), self.waveform).run(count)
         return result
 
 
@@ -42,8 +44,13 @@ class JobSequence:
     """Each job becomes one case. `jobs` is called again where they must be repeated or listed as not run."""
 
     def __init__(
-        self, session: BoardSession, result: WorkloadResult, jobs: Callable[[], Iterable[RawJob]]
+        self,
+        session: BoardSession,
+        result: WorkloadResult,
+        jobs: Callable[[], Iterable[RawJob]],
+        waveform: Path | None = None,
     ) -> None:
+        self._waveform_file = waveform
         self._session, self._result, self._source = session, result, jobs
         self._jobs = BoardJobs(session.scoreboard)
         self.starts = [0]  # the jobs that followed a reset
@@ -63,6 +70,8 @@ class JobSequence:
             result.notes.append(f"the NPU was not reset first: {session.board.missing_wires}")
         elif not session.board.npu_age.fresh:
             session.recovering(result, session.board.reset)
+        if waveform := self._waveform_file and Waveform(self._waveform_file, session.board, result):
+            waveform.restart()
         with (
             session.counting_traffic(result) as link,
             session.run.options.progress(result.name, count) as advance,
@@ -72,12 +81,16 @@ class JobSequence:
                 link.payload_bytes += outcome.payload_bytes
                 result.cases.append(outcome.case)
                 advance()
+                if waveform:
+                    waveform.follow(job, outcome)
                 if outcome.result.hung:
                     session.clear_hang(result)
                     self._jobs = BoardJobs(session.scoreboard)
                     self.starts.append(len(result.cases))
                 elif self._jobs.sweep_due:
                     sweep(session, result, self._jobs)
+            if waveform:
+                waveform.end()
             sweep(session, result, self._jobs)
 
     def _check(self, job: RawJob) -> JobOutcome:
