@@ -289,10 +289,11 @@ class Board:
         self._npu_address(0)
         writes = self._checked(writes)
         self._count_job()
-        # The user's own driver must see every job.
-        if not getattr(self.spec, "hal", None):
-            if report := self._directly("run_job", base, count, self.new_job_id(), max_cycles, writes):
-                return self._with_violations(*report)
+        own_driver = getattr(self.spec, "hal", None)  # which must see every job
+        if not own_driver and (
+            report := self._directly("run_job", base, count, self.new_job_id(), max_cycles, writes)
+        ):
+            return self._with_violations(*report)
         polls, seconds = self.polls_for(max_cycles)
         seconds += self.spec.npu_timeout
         report = self.runner.run_job(base, count, self.new_job_id(), polls, seconds, writes)

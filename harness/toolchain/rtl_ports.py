@@ -152,8 +152,9 @@ class Wiring:
                 f"choose one with `{bus.prefix_key}`"
             )
         if not anchors and bus.anchor not in self.roles:
+            direction = "input" if ROLES[bus.anchor] else "output"
             raise InputError(
-                f"{self._rtl.top} has no {bus.title} port: no {'input' if ROLES[bus.anchor] else 'output'} is "
+                f"{self._rtl.top} has no {bus.title} port: no {direction} is "
                 f"named like {prefix or ''}{bus.anchor}. Its ports are {_names(self._ports.values())}. "
                 "Name the signals under `ports`, or wrap the module"
             )
@@ -184,7 +185,8 @@ class Wiring:
             clocks = slow[:1]
         elif len(clocks) != 1:
             raise InputError(
-                f"cannot tell which input of {self._rtl.top} is its clock ({_names(clocks) or 'none is named so'}); "
+                f"cannot tell which input of {self._rtl.top} is its clock "
+                f"({_names(clocks) or 'none is named so'}); "
                 "give `ports: {clock: NAME}`, and `register_clock` if the APB port has its own"
             )
         for role, port in zip(wanted, clocks, strict=False):

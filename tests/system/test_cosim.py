@@ -46,7 +46,9 @@ for line in sys.stdin:
         start = int(words[0], 0)
         {on_dump or "print(bytes(memory.get(start + i, 0) for i in range(int(words[1]))).hex())"}
 """
-    return closing(CosimulatedNpu(shlex.join([sys.executable, "-S", "-u", "-c", script]), IDEAL_MEMORY, patience))
+    return closing(
+        CosimulatedNpu(shlex.join([sys.executable, "-S", "-u", "-c", script]), IDEAL_MEMORY, patience)
+    )
 
 
 @pytest.fixture(scope="module")
