@@ -21,7 +21,7 @@ def check_opcodes(board: Board) -> str:
         raise BenchError(
             "opcodes", f"wrong results from {', '.join(wrong)}; {first}: {wrong[first]}. {_advice(board)}"
         )
-    return f"all {len(Opcode)} give the golden bytes and compute cycles" + (
+    return f"all {len(board.spec.opcodes)} give the golden bytes and compute cycles" + (
         f", allowing for {', '.join(sorted(waived))}" if waived else ""
     )
 
@@ -48,7 +48,7 @@ def _run_each(board: Board, **settings: object) -> tuple[dict[str, str], set[str
     # The memory's latency is for `hil calibrate` to find, which comes after this.
     with assuming(board, memory_latency=None, **settings):
         jobs = BoardJobs(Scoreboard(board))
-        for opcode in Opcode:
+        for opcode in board.spec.opcodes:
             side = 1 if opcode == Opcode.FULLY_CONNECTED else 4
             layer = LayerSpec(opcode, h=side, w=side, cin=16, cout=16, kh=2, kw=2, seed=opcode)
             outcome = jobs.check(build_job(opcode.name, [layer], board.spec))
