@@ -112,7 +112,7 @@ class FlashLoader:
         raise BenchError(
             "flash",
             "a command did not finish: the controller is absent or failed, or the part stays busy; "
-            "cycle the board's power and try again",
+            "cycle the board's power and try again, or state `memories: {flash: null}` if it has no flash",
         )
 
 

@@ -26,8 +26,19 @@ def load_spec(settings: Mapping[str, Any], base: Path = Path(), where: object = 
     merged = with_current_keys(merged, file)
     for key, value in with_current_keys(settings, where).items():
         nested = isinstance(value, dict) and isinstance(merged.get(key), dict)
-        merged[key] = merged[key] | value if nested else value
+        if nested and key == "memories":
+            merged[key] = _with_memories(merged[key], value, where)
+        else:
+            merged[key] = merged[key] | value if nested else value
     return validate(BoardSpec, merged | {"port": folder}, where)
+
+
+def _with_memories(of_port: dict[str, Any], stated: dict[str, Any], where: object) -> dict[str, Any]:
+    """null takes one of the port's memories away."""
+    for name, memory in stated.items():
+        if memory is None and name not in of_port:
+            raise InputError(f"{where}: memories: cannot remove the {unknown_name('memory', name, of_port)}")
+    return {name: memory for name, memory in (of_port | stated).items() if memory is not None}
 
 
 def with_current_keys(settings: Mapping[str, Any], where: object) -> dict[str, Any]:

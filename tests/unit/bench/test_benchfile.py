@@ -118,3 +118,20 @@ def test_null_overrides_the_ports_value(tmp_path, key):
     with open_board(bench, "virtual") as board:
         assert getattr(board.spec, key) is None
         assert board.spec == bench.boards["virtual"]
+
+
+def test_null_takes_one_of_the_ports_memories_away(tmp_path):
+    path = write_bench(tmp_path, virtual=virtual_target({"memories": {"flash": None}}))
+    bench = read_bench_file(path)
+    with open_board(bench, "virtual") as board:
+        assert list(board.spec.memories) == ["sram", "sdram"]
+        assert board.spec.flash is None
+        assert board.spec == bench.boards["virtual"]
+
+
+@pytest.mark.parametrize(
+    ("name", "said"), [("falsh", "did you mean 'flash'"), ("sdram", "outside the board's RAM")]
+)
+def test_a_memory_that_cannot_be_taken_away_is_named(tmp_path, name, said):
+    with pytest.raises(InputError, match=said):
+        read_bench_file(write_bench(tmp_path, virtual=virtual_target({"memories": {name: None}})))
