@@ -9,6 +9,7 @@ from harness.diagnosis.investigation import investigation_of
 from harness.diagnosis.rig import RecentJobs
 from harness.diagnosis.symptoms import HANG, observe
 from harness.jobs.lift import self_contained
+from harness.jobs.outputs import expecting_all_outputs
 from harness.jobs.raw import RawJob, read_jobs
 from harness.results.cases import KEPT_FAILURES
 from harness.results.records import Case, Finding, Verdict
@@ -36,7 +37,7 @@ def diagnose_file(session: BoardSession, result: WorkloadResult, path: Path, use
     if not result.cases.verdicts[Verdict.FAIL]:
         return
     history, left = RecentJobs(), min(result.cases.verdicts[Verdict.FAIL], KEPT_FAILURES)
-    for job, case in zip(self_contained(read_jobs(path)), result.cases, strict=False):
+    for job, case in zip(self_contained(expecting_all_outputs(read_jobs(path))), result.cases, strict=False):
         seen = observe(job, case, session.board.spec)
         if seen.symptoms:
             if SimulatedJobs().check(job).case.problems:

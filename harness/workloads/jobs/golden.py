@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from harness.errors import InputError
+from harness.jobs.outputs import unlisted_outputs
 from harness.jobs.raw import read_descriptor_jobs, read_jobs
 from harness.npu.descriptor import DESCRIPTOR_BYTES, Descriptor, Opcode, Span
 from harness.npu.result import Counters, Latency
@@ -36,8 +37,12 @@ def replay_on_simulator(path: Path) -> WorkloadResult:
     result = WorkloadResult(name=path.stem, kind=JOBS, board=SIMULATOR)
     jobs = SimulatedJobs()
     deque(read_jobs(path), 0)  # a bad line is refused before there are results to lose
+    unlisted = 0
     for job in read_jobs(path):
+        unlisted += bool(unlisted_outputs(job, jobs.load(job)))
         result.cases.append(jobs.check(job).case)
+    if unlisted:
+        result.not_checked.append(f"the outputs that {unlisted:,} of the jobs do not list under `expect`")
     for case in result.cases.failures:
         summary = f"{case.name}: {case.problems[0]}"
         result.findings.append(Finding(summary=summary, details=case.problems[1:], reproducer=str(path)))

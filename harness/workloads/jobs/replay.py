@@ -10,6 +10,7 @@ from harness.boards.spec import BoardSpec
 from harness.diagnosis.job_findings import diagnose_file
 from harness.diagnosis.sweep import sweep
 from harness.errors import BenchError, InputError
+from harness.jobs.outputs import expecting_all_outputs
 from harness.jobs.raw import RawJob, read_jobs
 from harness.npu.descriptor import ALIGNMENT, DESCRIPTOR_BYTES, Span
 from harness.results.records import Case, Verdict
@@ -36,7 +37,9 @@ class JobsWorkload(Workload):
             count = _check_file(path, board.spec, board.name)
             result.not_checked += unchecked_counters(board.spec)
             with then_diagnose(partial(diagnose_file, session, result, path)):
-                JobSequence(session, result, lambda: read_jobs(path), self.waveform).run(count)
+                JobSequence(
+                    session, result, lambda: expecting_all_outputs(read_jobs(path)), self.waveform
+                ).run(count)
         return result
 
 
@@ -107,7 +110,7 @@ class JobSequence:
 def _check_file(path: Path, spec: BoardSpec, board: str) -> int:
     """Refuse the file before the board is touched, or count its jobs."""
     count = 0
-    for job in read_jobs(path):
+    for job in expecting_all_outputs(read_jobs(path)):
         count += 1
         array = Span(job.job_base, job.job_count * DESCRIPTOR_BYTES)
         if job.job_base % ALIGNMENT or not job.job_count or array.end > 1 << 32:
