@@ -48,7 +48,9 @@ class Options:
     npu_command: str | None = _entry(BOARD, BOTH, "CMD", "A program that acts as a virtual board's NPU.")
 
     workloads: Path | None = _entry(INPUTS, PYTEST, "FILE", "Default: workloads.yaml beside the test file.")
-    inputs: Path | None = _entry(INPUTS, HIL, "PATH", "A file or folder of .bin, images, .npy, .npz or CSV.")
+    inputs: Path | None = _entry(
+        INPUTS, HIL, "PATH", "A file or folder of .bin, images, .npy, .npz, CSV or WAV."
+    )
     random: int | None = _entry(INPUTS, HIL, "N", "Use N random inputs.")
     seed: int = _entry(INPUTS, HIL, "N", "Of whatever is random.", default=0, min=0)
     encoding: Literal["int8", "uint8", "real", "unit", "symmetric"] | None = _entry(
@@ -61,6 +63,10 @@ class Options:
     resize: bool = _entry(INPUTS, HIL, None, "Scale images to the model's size.", default=False)
     array: str | None = _entry(INPUTS, HIL, "KEY", "The array of an .npz file to use.")
     labels: Path | None = _entry(INPUTS, HIL, "FILE", "Labels: CSV or .npy.")
+    class_names: Path | None = _entry(INPUTS, HIL, "FILE", "The classes' names, one to a line, in order.")
+    features: Literal["mlperf-kws", "mlperf-anomaly"] | None = _entry(
+        INPUTS, HIL, "NAME", "What to compute of WAV clips: mlperf-kws or mlperf-anomaly."
+    )
     limit: int | None = _entry(INPUTS, HIL, "N", "Only the first N.", min=1)
 
     arena: Literal["separate", "tight", "upstream"] = _entry(
@@ -75,6 +81,9 @@ class Options:
     )
     min_top1: float | None = _entry(
         RUNNING, HIL, "SHARE", "Fail below this share of right answers, such as 0.85.", min=0, max=1
+    )
+    min_auc: float | None = _entry(
+        RUNNING, HIL, "SHARE", "Fail below this AUC of an anomaly detector, such as 0.85.", min=0, max=1
     )
     speedup: bool = _entry(
         RUNNING, HIL, None, "Also run the inputs on the CPU, and report the NPU's speed-up.", default=False
@@ -117,8 +126,8 @@ class Options:
             )
         if self.speedup and self.split:
             raise InputError("--speedup is measured on one board, so it cannot go with --split")
-        if self.speedup and self.min_top1 is not None:
-            raise InputError("--speedup judges no score, so it cannot go with --min-top1")
+        if self.speedup and (self.min_top1, self.min_auc) != (None, None):
+            raise InputError("--speedup judges no score, so it cannot go with --min-top1 or --min-auc")
         if not 0 <= (self.min_top1 or 0) <= 1:  # older versions of typer let NaN through a range
             raise InputError("--min-top1 is a share from 0 to 1")
         if self.split and self.board:

@@ -2,6 +2,8 @@
 
 import contextlib
 import difflib
+import os
+import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar, get_args
@@ -13,6 +15,7 @@ from harness.errors import InputError
 
 MAX_YAML_BYTES = 1 << 20
 MAX_YAML_NODES = 200_000
+MAX_FOLDER_DEPTH = 100
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -24,6 +27,24 @@ def unknown_name(what: str, name: object, known: Iterable[str]) -> str:
         meant = next(choice for choice in choices if choice.lower() == close[0])
         return f"unknown {what} '{name}'; did you mean '{meant}'?"
     return f"unknown {what} '{name}'; known: {', '.join(choices) or 'none'}"
+
+
+def composed(name: str) -> str:
+    """macOS spells an accented letter as two characters, where keyboards and other systems give one."""
+    return unicodedata.normalize("NFC", name)
+
+
+def folded(name: str) -> str:
+    return composed(composed(name).casefold())
+
+
+def as_stored(path: Path) -> Path:
+    """The path with each name in the Unicode form that it has on disk."""
+    if os.path.lexists(path) or str(path).isascii():
+        return path
+    folder = as_stored(path.parent) if len(path.parts) < MAX_FOLDER_DEPTH else path.parent
+    forms = (path.name, composed(path.name), unicodedata.normalize("NFD", path.name))
+    return next(filter(os.path.lexists, (folder / form for form in forms)), folder / path.name)
 
 
 def find_yaml(folder: Path, stem: str) -> Path | None:

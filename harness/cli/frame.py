@@ -15,6 +15,7 @@ from rich.console import Console
 from harness.cli.streams import explain
 from harness.errors import BenchError, ExitStatus
 from harness.options import Options
+from harness.report.accuracy import accuracy_tables
 from harness.report.json_report import write_report
 from harness.report.terminal import print_summary, show_progress
 from harness.results.records import Verdict
@@ -48,6 +49,9 @@ def _report(results: Sequence[WorkloadResult], verdict: Verdict, json_file: Path
         if json_file:
             write_report(json_file, verdict, results)
     finally:
+        for result in results:
+            for table in accuracy_tables(result):
+                console().print(table)
         if results:
             print_summary(console(), results, passed=verdict is Verdict.PASS)
 

@@ -30,13 +30,16 @@ def run(target: Target, options: Options) -> None:
 
         with frame.whole_run(options) as whole:
             shared = SplitModel(model.name, model.path, options.arena, model.source, reference)
-            run_split(whole, bench, names, shared, samples, options.min_top1)
+            run_split(whole, bench, names, shared, samples, options.min_top1, min_auc=options.min_auc)
     else:
         with frame.board_session(bench, names[0], options) as session:
             if options.speedup:
                 SpeedupWorkload(model.name, package, samples, model.source).run(session)
             else:
-                ModelWorkload(model.name, package, samples, options.min_top1, model.source).run(session)
+                workload = ModelWorkload(
+                    model.name, package, samples, options.min_top1, model.source, options.min_auc
+                )
+                workload.run(session)
 
 
 @takes(INPUTS, OUTPUT, "arena", "reference")

@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from harness.errors import InputError
-from harness.inputs.selection import check_min_top1, select_inputs
+from harness.inputs.selection import check_share, select_inputs
 from harness.inputs.sources import InputSet
 from harness.options import Options
 from harness.package.model import EdgeTensor
-from harness.userfiles import unknown_name
+from harness.userfiles import as_stored, unknown_name
 from harness.workloads.catalog import DIGITS, PINNED, Unavailable, WorkloadEntry
 from harness.workloads.models.packages import target_name
 
@@ -28,7 +28,7 @@ def find_model(target: Path) -> Model:
     """A file or folder, or else a name such as mlperf-tiny:kws, which may be downloaded."""
     text = str(target)
     if target.exists() or not (text.lower().startswith(("builtin", "mlperf")) and ":" in text):
-        return Model(target_name(target), target)
+        return Model(target_name(target), as_stored(target))
     if text not in (DIGITS, *PINNED):
         raise InputError(unknown_name("model", text, [DIGITS, *PINNED]))
     named = WorkloadEntry(name=text.partition(":")[2], model=text)
@@ -39,12 +39,12 @@ def inputs_of(model: Model, edge: EdgeTensor, options: Options) -> InputSet:
     """Those that the options name. Without any, a named model brings its own, as in workloads.yaml."""
     path = options.inputs
     if model.named and path is None and options.random is None:
-        path = _locate(model.named, min_top1=options.min_top1)[1]
+        path = _locate(model.named, min_top1=options.min_top1, min_auc=options.min_auc)[1]
         if path is None:
             stand_in = model.named.model_copy(update={"limit": options.limit, "seed": options.seed})
             return stand_in.open_inputs(edge)
     inputs = select_inputs(edge, path, options.random, options.seed, options.for_inputs())
-    check_min_top1(options.min_top1, inputs, "--min-top1", path)
+    check_share(options.min_top1, inputs, "--min-top1", path)
     return inputs
 
 

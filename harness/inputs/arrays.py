@@ -14,16 +14,18 @@ import numpy as np
 from numpy.lib import format as npy
 
 from harness.errors import InputError
+from harness.inputs.classes import Classes
 from harness.inputs.encoding import Kind, Values
-from harness.inputs.labels import class_number
+from harness.inputs.labels import MAX_CLASSES
 from harness.inputs.options import option
 from harness.inputs.tables import LABEL_HEADINGS
 from harness.package.model import EdgeTensor
 from harness.userfiles import unknown_name
 
 MAX_FORTRAN_BYTES = 256 << 20
-MAX_CLASSES = 1 << 16
 SKIP_BYTES = 1 << 18
+# ST's `validate` pairs m_inputs_1 with m_outputs_1, and in_0 with out_0.
+_ANSWERS = {"inputs": "outputs", "input": "output", "in": "out"}
 _BAD_HEADER = (ValueError, TypeError, SyntaxError, TokenError)
 _BAD_ARCHIVE = (EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
@@ -106,17 +108,18 @@ class ArrayFile:
             self._whole = self._read(0, math.prod(self.shape)).reshape(self.shape, order="F").ravel()
         return self._whole
 
-    def labels(self) -> Iterator[int]:
-        """Class numbers, stored as such or one-hot."""
+    def labels(self, classes: Classes) -> Iterator[int]:
+        """Class numbers, stored as such, one-hot or as names."""
         width = math.prod(self.shape[1:])
-        if not self.numeric or not 0 < width <= MAX_CLASSES:
-            raise InputError(f"{self.where}: labels must be class numbers or one-hot rows")
+        names = self.dtype.kind == "U" and width == 1 and 0 < self.dtype.itemsize <= SKIP_BYTES
+        if not (self.numeric or names) or not 0 < width <= MAX_CLASSES:
+            raise InputError(f"{self.where}: labels must be class numbers, one-hot rows or names")
         for position in range(self.shape[0] if self.shape else 1):
             row = self.row(position, width)
             try:
                 if width > 1 and not np.count_nonzero(row) == row.max() == 1:
                     raise ValueError("the label is not one-hot")
-                yield int(row.argmax()) if width > 1 else class_number(float(row[0]), row[0])
+                yield int(row.argmax()) if width > 1 else classes.of_label(str(row[0]))
             except ValueError as error:
                 raise InputError(f"{self.where}, row {position}: {error}") from None
 
@@ -136,8 +139,8 @@ def check_shape(where: object, shape: tuple[int, ...], edge: EdgeTensor) -> None
         raise _wrong_shape(where, shape, edge)
 
 
-def choose_arrays(path: Path, edge: EdgeTensor, wanted: str | None) -> tuple[str, str | None]:
-    """The keys of an .npz file's inputs and of their labels."""
+def choose_arrays(path: Path, edge: EdgeTensor, wanted: str | None) -> tuple[str, str | None, list[str]]:
+    """The key of an .npz file's inputs, that of their labels, and all its keys."""
     with _reading(path), zipfile.ZipFile(path) as archive:
         keys = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
     if wanted is not None and wanted not in keys:
@@ -150,8 +153,9 @@ def choose_arrays(path: Path, edge: EdgeTensor, wanted: str | None) -> tuple[str
         for swapped in range(len(words))
         for heading in sorted(LABEL_HEADINGS, key=lambda heading: (not heading.startswith("label"), heading))
     ]
+    names.append("_".join(_ANSWERS.get(word, word) for word in chosen.lower().split("_")))
     others = {key.lower(): key for key in keys if key != chosen}
-    return chosen, next((others[name] for name in names if name in others), None)
+    return chosen, next((others[name] for name in names if name in others), None), keys
 
 
 def _only_fitting_array(path: Path, keys: list[str], edge: EdgeTensor) -> str:

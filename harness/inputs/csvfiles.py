@@ -7,56 +7,108 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from harness.errors import InputError
 from harness.inputs.arrays import check_shape
-from harness.inputs.labels import class_number
-from harness.inputs.tables import LABEL_HEADINGS, NAME_HEADINGS, Row, column, number, read_rows
+from harness.inputs.classes import Classes
+from harness.inputs.encoding import Kind, Values, image_shape
+from harness.inputs.labels import label_column
+from harness.inputs.tables import (
+    LABEL_HEADINGS,
+    MISSING,
+    NAME_HEADINGS,
+    Row,
+    column,
+    heading,
+    is_hex,
+    number,
+    read_rows,
+)
 from harness.package.model import EdgeTensor
 
 MIN_NUMBERED_COLUMNS = 8
+# What spreadsheets call the row below the data.
+SUMMARIES = frozenset(
+    {"total", "totals", "subtotal", "grandtotal", "sum", "mean", "average", "avg", "summe", "gesamt", "somme"}
+)
 
 
 class CsvInput(NamedTuple):
     name: str | None
     values: NDArray[np.float32]
     label: int | None
+    kind: Kind = Kind.WHOLE  # until a fraction is seen
 
 
-def read_csv(path: Path, edge: EdgeTensor, notes: set[str]) -> Iterator[CsvInput]:
+def read_csv(path: Path, edge: EdgeTensor, classes: Classes, notes: set[str]) -> Iterator[CsvInput]:
     header, first, rest = _split_header(path, edge, notes)
     rows = chain([first], rest)
-    if len(first.cells) < edge.size:
+    in_hex = is_hex(first.cells[-1]) or 2 * sum(map(is_hex, first.cells)) > len(first.cells)
+    shape = image_shape(edge)
+    rgb = shape[2] == 3 if shape else edge.size % 3 == 0
+    size = edge.size // 3 if in_hex and rgb and len(first.cells) < edge.size else edge.size
+    # Columns headed `y` or `input` are values.
+    headings = header[: len(first.cells)]
+    label_at = label_column(headings, first.cells, LABEL_HEADINGS - {"y"})
+    name_at = 0 if headings[:1] == [""] else column(headings, NAME_HEADINGS - {"input"})
+    others = [at for at in (label_at, name_at) if at is not None]
+    if len(first.cells) < size and label_at is None and not in_hex:
         yield _whole_table(path, rows, edge)
         return
-    # Columns headed `y` or `input` are values, and so is every column of a table of just the right width.
-    headings = header[: len(first.cells)] if len(first.cells) > edge.size else []
-    label_at = column(headings, LABEL_HEADINGS - {"y"})
-    name_at = 0 if headings[:1] == [""] else column(headings, NAME_HEADINGS - {"input"})
-    width = edge.size + (label_at is not None) + (name_at is not None)
+    if others and len(first.cells) < size + len(others):
+        raise InputError(
+            f"{path}, line {first.line}: has {len(first.cells) - len(others)} values beside the column "
+            f"'{headings[others[0]]:.40}', but the model takes {size}; "
+            "if that column holds values too, give it another heading"
+        )
+    width = size + len(others)
     for line, cells, _ in rows:
+        name = cells[name_at] if name_at is not None and name_at < len(cells) else None
+        if name and heading(name) in SUMMARIES:
+            notes.add(f"the row '{name:.40}' was left out, as it seems to sum up the others")
+            continue
         try:
             if len(cells) != width:
                 hint = "; head a column of labels 'label', and one of names 'name'" * (len(cells) > width)
                 raise ValueError(f"has {len(cells)} columns, but {width} are needed for one input{hint}")
-            label = None if label_at is None else class_number(number(cells[label_at]), cells[label_at])
-            values = _values([cell for at, cell in enumerate(cells) if at not in (label_at, name_at)])
+            label = None if label_at is None else classes.of_label(cells[label_at])
+            values, kind = _values([cell for at, cell in enumerate(cells) if at not in others]), Kind.WHOLE
+            if in_hex:
+                values, kind = _unpacked(values, edge, notes)
         except ValueError as error:
             raise InputError(f"{path}, line {line}: {error}") from None
-        yield CsvInput(None if name_at is None else cells[name_at], values, label)
+        yield CsvInput(name, values, label, kind)
+
+
+def _unpacked(words: Values, edge: EdgeTensor, notes: set[str]) -> tuple[Values, Kind]:
+    """Edge Impulse's 0xRRGGBB pixels, or the bytes of a C array."""
+    if words.min() < 0 or words.max() > 0xFFFFFF or (words != np.round(words)).any():
+        raise ValueError("holds values that are neither bytes nor 0xRRGGBB pixels")
+    if words.size == edge.size and 0 < words.max() <= 0xFF:
+        return words, Kind.BYTES
+    pixels = (words.astype(np.uint32)[None, :, None] >> np.array([16, 8, 0])).astype(np.uint8)
+    grey = words.size == edge.size
+    notes.add("values read as 0xRRGGBB pixels" + grey * ", and converted to grey")
+    values = np.asarray(Image.fromarray(pixels).convert("L")) if grey else pixels
+    return values.astype(np.float32).ravel(), Kind.PIXELS
 
 
 def _split_header(path: Path, edge: EdgeTensor, notes: set[str]) -> tuple[list[str], Row, Iterator[Row]]:
     """The last row above the numbers, the first row of them, and the others."""
     header: list[str] = []
-    rows = read_rows(path)
+    rows = read_rows(path, edge.size + 2)
     for row in rows:
         numbers = [value for value in map(number, row.cells) if value is not None]
         if not header and _numbers_columns(row, numbers, edge) and (second := next(rows, None)):
             notes.add("a first row of 0, 1, 2, ... was taken for a header, as pandas writes it")
             return row.cells, second, rows
-        if 2 * len(numbers) > len(row.cells) or len(numbers) >= edge.size:
+        # A row whose values are missing is a bad input, not a title.
+        values = len(numbers) + sum(cell.lower() in MISSING for cell in row.cells)
+        if 2 * values > len(row.cells) or values >= edge.size:
             return header, row, rows
+        if len(header) == len(row.cells) >= max(2, edge.size):
+            notes.add(f"line {row.line} of {path.name} holds no numbers, and was taken for a second header")
         header = row.cells
     raise InputError(f"{path}: holds no rows of numbers")
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from harness.errors import InputError
 from harness.inputs.encoding import Values, image_shape
@@ -44,8 +44,11 @@ def _target(path: Path, image: Image.Image, edge: EdgeTensor) -> tuple[tuple[int
 
 
 def check_image(path: Path, edge: EdgeTensor, resize: bool) -> Iterator[str]:
-    """Check the picture's header, and yield a note for each change that reading it will make."""
+    """Check the picture, and yield a note for each change that reading it will make."""
     with _opened(path) as image:
+        if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
+            ImageOps.exif_transpose(image, in_place=True)
+            yield "images turned upright, as their EXIF orientation says"
         size, mode = _target(path, image, edge)
         if image.mode.startswith(("I", "F")):
             raise InputError(f"{path}: has more than 8 bits to a pixel; save it with 8, or as .npy")
@@ -56,14 +59,23 @@ def check_image(path: Path, edge: EdgeTensor, resize: bool) -> Iterator[str]:
                     f"to scale it, give {option('resize')}"
                 )
             yield f"images resized to {size[0]}x{size[1]} (bilinear, not cropped)"
+        if image.has_transparency_data and np.asarray(image.convert("RGBA").getchannel("A")).min() < 255:
+            yield "transparent parts of images are shown on white"
+            if np.asarray(_on_white(image)).min() == 255:
+                yield "warning: some images are all white then; save them on the model's own background"
+        if getattr(image, "is_animated", False):
+            yield "only the first frame of an image is used"
         if image.mode != mode:
             yield f"images of mode {image.mode} converted to {'grey' if mode == 'L' else mode}"
 
 
 def read_image(path: Path, edge: EdgeTensor) -> Values:
     with _opened(path) as image:
+        ImageOps.exif_transpose(image, in_place=True)
         size, mode = _target(path, image, edge)
-        if image.size == size:
-            return np.asarray(image.convert(mode))
-        upright = ImageOps.exif_transpose(image)
-        return np.asarray(upright.convert(mode).resize(size, Image.Resampling.BILINEAR))
+        opaque = _on_white(image) if image.has_transparency_data else image
+        return np.asarray(opaque.convert(mode).resize(size, Image.Resampling.BILINEAR))
+
+
+def _on_white(image: Image.Image) -> Image.Image:
+    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))

@@ -1,21 +1,27 @@
 """The list of a run's inputs, kept in a temporary database so that its length costs no memory."""
 
 import os
+import re
 import sqlite3
 import weakref
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import PurePath
 from typing import NamedTuple
 
 from harness.inputs.encoding import Kind
+from harness.userfiles import composed, folded
 
 _SCHEMA = """
 PRAGMA cache_size = -256;
-CREATE TABLE files (name BLOB PRIMARY KEY, folded BLOB, stem BLOB) WITHOUT ROWID;
+CREATE TABLE files (name BLOB PRIMARY KEY, composed, folded, base, stem, pattern, by_number) WITHOUT ROWID;
 CREATE INDEX by_folded ON files (folded);
+CREATE INDEX by_base ON files (base);
 CREATE INDEX by_stem ON files (stem);
-CREATE TABLE entries (position INTEGER PRIMARY KEY, name, file, kind, key, row, label, parsed);
+CREATE TABLE entries (position INTEGER PRIMARY KEY, name, file, kind, key, row, label, parsed, start, clip);
 """
+_LOOSELY = "folded = :folded OR base = :folded OR stem = :folded"
+_DIGITS = re.compile("[0-9]+")
 
 
 class Entry(NamedTuple):
@@ -26,6 +32,8 @@ class Entry(NamedTuple):
     row: int = 0
     label: int | None = None
     parsed: bytes | None = None  # the float32 values of a CSV row, which is parsed only once
+    start: int | None = None  # of a window in a raw file, in bytes
+    clip: bool = False  # its file is one recording, of which it is a window
 
 
 class Index:
@@ -37,20 +45,30 @@ class Index:
         self._count = 0
 
     def add_files(self, names: Iterable[str]) -> None:
-        rows = (tuple(map(os.fsencode, (n, n.casefold(), PurePath(n).stem.casefold()))) for n in names)
-        self._database.executemany("INSERT INTO files VALUES (?, ?, ?)", rows)
+        self._database.executemany("INSERT INTO files VALUES (?, ?, ?, ?, ?, ?, ?)", map(_file_row, names))
 
-    def files(self) -> Iterator[str]:
-        return (
-            os.fsdecode(name) for (name,) in self._database.execute("SELECT name FROM files ORDER BY name")
-        )
+    def files(self, *, by_number: bool) -> Iterator[str]:
+        """In the order of their characters, or with 2 before 10."""
+        query = f"SELECT name FROM files ORDER BY {'by_number,' * by_number} composed, name"
+        return (os.fsdecode(name) for (name,) in self._database.execute(query))
+
+    def files_are_numbered(self) -> bool:
+        """Whether most names differ in their numbers alone. The digits of a hash count nothing."""
+        query = "SELECT 2 * count(DISTINCT pattern) <= count(*) FROM files"
+        return bool(self._database.execute(query).fetchone()[0])
+
+    def has_files(self) -> bool:
+        return bool(self._database.execute("SELECT 1 FROM files").fetchone())
 
     def files_like(self, name: str) -> list[str]:
-        """Files with this name but for letter case or a missing suffix."""
-        query = "SELECT name FROM files WHERE folded = :name OR stem = :name LIMIT 2"
-        return [
-            os.fsdecode(n) for (n,) in self._database.execute(query, {"name": os.fsencode(name.casefold())})
-        ]
+        """Files with this name but for Unicode form, or else letter case or a missing folder or suffix."""
+        names = {"folded": os.fsencode(folded(name)), "composed": os.fsencode(composed(name))}
+        for condition in ("folded = :folded AND composed = :composed", _LOOSELY):
+            if found := self._database.execute(
+                f"SELECT name FROM files WHERE {condition} LIMIT 2", names
+            ).fetchall():
+                return [os.fsdecode(each) for (each,) in found]
+        return []
 
     def count_unused_files(self) -> int:
         query = "SELECT count(*) FROM files WHERE name NOT IN (SELECT file FROM entries)"
@@ -59,14 +77,20 @@ class Index:
     def append(self, entry: Entry) -> None:
         printable = os.fsencode(entry.name).decode(errors="replace")
         row = (self._count, printable, os.fsencode(entry.file), entry.kind.name, *entry[3:])
-        self._database.execute("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
+        self._database.execute("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
         self._count += 1
 
     def set_label(self, position: int, label: int) -> None:
         self._database.execute("UPDATE entries SET label = ? WHERE position = ?", (label, position))
 
     def make_tables_floats(self) -> None:
-        self._database.execute("UPDATE entries SET kind = ? WHERE parsed NOT NULL", (Kind.FLOATS.name,))
+        query = "UPDATE entries SET kind = ? WHERE parsed NOT NULL AND kind = ?"
+        self._database.execute(query, (Kind.FLOATS.name, Kind.WHOLE.name))
+
+    def labels(self, first: int) -> Counter[int]:
+        """How many of the first entries have each."""
+        query = "SELECT label, count(*) FROM entries WHERE position < ? AND label NOT NULL GROUP BY label"
+        return Counter(dict(self._database.execute(query, (first,))))
 
     def kinds(self) -> list[Kind]:
         return [Kind[name] for (name,) in self._database.execute("SELECT DISTINCT kind FROM entries")]
@@ -81,3 +105,10 @@ class Index:
 
     def __iter__(self) -> Iterator[Entry]:
         return map(self.__getitem__, range(self._count))
+
+
+def _file_row(name: str) -> tuple[bytes, ...]:
+    exact, loose = composed(name), PurePath(folded(name))
+    by_number = _DIGITS.sub(lambda digits: digits[0].zfill(20), exact)
+    parts = name, exact, str(loose), loose.name, loose.stem, _DIGITS.sub("0", exact), by_number
+    return tuple(map(os.fsencode, parts))

@@ -8,6 +8,7 @@ from pydantic import Field
 from harness.userfiles import UserModel
 
 Encoding = Literal["int8", "uint8", "real", "unit", "symmetric"]
+Features = Literal["mlperf-kws", "mlperf-anomaly"]
 
 
 class InputOptions(UserModel):
@@ -15,9 +16,13 @@ class InputOptions(UserModel):
     resize: bool = False
     array: str | None = None
     labels: Path | None = None
+    class_names: Path | None = None
+    features: Features | None = None
     limit: int | None = Field(default=None, ge=1)
 
 
 def option(name: str, value: str = "") -> str:
     """An option as a message names it, for the command line and for workloads.yaml alike."""
-    return f"--{name} {value}".rstrip() + f" (in workloads.yaml, '{name}: {value or 'true'}')"
+    return (
+        f"--{name.replace('_', '-')} {value}".rstrip() + f" (in workloads.yaml, '{name}: {value or 'true'}')"
+    )

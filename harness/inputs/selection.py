@@ -17,11 +17,11 @@ def select_inputs(
     if path is not None or count is None:
         raise InputError("give either --inputs PATH or --random N")
     if unused := options.model_dump(exclude_defaults=True):
-        raise InputError(f"--{next(iter(unused))} is for --inputs, not for random ones")
+        raise InputError(f"--{next(iter(unused)).replace('_', '-')} is for --inputs, not for random ones")
     return random_inputs(edge, count, seed)
 
 
-def check_min_top1(share: object, inputs: InputSet, option: str, source: object) -> None:
+def check_share(share: object, inputs: InputSet, option: str, source: object) -> None:
     """Refuses a bound on the score that would not hold the whole set to anything."""
     if share is None:
         return

@@ -1,7 +1,8 @@
 """A model's inputs, made one at a time as they are asked for."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +15,14 @@ class Sample(NamedTuple):
     name: str
     data: NDArray[np.int8]  # flat
     label: int | None
+    real: NDArray[np.float32] | None = None  # the values before they were quantized, if they were floats
+    clip: str | None = None  # the recording of which this is a window
 
 
 class InputSet(ABC):
+    class_names: Sequence[str] = ()
+    needs_class_names = False  # they were asked for, or gave the labels
+
     @abstractmethod
     def __len__(self) -> int: ...
 
@@ -29,8 +35,13 @@ class InputSet(ABC):
         """How inputs are converted, and warnings about those read so far."""
 
     @property
+    def labels(self) -> Counter[int]:
+        """How many inputs have each."""
+        return Counter(sample.label for sample in self if sample.label is not None)
+
+    @property
     def labelled(self) -> int:
-        return sum(sample.label is not None for sample in self)
+        return self.labels.total()
 
     def __getitem__(self, position: int) -> Sample:
         return self._sample(range(len(self))[position])
@@ -49,8 +60,8 @@ class RandomInputs(InputSet):
         return self._count
 
     @property
-    def labelled(self) -> int:
-        return 0
+    def labels(self) -> Counter[int]:
+        return Counter()
 
     def _sample(self, position: int) -> Sample:
         data = np.random.default_rng([self._seed, position]).integers(-128, 128, self._size, dtype=np.int8)

@@ -1,13 +1,14 @@
 """Inputs for a model, from the files that users have or from a seed."""
 
+from collections import Counter
 from functools import lru_cache
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from harness.errors import InputError
 from harness.inputs.arrays import ArrayFile
+from harness.inputs.audio import read_clip
 from harness.inputs.encoding import Kind, Values, choose_encoding, convert, describe, real_range
 from harness.inputs.images import IMAGE_SUFFIXES, read_image
 from harness.inputs.index import Entry
@@ -15,7 +16,6 @@ from harness.inputs.options import Encoding, InputOptions, option
 from harness.inputs.sets import MAX_INPUTS, InputSet, RandomInputs, Sample
 from harness.inputs.survey import Survey
 from harness.package.model import EdgeTensor
-from harness.userfiles import read_bytes
 
 __all__ = ["InputSet", "Sample", "open_inputs", "random_inputs"]
 
@@ -41,6 +41,9 @@ class _FileInputs(InputSet):
         self._edge, self._folder, self._index = edge, survey.folder, survey.index
         self._count = min(len(self._index), options.limit or MAX_INPUTS)
         self._array = lru_cache(maxsize=1)(ArrayFile)
+        self._clip, self._features = lru_cache(maxsize=1)(read_clip), survey.features
+        self.class_names = survey.classes.names
+        self.needs_class_names = bool(options.class_names) or survey.classes.used
         self._encodings = {kind: options.encoding or self._choose(path, kind) for kind in self._index.kinds()}
         self._notes = [describe(kind, encoding, edge) for kind, encoding in self._encodings.items()]
         self._notes += sorted(survey.notes)
@@ -54,8 +57,8 @@ class _FileInputs(InputSet):
         return self._count
 
     @property
-    def labelled(self) -> int:
-        return sum(entry.label is not None for entry in islice(self._index, self._count))
+    def labels(self) -> Counter[int]:
+        return self._index.labels(self._count)
 
     @property
     def notes(self) -> list[str]:
@@ -90,18 +93,27 @@ class _FileInputs(InputSet):
         if clipped > SATURATED_SHARE * self._edge.size:
             self._saturated[position] = 1
             self._worst = max(self._worst, (clipped, entry.name))
-        return Sample(entry.name, data, entry.label)
+        real = values.astype(np.float32).ravel() if encoding == "real" else None
+        return Sample(entry.name, data, entry.label, real, entry.file if entry.clip else None)
 
     def _read(self, entry: Entry) -> Values:
         if entry.parsed is not None:
-            return np.frombuffer(entry.parsed, np.float32)
+            values = np.frombuffer(entry.parsed, np.float32)
+            return values.astype(np.uint8) if entry.kind is Kind.BYTES else values
         path = self._folder / entry.file
         if path.suffix.lower() in IMAGE_SUFFIXES:
             return read_image(path, self._edge)
         if path.suffix.lower() in (".npy", ".npz"):
             return self._array(path, entry.key).row(entry.row, self._edge.size)
-        dtype = np.dtype("<f4" if entry.kind is Kind.FLOATS else "u1")
-        data = read_bytes(path, self._edge.size * dtype.itemsize)
-        if len(data) != self._edge.size * dtype.itemsize:
+        if path.suffix.lower() == ".wav" and self._features:
+            values = self._clip(path, self._features)[entry.row : entry.row + 1]
+        else:
+            dtype = np.dtype("<f4" if entry.kind is Kind.FLOATS else "u1")
+            count = self._edge.size + (entry.start is None)  # a whole file must end there
+            try:
+                values = np.fromfile(path, dtype, count, offset=entry.start or 0)
+            except OSError as error:
+                raise InputError(f"{path}: {error.strerror}") from None
+        if values.size != self._edge.size:
             raise InputError(f"{path}: changed size during the run")
-        return np.frombuffer(data, dtype)
+        return values

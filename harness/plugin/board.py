@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from harness.arguments import Argument
 from harness.errors import BenchError
 from harness.inputs.options import InputOptions
-from harness.inputs.selection import check_min_top1, select_inputs
+from harness.inputs.selection import check_share, select_inputs
 from harness.report.terminal import trouble
 from harness.results.records import Verdict
 from harness.results.workload import WorkloadResult
@@ -44,6 +44,7 @@ class BoardUnderTest:
         random: int | None = None,
         seed: int = 0,
         min_top1: float | None = None,
+        min_auc: float | None = None,
         arena: PlanKind = "separate",
         reference: AnyPath | None = None,
         name: str | None = None,
@@ -58,9 +59,11 @@ class BoardUnderTest:
         samples = select_inputs(
             package.input, None if inputs is None else Path(inputs), random, seed, options
         )
-        check_min_top1(min_top1, samples, "run_model: min_top1", inputs)
+        check_share(min_top1, samples, "run_model: min_top1", inputs)
         source = None if name else Path(model)
-        workload = ModelWorkload(name or target_name(Path(model)), package, samples, min_top1, source)
+        workload = ModelWorkload(
+            name or target_name(Path(model)), package, samples, min_top1, source, min_auc
+        )
         return passed(workload.run(self._session))
 
     def replay(self, jobs: AnyPath, *, name: str | None = None) -> WorkloadResult:
@@ -144,7 +147,8 @@ class BoardUnderTest:
             path, workload.arena or "separate", self._session.board.spec.cache, reference
         )
         inputs = workload.open_inputs(package.input)
-        return passed(ModelWorkload(workload.name, package, inputs, workload.min_top1).run(self._session))
+        model = ModelWorkload(workload.name, package, inputs, workload.min_top1, min_auc=workload.min_auc)
+        return passed(model.run(self._session))
 
 
 def passed(result: WorkloadResult) -> WorkloadResult:

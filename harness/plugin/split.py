@@ -29,7 +29,9 @@ class BoardsTogether:
         model = SplitModel(workload.name, target, workload.arena or "separate", reference=reference)
         package = obtain_package(model.target, model.arena, state.boards[self._names[0]].cache)
         inputs = workload.open_inputs(package.input)
-        results = run_split(state.run, state.bench, self._names, model, inputs, workload.min_top1, state.say)
+        results = run_split(
+            state.run, state.bench, self._names, model, inputs, workload.min_top1, state.say, workload.min_auc
+        )
         said = "\n".join(line for result in results for line in trouble(result))
         if (verdict := overall_verdict(results)) is Verdict.FAIL:
             pytest.fail(said, pytrace=False)

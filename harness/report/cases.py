@@ -24,12 +24,14 @@ _COUNTERS = {
 
 
 def output_table(cases: CaseLog) -> Table:
-    table = new_table("Input", "Output", "Top-1", "Label", left=2)
+    scored = any(case.score is not None for case in islice(cases, 1))
+    table = new_table("Input", "Output", "Squared error" if scored else "Top-1", "Label", left=2)
     for case in islice(cases, SHOWN_CASES):
         values = " ".join(f"{value:.4g}" for value in case.output[:SHOWN_VALUES])
         more = " ..." if len(case.output) > SHOWN_VALUES else ""
+        answer = f"{case.score:.4g}" if scored else case.predicted
         table.add_row(
-            Text(case.name), values + more, str(case.predicted), "" if case.label is None else str(case.label)
+            Text(case.name), values + more, *("" if x is None else str(x) for x in (answer, case.label))
         )
     return _captioned(table, cases)
 

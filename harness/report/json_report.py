@@ -88,6 +88,7 @@ def _workload(result: WorkloadResult) -> Record:
         "board": asdict(result.board),
         "verdict": result.verdict,
         "layers": layers,
+        "accuracy": result.accuracy and asdict(result.accuracy),
         "measured": spread,
     }  # fmt: skip
 

@@ -59,7 +59,8 @@ class CaseLog:
         self.waived.update(case.waived)
         if case.verdict in (Verdict.FAIL, Verdict.ERROR) and len(self.failures) < KEPT_FAILURES:
             self.failures.append(case)
-        if case.label is not None:
+        # An output that names no class has no top-1. No output at all is a wrong answer.
+        if case.label is not None and (case.predicted is not None or not case.output):
             self.labelled += 1
             self.correct += case.label == case.predicted
         for metrics, counters, cpu in (

@@ -41,6 +41,7 @@ _TABLE = (
     Metric("arena_bytes", "bytes", gated=True, needs_same="workload"),
     Metric("image_bytes", "bytes", gated=True, needs_same="workload"),
     Metric("top1_percent", "percent", better="higher", gated=True, needs_same="cases"),
+    Metric("auc", "ratio", better="higher", gated=True, needs_same="cases"),
     # Parts and ratios of those are not gated: a part may rise while the whole falls.
     Metric("inference_cycles", "cycles", noisy=True),  # the sum of the three windows, and what lies between
     Metric("clock_pause_cycles", "cycles", noisy=True),

@@ -63,8 +63,25 @@ class Case:
     golden_cpu: dict[str, int] = field(default_factory=dict)
     label: int | None = None
     predicted: int | None = None
+    score: float | None = None  # of an autoencoder: the mean squared error of its reconstruction
+    clip: str | None = None  # the recording whose windows are scored together
     problems: list[str] = field(default_factory=list)
     waived: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class ClassScore:
+    label: int
+    name: str | None
+    correct: int
+    total: int
+    mistaken_for: int | None  # most often
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    classes: list[ClassScore]
+    confusion: list[list[int]] | None  # [label][answer]; None if there are too many classes
 
 
 @dataclass(frozen=True, kw_only=True)

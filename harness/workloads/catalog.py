@@ -10,11 +10,11 @@ from pydantic import ConfigDict, Field, PrivateAttr, field_validator, model_vali
 
 from harness.errors import InputError
 from harness.inputs.options import InputOptions
-from harness.inputs.selection import check_min_top1
+from harness.inputs.selection import check_share
 from harness.inputs.sets import MAX_INPUTS, InputSet
 from harness.inputs.sources import open_inputs, random_inputs
 from harness.package.model import EdgeTensor
-from harness.userfiles import UserModel, read_yaml, unknown_name, validate
+from harness.userfiles import UserModel, as_stored, composed, read_yaml, unknown_name, validate
 from harness.workloads.models.downloads import MLPERF_TINY, Unavailable, data_path, has_data_folder, obtain
 
 __all__ = ["Unavailable", "WorkloadEntry", "load_workloads"]
@@ -23,6 +23,7 @@ VERSION = 1
 STAND_IN_INPUTS = 8
 DIGITS = "builtin:digits"
 PINNED = {f"mlperf-tiny:{name}": model for name, model in MLPERF_TINY.items()}
+_FILE_OPTIONS = ("labels", "class_names")
 _SHIPPED = Path(str(files("harness"))) / "suite" / "data"
 
 
@@ -39,6 +40,7 @@ class WorkloadEntry(InputOptions):
     random: int | None = Field(default=None, ge=1, le=MAX_INPUTS, strict=True)
     seed: int = Field(default=0, ge=0)
     min_top1: float | None = Field(default=None, ge=0, le=1)
+    min_auc: float | None = Field(default=None, ge=0, le=1)
     boards: tuple[str, ...] | None = Field(default=None, min_length=1)  # None: every board
     arena: Literal["tight", "upstream"] | None = None  # None: a buffer for each layer
 
@@ -47,7 +49,7 @@ class WorkloadEntry(InputOptions):
     @field_validator("name")
     @classmethod
     def _name_suits_a_file(cls, name: str) -> str:
-        if not re.fullmatch(r"\w[\w .+-]*", name):
+        if not re.fullmatch(r"\w[\w .+-]*", name := composed(name)):
             raise ValueError("may hold only letters, digits and '_', and after the first also ' .+-'")
         return name
 
@@ -67,7 +69,7 @@ class WorkloadEntry(InputOptions):
         if not named and self.model.lower().startswith(("builtin:", "mlperf")) and ":" in self.model:
             raise ValueError(unknown_name("model", self.model, [DIGITS, *PINNED]))
         if self.random is not None:
-            self._refuse("'random'", {"inputs", "min_top1", *InputOptions.model_fields})
+            self._refuse("'random'", {"inputs", "min_top1", "min_auc", *InputOptions.model_fields})
         elif self.inputs is not None:
             self._refuse("'inputs'", {"seed"})
         elif not named:
@@ -96,9 +98,9 @@ class WorkloadEntry(InputOptions):
             count = self.random or min(STAND_IN_INPUTS, self.limit or STAND_IN_INPUTS)
             remark = "" if self.random else "HIL_DATA is not set, so this model's real inputs are not at hand"
             return random_inputs(edge, count, self.seed, remark)
-        labels = self.labels and self._resolve(self.labels)
-        inputs = open_inputs(path, edge, self.model_copy(update={"labels": labels}))
-        check_min_top1(self.min_top1, inputs, f"{self._where}: min_top1", path)
+        files = {key: self._resolve(getattr(self, key)) for key in _FILE_OPTIONS if getattr(self, key)}
+        inputs = open_inputs(path, edge, self.model_copy(update=files))
+        check_share(self.min_top1, inputs, f"{self._where}: min_top1", path)
         return inputs
 
     def _locate_inputs(self) -> Path | None:
@@ -107,7 +109,8 @@ class WorkloadEntry(InputOptions):
         if self.random is None and self.model == DIGITS:
             return _SHIPPED / "digits.csv"
         # Random inputs may stand in for the real ones, but not where a score is asked for.
-        if self.random is None and self.model in PINNED and (has_data_folder() or self.min_top1 is not None):
+        scored = (self.min_top1, self.min_auc) != (None, None)
+        if self.random is None and self.model in PINNED and (has_data_folder() or scored):
             return data_path(PINNED[self.model].inputs)
         return None
 
@@ -116,7 +119,8 @@ class WorkloadEntry(InputOptions):
         first, _, rest = text.partition("/")
         if first in ("$HIL_DATA", "${HIL_DATA}"):
             return data_path(rest)
-        path = self._file.parent / os.path.expanduser(text)  # noqa: PTH111 (Path's raises for ~nobody)
+        home = os.path.expanduser(text)  # noqa: PTH111 (Path's raises for ~nobody)
+        path = as_stored(self._file.parent / home)
         try:
             path.stat()
         except (OSError, ValueError) as error:

@@ -96,7 +96,7 @@ def test_the_inputs_of_a_board_that_dies_go_to_the_others(tmp_path):
     )
     assert report["top1"] == {"correct": expected.cases.correct, "total": 40}
     [finding] = report["findings"]
-    assert f"whole set is {expected.cases.correct} of 40, below the 95%" in finding["summary"]
+    assert f"top-1 is {expected.cases.correct} of 40, below the 95%" in finding["summary"]
     with History(tmp_path / ".hil/history.sqlite") as history:
         assert [key.board for key in history.keys()] == ["dies", "lives"]  # noqa: SIM118
 

@@ -19,6 +19,7 @@ from harness.run.scoreboard import conclude
 from harness.sim.golden import GoldenModel, Inference
 from harness.sim.timing import predict, total
 from harness.workloads.jobs.golden import layer_metrics
+from harness.workloads.models.accuracy import read_answer
 from harness.workloads.models.cpu import CpuWindows
 from harness.workloads.models.passes import Passes, PlanResult
 from harness.workloads.models.plan import PlanModule, Stepped
@@ -31,14 +32,15 @@ class Golden:
 
 
 def case_with_output(package: Package, sample: Sample, output: np.ndarray) -> Case:
-    return Case(
+    case = Case(
         name=sample.name,
         verdict=Verdict.PASS,
         input_digest=zlib.crc32(sample.data.tobytes()),
         output=model_output(package.output, output).tolist(),
         label=sample.label,
-        predicted=int(np.argmax(output)),
     )
+    read_answer(case, package, sample, output)
+    return case
 
 
 class PlanGolden:

@@ -17,6 +17,7 @@ from harness.sim.golden import GoldenModel
 from harness.sim.timing import predict, total
 from harness.workloads.jobs.golden import SIMULATOR, layer_metrics, validated
 from harness.workloads.models import MODEL
+from harness.workloads.models.accuracy import Scoring
 from harness.workloads.models.check import case_with_output
 
 BATCH = 32
@@ -26,7 +27,7 @@ BATCH_BYTES = 1 << 25
 def simulate(
     name: str, package: Package, inputs: InputSet, layers_folder: Path | None = None
 ) -> WorkloadResult:
-    model = GoldenModel(package)
+    scoring, model = Scoring(package, inputs), GoldenModel(package)
     result = _model_result(name, package, Latency())
     check_reference(package, inputs).tell(result)
     counters = total(predict(package.relocated()))
@@ -39,6 +40,7 @@ def simulate(
             case.counters, case.digests = counters, inference.digests
             result.cases.append(case)
     result.notes += inputs.notes
+    scoring.tell(result)
     return result
 
 

@@ -22,7 +22,7 @@ def passes(inputs: InputSet, options: RunOptions) -> Iterator[Sample]:
         for sample in inputs:
             if time.monotonic() >= deadline:
                 return
-            yield Sample(f"{sample.name}#{number}", sample.data, None)
+            yield sample._replace(name=f"{sample.name}#{number}", label=None)
 
 
 @contextlib.contextmanager

@@ -15,6 +15,7 @@ from harness.results.records import Finding, Verdict
 from harness.results.workload import Kind, WorkloadResult
 from harness.run.session import BoardSession
 from harness.run.workload import Workload
+from harness.workloads.models.accuracy import Scoring
 from harness.workloads.models.run import ModelStream
 
 REQUIRED_SPEEDUP = 2.0
@@ -40,12 +41,14 @@ class SpeedupWorkload(Workload):
 
     def run(self, session: BoardSession) -> WorkloadResult:
         name, package, inputs, progress = self.name, self.package, self.inputs, session.run.options.progress
+        scoring = Scoring(package, inputs)
         checked = check_reference(package, inputs)
         with session.running(self) as result:
             checked.tell(result)
             with progress(name, len(inputs)) as advance:
                 ModelStream(session, result, package).run(inputs, advance)
             result.notes += [*inputs.notes, *package.warnings]
+            scoring.tell(result)
             if result.verdict is not Verdict.PASS:
                 return result
             baseline = WorkloadResult(

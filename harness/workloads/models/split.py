@@ -13,10 +13,11 @@ from harness.children import Child, python_module
 from harness.errors import BenchError
 from harness.inputs.sets import InputSet
 from harness.reference.check import check_reference
-from harness.results.records import BoardInfo, Finding, Verdict
+from harness.results.records import BoardInfo
 from harness.results.workload import WorkloadResult
 from harness.run.run import Run, no_progress
 from harness.workloads.models import MODEL, soak
+from harness.workloads.models.accuracy import Scoring
 from harness.workloads.models.dispatch import Dispatcher, Share
 from harness.workloads.models.packages import obtain_package
 from harness.workloads.models.split_worker import Order, SplitModel
@@ -35,9 +36,11 @@ def run_split(
     inputs: InputSet,
     min_top1: float | None = None,
     say: Callable[[str], None] = say_on_stderr,
+    min_auc: float | None = None,
 ) -> list[WorkloadResult]:
     """Records a result for each board, with the cases that it ran."""
     package = obtain_package(model.target, model.arena, bench.boards[names[0]].cache, model.reference)
+    scoring = Scoring(package, inputs, min_top1, min_auc)
     checked = check_reference(package, inputs)
     options = replace(run.options, progress=no_progress)
     path, settings = bench.path.absolute(), bench.environment.config.data
@@ -62,7 +65,8 @@ def run_split(
     late = [worker.share.result.board.name for worker in workers if not worker.share.ended]
     dispatcher.list_the_rest(results, len(inputs))
     checked.tell(*results)
-    _conclude(results, inputs, min_top1)
+    _note_the_split(results, inputs)
+    scoring.tell(*results)
     for result in results:
         result.source = os.path.relpath(model.source) if model.source else None
         result.notes += [f"{name} was not free in time" for name in late]
@@ -71,17 +75,13 @@ def run_split(
     return results
 
 
-def _conclude(results: list[WorkloadResult], inputs: InputSet, min_top1: float | None) -> None:
+def _note_the_split(results: list[WorkloadResult], inputs: InputSet) -> None:
     correct = sum(result.cases.correct for result in results)
     labelled = sum(result.cases.labelled for result in results)
     top1 = f"top-1 of the whole set is {correct} of {labelled}"
     for result in results:
         shared = f"{len(inputs):,} inputs were split among {len(results)} of the boards"
         result.notes += [*inputs.notes, f"{shared}; {top1}" if labelled else shared]
-    whole = not any(result.cases.verdicts[Verdict.NOT_RUN] for result in results)
-    if whole and min_top1 is not None and correct < min_top1 * labelled - 1e-9:
-        first = next(result for result in results if result.cases.labelled)
-        first.findings.append(Finding(summary=f"{top1}, below the {min_top1:.0%} asked for"))
 
 
 def _serve(workers: list["_Worker"], dispatcher: Dispatcher) -> None:

@@ -7,11 +7,12 @@ from harness.errors import BenchError
 from harness.inputs.sets import InputSet
 from harness.package.model import Package
 from harness.reference.check import check_reference
-from harness.results.records import Case, Finding, Verdict
+from harness.results.records import Case, Verdict
 from harness.results.workload import WorkloadResult
 from harness.run.session import BoardSession
 from harness.run.workload import Workload
 from harness.workloads.models import MODEL, soak
+from harness.workloads.models.accuracy import Scoring
 from harness.workloads.models.run import ModelStream
 
 
@@ -22,10 +23,12 @@ class ModelWorkload(Workload):
     inputs: InputSet
     min_top1: float | None = None
     source: Path | None = None
+    min_auc: float | None = None
     kind = MODEL
 
     def run(self, session: BoardSession) -> WorkloadResult:
-        package, inputs, min_top1, options = self.package, self.inputs, self.min_top1, session.run.options
+        package, inputs, options = self.package, self.inputs, session.run.options
+        scoring = Scoring(package, inputs, self.min_top1, self.min_auc)
         checked = check_reference(package, inputs)
         with session.running(self) as result:
             checked.tell(result)
@@ -40,11 +43,7 @@ class ModelWorkload(Workload):
                 soak.report_error_rate(result, options)
             if result.unavailable:
                 _list_the_rest(result, inputs)
-            if min_top1 is not None and result.cases.correct < min_top1 * result.cases.labelled - 1e-9:
-                score = f"{result.cases.correct} of {result.cases.labelled}"
-                result.findings.append(
-                    Finding(summary=f"top-1 is {score}, below the {min_top1:.0%} asked for")
-                )
+            scoring.tell(result)
         return result
 
 
