@@ -103,5 +103,5 @@ def test_the_anomaly_model_has_an_auc_and_no_top1(tmp_path):
     for bound, verdict in [(auc, "pass"), (auc + 0.01, "fail")]:
         Scoring(package, inputs, min_auc=bound).tell(result)
         assert result.verdict == verdict
-    with pytest.raises(InputError, match="has no top-1.*--min-auc"):
+    with pytest.raises(InputError, match=r"has no top-1.*--min-auc"):
         Scoring(package, inputs, min_top1=0.5)

@@ -56,7 +56,7 @@ def test_a_folder_for_each_class(tmp_path):
 )
 def test_folders_of_names_need_a_names_file(tmp_path, text):
     make(tmp_path, "cat/a.bin", "sea_lion/a.bin")
-    with pytest.raises(InputError, match="each folder is a class.*--class-names"):
+    with pytest.raises(InputError, match=r"each folder is a class.*--class-names"):
         opened(tmp_path)
     (tmp_path / "Labels.txt").write_bytes(text.encode())
     assert labels(tmp_path) == [("cat/a.bin", 1), ("sea_lion/a.bin", 0)]
@@ -171,7 +171,7 @@ def test_a_row_that_lacks_values_is_refused(tmp_path, text, cause):
 
 @pytest.mark.parametrize("cell", ["12,", "12 ", '"1\n",'])
 def test_a_huge_row_is_refused_before_it_is_split(tmp_path, cell):
-    (tmp_path / "x.csv").write_text(text := cell * 2_000_000)
+    (tmp_path / "x.csv").write_text(text := f"{cell[-1].join('1234')}\n" * 30 + cell * 2_000_000)
     tracemalloc.start()
     try:
         with pytest.raises(InputError, match=r"has over 32,774 columns"):
