@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument
 
-from harness.cli.history import Counter, HistoryFile, check_counter, open_history, print_lines
+from harness.cli.history import Counter, DefaultBranch, HistoryFile, check_counter, open_history, print_lines
 from harness.cli.options import takes
 from harness.errors import InputError
 from harness.options import INPUTS, OUTPUT, Options
@@ -32,6 +32,7 @@ def compare(
     second: Annotated[str | None, Argument(metavar="B", help=_SECOND_HELP, show_default=False)] = None,
     metric: Counter = "active_cycles",
     history: HistoryFile = None,
+    default_branch: DefaultBranch = None,
 ) -> None:
     """Compare two runs, boards, models or plans: metrics, operators, descriptors and inputs."""
     from harness.history.lookup import find_side
@@ -50,14 +51,18 @@ def compare(
         stored = functools.cache(lambda: stack.enter_context(open_history(history)))
         # Stored ones first, so that a mistyped name is refused before anything is compiled.
         found = {
-            name: find_side(stored(), name) for name, model in zip(names, models, strict=True) if not model
+            name: find_side(stored(), name, default_branch)
+            for name, model in zip(names, models, strict=True)
+            if not model
         }
         options = _with_shared_inputs(options, [model[0] for model in models if model])
         sides = [
             _simulated(name, model[0], replace(options, arena=model[1])) if model else found[name]
             for name, model in zip(names, models, strict=True)
         ]
-        before, after = sides if second is not None else (references_side(stored(), sides[0]), sides[0])
+        if second is None:
+            sides.insert(0, references_side(stored(), sides[0], default_branch))
+    before, after = sides
     if not before.entries or not after.entries:
         lacks = "no reference to be compared with" if second is None else "no results"
         raise InputError(f"{after.title if second is None or before.entries else before.title}: has {lacks}")

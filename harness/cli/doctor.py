@@ -61,6 +61,7 @@ def _store(result: "WorkloadResult") -> None:
 
     try:
         with contextlib.closing(Run(shlex.join(["hil", *sys.argv[1:]]), RunOptions())) as run:
+            run.add_facts(bench_check=True)
             run.record(result)
             run.finish(overall_verdict([result]))
     except (BenchError, InputError) as error:

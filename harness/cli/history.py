@@ -18,6 +18,9 @@ HistoryFile = Annotated[
     Path | None, typer.Option("--history", metavar="FILE", help="Instead of .hil/history.sqlite.")
 ]
 Branch = Annotated[str | None, typer.Option(metavar="NAME", help="Only the runs of this branch.")]
+DefaultBranch = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Instead of the default branch that git or the CI names.")
+]
 RUN_HELP = "A run id or either end of one, a commit, a branch or 'latest'; add ~N to go N runs back."
 RunName = Annotated[str, typer.Argument(help=RUN_HELP)]
 Counter = Annotated[str, typer.Option("--metric", "--figure", help="The counter to show for each operator.")]
@@ -54,7 +57,7 @@ def show(context: typer.Context, run: RunName = "latest", path: HistoryFile = No
     from harness.history.terminal import show_run
 
     with open_history(path or context.obj) as stored:
-        print_lines(show_run(stored, find_run(stored, run)))
+        print_lines(show_run(stored, find_run(stored, run, bench_checks=True)))
 
 
 @history.command()

@@ -15,11 +15,11 @@ from harness.userfiles import unknown_name
 _SHORTEST_PART = 4
 
 
-def find_side(history: History, name: str) -> Side:
+def find_side(history: History, name: str, default_branch: str | None = None) -> Side:
     """A run, a board or a workload. RUN@BOARD and RUN@WORKLOAD are a part of a run."""
     names = {part for key in history.keys() for part in (key.board, key.workload)}  # noqa: SIM118
     if name in names and name not in ("latest", *history.branches()):
-        return newest_side(history, name)
+        return newest_side(history, name, default_branch)
     run_name, at, part = name.partition("@")
     if not at or name in history.branches():
         return run_side(history, find_run(history, name, names))
@@ -32,10 +32,13 @@ def find_side(history: History, name: str) -> Side:
     return side
 
 
-def find_run(history: History, name: str, others: Collection[str] = ()) -> RunRecord:
+def find_run(
+    history: History, name: str, others: Collection[str] = (), *, bench_checks: bool = False
+) -> RunRecord:
     """`latest`, a branch, a commit, a tag, or either end of a run id. `~N` goes N matching runs back.
 
-    `others` are the boards and workloads that `name` could have been too.
+    `others` are the boards and workloads that `name` could have been too. Without `bench_checks`, a run
+    of `hil doctor` is taken only if no other fits, as its pass must not stand in for the tests' verdict.
     """
     lineage = Lineage(history)
     runs = [*reversed(lineage.runs.values())]
@@ -57,6 +60,8 @@ def find_run(history: History, name: str, others: Collection[str] = ()) -> RunRe
         close = get_close_matches(stem, [*others, *history.branches(), "latest"], 1)
         advice = f"did you mean '{close[0]}'?" if close else "`hil history` lists them"
         raise InputError(f"{history.path}: no {what} '{stem}'; {advice}")
+    if not bench_checks:
+        matches = [run for run in matches if not run.facts.get("bench_check")] or matches
     if back >= len(matches):
         raise InputError(f"{history.path}: no run '{name}', as '{stem}' has only {len(matches)}")
     return matches[back]

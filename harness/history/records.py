@@ -22,12 +22,17 @@ class RunRecord(NamedTuple):
     dirty: bool
     labels: dict[str, str]
     verdict: str  # a Verdict, or INCOMPLETE
-    # Whatever `History.add_facts` was given. The checkout adds default_branch, pull_request and git_error.
+    # Any JSON, such as default_branch, pull_request, git_error, against_branch and bench_check.
     facts: Mapping[str, Any] = MappingProxyType({})
 
     @property
     def revision(self) -> str:
         return self.commit[:10] + "+" * self.dirty if self.commit else "no commit"
+
+    @property
+    def is_from_fork(self) -> bool:
+        """Its branch is then stored as OWNER:BRANCH, a name that git allows no branch."""
+        return ":" in (self.branch or "")
 
     @property
     def heading(self) -> str:

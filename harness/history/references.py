@@ -5,62 +5,55 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from harness.errors import InputError
 from harness.history import checkout
 from harness.history.graph import CommitGraph
 from harness.history.records import INCOMPLETE, Result, RunRecord, by_key
 from harness.history.store import History
 from harness.results.records import Verdict
+from harness.userfiles import unknown_name
 
 
 class Reference(NamedTuple):
     run: RunRecord
-    doubt: str = ""  # why it may not be an ancestor
+    doubt: str = ""  # why it may be the wrong one
 
     def __str__(self) -> str:
         return f"run {self.run.id} of commit {self.run.revision}" + (f" ({self.doubt})" if self.doubt else "")
 
 
 class Candidates:
-    """One workload's runs that may be a reference on a branch: finished, and of a known, clean commit."""
+    """One workload's runs that may be a reference on a branch: finished passes of a known, clean commit."""
 
     def __init__(self, verdicts: Iterable[tuple[RunRecord, str]], branch: str | None) -> None:
         self._branch = branch
-        self._by_commit: defaultdict[str, list[tuple[RunRecord, str]]] = defaultdict(list)
+        self._by_commit: defaultdict[str, list[RunRecord]] = defaultdict(list)
         for run, verdict in sorted(verdicts, key=lambda pair: pair[0].id, reverse=True):
-            if run.commit and not run.dirty and run.verdict != INCOMPLETE:
-                self._by_commit[run.commit].append((run, verdict))
+            known = not (run.dirty or run.is_from_fork)
+            if run.commit and known and run.verdict != INCOMPLETE and verdict == Verdict.PASS:
+                self._by_commit[run.commit].append(run)
 
-    def along(
-        self, ancestors: Iterable[str], main_line: Container[str], head: str, before: str = "~"
-    ) -> Iterator[RunRecord]:
-        """The good runs of these commits whose ids are below `before`, nearest first.
+    def along(self, ancestors: Iterable[str], main_line: Container[str]) -> Iterator[RunRecord]:
+        """The runs of these commits, nearest first.
 
         A commit of the branch's `main_line` may have run under another name, as before a fast-forward.
-        Such a run may have had no gate, so it never clears `head` itself, or a branch that is red.
+        Such a run counts only if it passed the branch's gate, or it would accept a regression unasked.
         """
-        borrowed: list[RunRecord] = []
         for commit in ancestors:
-            runs = [(run, verdict) for run, verdict in self._by_commit.get(commit, ()) if run.id < before]
-            own = [(run, verdict) for run, verdict in runs if run.branch == self._branch]
-            if good := [run for run, verdict in own if verdict == Verdict.PASS]:
-                yield from borrowed + good
-                borrowed = []
-            elif any(verdict == Verdict.FAIL for _, verdict in own):
-                borrowed = []
-            elif commit in main_line and commit != head:
-                borrowed += [run for run, verdict in runs if verdict == Verdict.PASS]
-        yield from borrowed
+            runs = self._by_commit.get(commit, ())
+            yield from (run for run in runs if run.branch == self._branch)
+            if commit in main_line:
+                others = (run for run in runs if run.branch != self._branch)
+                yield from (run for run in others if run.facts.get("against_branch", "") == self._branch)
+
+    def of_any_branch(self, commits: Iterable[str]) -> list[RunRecord]:
+        return [run for commit in commits for run in self._by_commit.get(commit, ())]
 
     def by_date(self, graph: CommitGraph) -> list[RunRecord]:
-        """The branch's own good runs, newest commit first. A pull request's commit may be a trial merge."""
-        good = [
-            run
-            for runs in self._by_commit.values()
-            for run, verdict in runs
-            if verdict == Verdict.PASS and run.branch == self._branch
-        ]
-        pushed = [run for run in good if not run.facts.get("pull_request")]
-        return sorted(pushed or good, key=graph.order, reverse=True)
+        """The branch's own runs, newest commit first. A pull request's commit may be a trial merge."""
+        own = [run for runs in self._by_commit.values() for run in runs if run.branch == self._branch]
+        pushed = [run for run in own if not run.facts.get("pull_request")]
+        return sorted(pushed or own, key=graph.order, reverse=True)
 
 
 class Lineage:
@@ -69,6 +62,8 @@ class Lineage:
     def __init__(self, history: History, default_branch: str | None = None) -> None:
         self._history, self._chosen_branch = history, default_branch
         self.runs = {run.id: run for run in reversed(history.runs())}  # oldest first
+        if default_branch is not None and default_branch not in (known := history.branches()):
+            raise InputError(f"{history.path}: {unknown_name('branch', default_branch, known)}")
 
     @cached_property
     def graph(self) -> CommitGraph:
@@ -79,11 +74,13 @@ class Lineage:
         """The user's choice, else the CI's or git's, here or where the runs were made, else a usual name."""
         if self._chosen_branch:
             return self._chosen_branch
-        branches = dict.fromkeys(run.branch for run in self.runs.values() if run.branch)
+        branches = {run.branch for run in self.runs.values() if run.branch}
+        here = checkout.stated_default_branch()
+        if here in branches:  # otherwise the history may be another repository's
+            return here
         stored = (run.facts.get("default_branch") for run in reversed(self.runs.values()))
-        names = (checkout.stated_default_branch(), *stored, *checkout.USUAL_DEFAULT_BRANCHES)
-        only = next(iter(branches)) if len(branches) == 1 else None
-        return next((name for name in names if name in branches), only)
+        usual = (name for name in checkout.USUAL_DEFAULT_BRANCHES if name in branches)
+        return next(filter(None, (*stored, *usual, *(branches if len(branches) == 1 else ()))), None)
 
     def ordered(self, series: Iterable[Result]) -> list[Result]:
         """Oldest commit first, so a re-run stands beside its commit's other runs."""
@@ -137,9 +134,8 @@ class Lineage:
                     gaps.append(commit)
                     return
 
-        if nearest := next(
-            candidates.along(known_ancestors(run.commit), self._main_line, run.commit, run.id), None
-        ):
+        along = candidates.along(known_ancestors(run.commit), self._main_line)
+        if nearest := next((other for other in along if other.id < run.id), None):
             return Reference(nearest)
         place = self.graph.order(run)
         older = (other for other in by_date if other.id < run.id and self.graph.order(other) < place)
@@ -160,23 +156,26 @@ class CloneAncestry:
             on_branch = set(checkout.ancestors(*tips))
             self._ancestors = [commit for commit in self._ancestors if commit in on_branch]
 
-    def references(self, verdicts: Iterable[tuple[str, str]]) -> Iterator[Reference]:
+    def references(self, verdicts: Iterable[tuple[str, str]]) -> list[Reference]:
         """Nearest first, from the run id and the verdict of each result of one key."""
         runs, head = self._lineage.runs, self._head
         candidates = Candidates(
             ((runs[run], verdict) for run, verdict in verdicts if run in runs), self._branch
         )
-        visible = list(candidates.along(self._ancestors, self._main_line, head.commit or ""))
-        yield from map(Reference, visible)
-        if head.commit and not self._shallow:
-            return
-        why = "this shallow clone hides the ancestry" if head.commit else no_commit(head)
-        doubt = f"the newest commit of {self._branch} by its stored date, as {why}"
-        seen = {run.id for run in visible}
-        yield from (
-            Reference(run, doubt) for run in candidates.by_date(self._lineage.graph) if run.id not in seen
+        found = {run.id: Reference(run) for run in candidates.along(self._ancestors, self._main_line)}
+        if self._shallow or not head.commit:
+            why = "this shallow clone hides the ancestry" if head.commit else _why_no_commit(head)
+            doubt = f"the newest commit of {self._branch} by its stored date, as {why}"
+            for run in candidates.by_date(self._lineage.graph):
+                found.setdefault(run.id, Reference(run, doubt))
+        if found:
+            return list(found.values())
+        earlier = (
+            commit for commit in self._ancestors if commit in self._main_line and commit != head.commit
         )
+        doubt = f"it was not made on {self._branch}, which has no good run of its own"
+        return [Reference(run, doubt) for run in candidates.of_any_branch(earlier)]
 
 
-def no_commit(head: checkout.Checkout) -> str:
+def _why_no_commit(head: checkout.Checkout) -> str:
     return str(head.facts.get("git_error", "the repository has no commit"))

@@ -50,10 +50,12 @@ class Pair(NamedTuple):
 
 
 def paired_entries(before: Sequence[Entry], after: Sequence[Entry]) -> list[Pair]:
-    """One workload on one board; failing that, one workload on two boards; failing that, the only two."""
+    """One workload on one board; else one workload on two boards; else two workloads on one board."""
     partners: dict[int, Entry] = {}
     free = dict(enumerate(before))
     likenesses: list[Callable[[Key], Hashable]] = [lambda key: key, lambda key: key.workload]
+    if all(len({entry.key.workload for entry in side}) == 1 for side in (before, after)):
+        likenesses.append(lambda key: key.place)
     if len(before) == len(after) == 1:
         likenesses.append(lambda key: None)
     for likeness in likenesses:
@@ -74,9 +76,9 @@ def run_side(history: History, run: RunRecord, only: str | None = None) -> Side:
     return Side(run.heading, [Entry.stored(history, result, run) for result in chosen])
 
 
-def newest_side(history: History, name: str) -> Side:
+def newest_side(history: History, name: str, default_branch: str | None = None) -> Side:
     """How a board or a workload stands: on the default branch, or else wherever it last ran."""
-    lineage, entries = Lineage(history), []
+    lineage, entries = Lineage(history, default_branch), []
     for key in history.keys():  # noqa: SIM118 - not a mapping
         runs = [lineage.runs[run] for run, _ in history.verdicts(key) if run in lineage.runs]
         if name in (key.board, key.workload) and runs:
@@ -86,9 +88,9 @@ def newest_side(history: History, name: str) -> Side:
     return Side(f"the newest results of {name}", entries)
 
 
-def references_side(history: History, side: Side) -> Side:
+def references_side(history: History, side: Side, default_branch: str | None = None) -> Side:
     """What each of these results is compared with by the gate and on the dashboard."""
-    lineage, entries, doubts = Lineage(history), [], {}
+    lineage, entries, doubts = Lineage(history, default_branch), [], {}
     for entry in side.entries:
         series = [result for result in history.series(entry.key) if result.run_id in lineage.runs]
         if entry.run and (reference := lineage.references(series).get(entry.run.id)):

@@ -42,9 +42,10 @@ def pytest_runtest_makereport(
 
 def _is_own(error: BaseException) -> bool:
     """The `board` fixture fails a test too, for a result that is stored already."""
-    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__))
+    modules = [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__)]
+    raiser = next((name for name in reversed(modules) if not name.startswith("_pytest.")), "")
     return isinstance(error, AssertionError) or (
-        isinstance(error, pytest.fail.Exception) and "harness.plugin.board" not in modules
+        isinstance(error, pytest.fail.Exception) and not raiser.startswith("harness.plugin.")
     )
 
 

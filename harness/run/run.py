@@ -70,6 +70,8 @@ class Run:
         self._state = state_folder()
         self._history = History(default_path())
         self.id = run_id or self._history.begin_run(command, options.labels)
+        if options.gate.against_branch and not run_id:
+            self.add_facts(against_branch=options.gate.against_branch)
 
     @property
     def folder(self) -> Path:
