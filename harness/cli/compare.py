@@ -112,5 +112,5 @@ def _simulated(title: str, target: Path, options: Options) -> "Side":
 
     model = find_model(target)
     package = replace(obtain_package(model.path, options.arena), reference=None)
-    result = simulate(model.name, package, inputs_of(model, package.input, options))
+    result = simulate(model.name, package, inputs_of(model, package.inputs, options))
     return Side(title, [Entry.simulated(result)])

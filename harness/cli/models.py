@@ -24,7 +24,7 @@ def run(target: Target, options: Options) -> None:
     bench, names = frame.choose_boards(options)
     model, reference = find_model(target), _reference(options)
     package = obtain_package(model.path, options.arena, bench.boards[names[0]].cache, reference)
-    samples = inputs_of(model, package.input, options)
+    samples = inputs_of(model, package.inputs, options)
     if options.split:
         from harness.workloads.models.split import SplitModel, run_split
 
@@ -59,7 +59,7 @@ def simulate(
 
     model = find_model(target)
     package = obtain_package(model.path, options.arena, reference=_reference(options))
-    result = golden.simulate(model.name, package, inputs_of(model, package.input, options), layers)
+    result = golden.simulate(model.name, package, inputs_of(model, package.inputs, options), layers)
     frame.console().print(output_table(result.cases))
     frame.conclude([result], options.json)
 

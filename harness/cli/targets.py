@@ -1,5 +1,6 @@
 """From a command's TARGET and its input options to a package and its inputs."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,15 +36,15 @@ def find_model(target: Path) -> Model:
     return Model(named.name, _locate(named, random=1)[0], named)
 
 
-def inputs_of(model: Model, edge: EdgeTensor, options: Options) -> InputSet:
+def inputs_of(model: Model, edges: Sequence[EdgeTensor], options: Options) -> InputSet:
     """Those that the options name. Without any, a named model brings its own, as in workloads.yaml."""
     path = options.inputs
     if model.named and path is None and options.random is None:
         path = _locate(model.named, min_top1=options.min_top1, min_auc=options.min_auc)[1]
         if path is None:
             stand_in = model.named.model_copy(update={"limit": options.limit, "seed": options.seed})
-            return stand_in.open_inputs(edge)
-    inputs = select_inputs(edge, path, options.random, options.seed, options.for_inputs())
+            return stand_in.open_inputs(edges)
+    inputs = select_inputs(edges, path, options.random, options.seed, options.for_inputs())
     check_share(options.min_top1, inputs, "--min-top1", path)
     return inputs
 

@@ -1,24 +1,26 @@
 """The choice between inputs from files and random ones."""
 
+from collections.abc import Sequence
 from numbers import Real
 from pathlib import Path
 
 from harness.errors import InputError
 from harness.inputs.options import InputOptions
-from harness.inputs.sources import InputSet, open_inputs, random_inputs
+from harness.inputs.sets import InputSet
+from harness.inputs.several import open_for, random_for
 from harness.package.model import EdgeTensor
 
 
 def select_inputs(
-    edge: EdgeTensor, path: Path | None, count: int | None, seed: int, options: InputOptions
+    edges: Sequence[EdgeTensor], path: Path | None, count: int | None, seed: int, options: InputOptions
 ) -> InputSet:
     if path is not None and count is None:
-        return open_inputs(path, edge, options)
+        return open_for(path, edges, options)
     if path is not None or count is None:
         raise InputError("give either --inputs PATH or --random N")
     if unused := options.model_dump(exclude_defaults=True):
         raise InputError(f"--{next(iter(unused)).replace('_', '-')} is for --inputs, not for random ones")
-    return random_inputs(edge, count, seed)
+    return random_for(edges, count, seed)
 
 
 def check_share(share: object, inputs: InputSet, option: str, source: object) -> None:

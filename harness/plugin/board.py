@@ -57,7 +57,7 @@ class BoardUnderTest:
         package = obtain_package(Path(model), arena, cache, None if reference is None else Path(reference))
         options = validate(InputOptions, input_options, "run_model")
         samples = select_inputs(
-            package.input, None if inputs is None else Path(inputs), random, seed, options
+            package.inputs, None if inputs is None else Path(inputs), random, seed, options
         )
         check_share(min_top1, samples, "run_model: min_top1", inputs)
         source = None if name else Path(model)
@@ -146,7 +146,7 @@ class BoardUnderTest:
         package = obtain_package(
             path, workload.arena or "separate", self._session.board.spec.cache, reference
         )
-        inputs = workload.open_inputs(package.input)
+        inputs = workload.open_inputs(package.inputs)
         model = ModelWorkload(workload.name, package, inputs, workload.min_top1, min_auc=workload.min_auc)
         return passed(model.run(self._session))
 

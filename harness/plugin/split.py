@@ -28,7 +28,7 @@ class BoardsTogether:
             self._not_run(workload.name, error.reason)
         model = SplitModel(workload.name, target, workload.arena or "separate", reference=reference)
         package = obtain_package(model.target, model.arena, state.boards[self._names[0]].cache)
-        inputs = workload.open_inputs(package.input)
+        inputs = workload.open_inputs(package.inputs)
         results = run_split(
             state.run, state.bench, self._names, model, inputs, workload.min_top1, state.say, workload.min_auc
         )

@@ -49,7 +49,7 @@ def prepare(model: str, inputs: Path | None, limit: int | None, spec: BoardSpec)
     except Unavailable as missing:
         return missing
     package = obtain_package(path, cache=spec.cache)
-    samples = workload.open_inputs(package.input)
+    samples = workload.open_inputs(package.inputs)
     hashes = [(one.name, hashlib.sha256(one.data.tobytes()).hexdigest()) for one in samples if real_inputs]
     return Prepared(package, samples, hashes)
 

@@ -27,13 +27,15 @@ def output_table(cases: CaseLog) -> Table:
     scored = any(case.score is not None for case in islice(cases, 1))
     table = new_table("Input", "Output", "Squared error" if scored else "Top-1", "Label", left=2)
     for case in islice(cases, SHOWN_CASES):
-        values = " ".join(f"{value:.4g}" for value in case.output[:SHOWN_VALUES])
-        more = " ..." if len(case.output) > SHOWN_VALUES else ""
+        values = "\n".join(map(_first_values, case.outputs or [case.output]))
         answer = f"{case.score:.4g}" if scored else case.predicted
-        table.add_row(
-            Text(case.name), values + more, *("" if x is None else str(x) for x in (answer, case.label))
-        )
+        table.add_row(Text(case.name), values, *("" if x is None else str(x) for x in (answer, case.label)))
     return _captioned(table, cases)
+
+
+def _first_values(output: Sequence[float]) -> str:
+    values = " ".join(f"{value:.4g}" for value in output[:SHOWN_VALUES])
+    return f"{values} ..." if len(output) > SHOWN_VALUES else values
 
 
 def counter_table(cases: CaseLog) -> Table:
@@ -50,7 +52,10 @@ def layer_table(layers: Sequence[LayerMetrics]) -> Table:
     )
     whole = sum(layer.golden.active_cycles for layer in layers)
     for index, layer in enumerate(layers):
-        cycles = layer.golden.active_cycles
+        if not (cycles := layer.golden.active_cycles):
+            on_cpu = layer.golden_cpu_cycles
+            table.add_row(f"{index} {layer.opcode}", f"{on_cpu:,}" if on_cpu else "", "on the CPU")
+            continue
         shares = (f"{100 * layer.phases.get(phase, 0) / cycles:.0f}" for phase in phases)
         table.add_row(f"{index} {layer.opcode}", f"{cycles:,}", f"{cycles / whole:.1%}", *shares)
     table.columns[0].no_wrap = table.columns[1].no_wrap = True

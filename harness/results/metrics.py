@@ -38,12 +38,13 @@ _TABLE = (
     Metric("input_copy_cycles", "cycles", noisy=True, gated=True),
     Metric("npu_wait_cycles", "cycles", noisy=True, gated=True, poll_cycles=256),
     Metric("softmax_cycles", "cycles", noisy=True, gated=True, needs_same="inputs"),
+    Metric("cpu_step_cycles", "cycles", noisy=True, gated=True, needs_same="inputs"),
     Metric("arena_bytes", "bytes", gated=True, needs_same="workload"),
     Metric("image_bytes", "bytes", gated=True, needs_same="workload"),
     Metric("top1_percent", "percent", better="higher", gated=True, needs_same="cases"),
     Metric("auc", "ratio", better="higher", gated=True, needs_same="cases"),
     # Parts and ratios of those are not gated: a part may rise while the whole falls.
-    Metric("inference_cycles", "cycles", noisy=True),  # the sum of the three windows, and what lies between
+    Metric("inference_cycles", "cycles", noisy=True),  # the sum of the windows, and what lies between
     Metric("clock_pause_cycles", "cycles", noisy=True),
     Metric("pack_cycles", "cycles"),
     Metric("local_bank_stall_cycles", "cycles", noisy=True),
@@ -51,6 +52,8 @@ _TABLE = (
     Metric("requant_stall_cycles", "cycles", noisy=True),
     Metric("useful_macs", "macs"),
     Metric("retired_descriptors", "descriptors"),
+    Metric("npu_jobs", "jobs"),
+    Metric("cpu_step_percent", "percent", noisy=True),
     Metric("macs_per_cycle", "ratio", better="higher", noisy=True),
     Metric("npu_speedup", "ratio", better="higher", noisy=True),
     # A soak, fuzzing and flashing.

@@ -56,6 +56,7 @@ class Case:
     position: int | None = None  # in an input set that several boards shared
     input_digest: int | None = None  # the CRC-32 of all that decides a model's output, besides the model
     output: list[int] | list[float] = field(default_factory=list)
+    outputs: list[list[int] | list[float]] = field(default_factory=list)  # all of them, if there are several
     digests: list[int] = field(default_factory=list)  # the CRC-32 of each layer
     counters: Counters | None = None
     golden_counters: Counters | None = None
@@ -91,6 +92,9 @@ class LayerMetrics:
     golden: Counters
     measured: Counters | None = None
     phases: dict[str, int] = field(default_factory=dict)  # where the golden active cycles go
+    descriptor: dict[str, str] = field(default_factory=dict)  # its fields, as a comparison names them
+    golden_cpu_cycles: int | None = None  # of a step on the CPU, whose NPU counters are 0
+    cpu_cycles: int | None = None
 
 
 @dataclass(kw_only=True)

@@ -18,7 +18,8 @@ def check_npu_clock(cases: CaseLog, spec: BoardSpec) -> Finding | None:
     if not active or not waited:
         return None
     wait_states = max(dict(spec.cpu_wait_states).values()) if spec.cpu_model else UNKNOWN_WAIT_STATES
-    driver = DRIVER_INSTRUCTIONS * (1 + wait_states)
+    jobs = cases.measured["npu_jobs"].median if "npu_jobs" in cases.measured else 1
+    driver = jobs * DRIVER_INSTRUCTIONS * (1 + wait_states)
     ratio = spec.core_hz / spec.npu_hz
     if active * ratio * (1 - SLACK) <= waited <= (active + paused) * ratio * (1 + SLACK) + driver:
         return None

@@ -18,5 +18,5 @@ def test_speedup(board: BoardUnderTest) -> None:
 
     session = board._session
     package = obtain_package(SUITE / "data" / "digits.tflite", cache=session.board.spec.cache)
-    inputs = select_inputs(package.input, SUITE / "data" / "digits.csv", None, 0, InputOptions(limit=3))
+    inputs = select_inputs(package.inputs, SUITE / "data" / "digits.csv", None, 0, InputOptions(limit=3))
     passed(SpeedupWorkload("digits-speedup", package, inputs).run(session))

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
 from typing import Literal, Self
@@ -12,7 +13,7 @@ from harness.errors import InputError
 from harness.inputs.options import InputOptions
 from harness.inputs.selection import check_share
 from harness.inputs.sets import MAX_INPUTS, InputSet
-from harness.inputs.sources import open_inputs, random_inputs
+from harness.inputs.several import open_for, random_for
 from harness.package.model import EdgeTensor
 from harness.userfiles import UserModel, as_stored, composed, read_yaml, unknown_name, validate
 from harness.workloads.models.downloads import MLPERF_TINY, Unavailable, data_path, has_data_folder, obtain
@@ -92,14 +93,14 @@ class WorkloadEntry(InputOptions):
             return _SHIPPED / "digits.tflite"
         return obtain(PINNED[written]) if written in PINNED else self._resolve(written)
 
-    def open_inputs(self, edge: EdgeTensor) -> InputSet:
+    def open_inputs(self, edges: Sequence[EdgeTensor]) -> InputSet:
         path = self._locate_inputs()
         if path is None:
             count = self.random or min(STAND_IN_INPUTS, self.limit or STAND_IN_INPUTS)
             remark = "" if self.random else "HIL_DATA is not set, so this model's real inputs are not at hand"
-            return random_inputs(edge, count, self.seed, remark)
+            return random_for(edges, count, self.seed, remark)
         files = {key: self._resolve(getattr(self, key)) for key in _FILE_OPTIONS if getattr(self, key)}
-        inputs = open_inputs(path, edge, self.model_copy(update=files))
+        inputs = open_for(path, edges, self.model_copy(update=files))
         check_share(self.min_top1, inputs, f"{self._where}: min_top1", path)
         return inputs
 

@@ -116,7 +116,7 @@ def test_a_soak_counts_errors(stale, monkeypatch, undiagnosed):
 
 def test_a_clean_soak_gives_a_bound_and_the_score_of_one_pass(measured, monkeypatch):
     package = obtain_package(DIGITS)
-    inputs = select_inputs(package.input, DIGIT_INPUTS, None, 0, InputOptions(limit=5))
+    inputs = select_inputs(package.inputs, DIGIT_INPUTS, None, 0, InputOptions(limit=5))
     result = ModelWorkload("digits", package, inputs).run(with_options(measured, monkeypatch, repeat=4))
     assert (result.verdict, len(result.cases), result.cases.labelled) == (Verdict.PASS, 20, 5)
     assert result.metrics["error_rate_bound"] == pytest.approx(1 - 0.05 ** (1 / 20))

@@ -20,6 +20,9 @@ from harness.compiler.views import PADDING, Pair, View, check_elements
 Array = NDArray[Any]
 Move = Callable[[Context, Array], Array]
 
+# Widening a part takes weights in proportion to the square of the width.
+_WIDEST_ADDED = 512
+
 
 def _reshape(context: Context, array: Array) -> Array:
     operator = context.operator
@@ -228,10 +231,18 @@ def concatenation(context: Context) -> View:
         context.require_same_quantization(view.quantization)
     rows = [view.reshaped(math.prod(view.shape[:axis]), 1, -1) for view in views]
     if axis == len(views[0].shape) - 1 and rows[0].shape[0] > 1:
-        return _side_by_side(context, rows)
+        is_wide = sum(view.shape[-1] for view in views) > max(_WIDEST_ADDED, rows[0].shape[0])
+        return (_column_by_column if context.program.staged and is_wide else _side_by_side)(context, rows)
     context.program.note("its inputs are copied into one buffer")
     copies = stack(context.program, rows)
     return copies[0].at(np.concatenate([copied.index for copied in copies], axis=2))
+
+
+def _column_by_column(context: Context, parts: list[View]) -> View:
+    """Few and long rows, as a detector joins its anchors. The result lies transposed."""
+    context.program.note("its inputs are copied into one buffer, column by column")
+    copies = stack(context.program, [part.transposed(2, 1, 0) for part in parts])
+    return copies[0].at(np.concatenate([copied.index for copied in copies])).transposed(2, 1, 0)
 
 
 def _side_by_side(context: Context, parts: list[View]) -> View:

@@ -28,10 +28,13 @@ class Task(Enum):
     YES_OR_NO = "the probability of class 1"
     RECONSTRUCTION = "a reconstruction of its input"
     VALUE = "one value that is no probability"
+    INDICES = "an index for each of many places"
 
 
 def task_of(package: Package) -> Task:
     output = package.output
+    if output.holds_indices:
+        return Task.CLASSES if output.size == 1 else Task.INDICES
     low, high = real_range(output)
     probabilities = low >= -output.scale and 0.9 <= high <= 1 + output.scale
     if output.size == 1:
@@ -39,6 +42,13 @@ def task_of(package: Package) -> Task:
     if output.size == package.input.size >= MIN_AUTOENCODER_VALUES and not package.softmax:
         return Task.RECONSTRUCTION
     return Task.CLASSES
+
+
+def _class_count(package: Package) -> int:
+    if not package.output.holds_indices:
+        return package.output.size
+    steps = (step for step in reversed(package.cpu_steps) if step.output_offset == package.output.offset)
+    return next((step.shape[-1] for step in steps), 1)
 
 
 def real_values(edge: EdgeTensor, data: NDArray[np.int8]) -> NDArray[np.float64]:
@@ -55,14 +65,15 @@ def answer(
     """The class, or the anomaly score, from the real values of an input and its output."""
     if task is Task.RECONSTRUCTION:
         return None, float(np.mean(np.square(source - output)))
-    if task is Task.VALUE:
+    if task in (Task.VALUE, Task.INDICES):
         return None, None
     return int(output[0] > 0.5 if task is Task.YES_OR_NO else output.argmax()), None
 
 
 def read_answer(case: Case, package: Package, sample: Sample, output: NDArray[np.int8]) -> None:
     if (task := task_of(package)) is Task.CLASSES:
-        case.predicted = int(output[: package.output.size].argmax())
+        is_index = package.output.holds_indices
+        case.predicted = int(case.output[0] if is_index else output[: package.output.size].argmax())
     else:
         case.predicted, case.score = answer(
             task, real_input(package, sample), real_values(package.output, output)
@@ -95,7 +106,7 @@ class Scoring:
     ) -> None:
         self._task, self._count, self._labels = task_of(package), len(inputs), inputs.labels
         self._min_top1, self._min_auc = min_top1, min_auc
-        self._classes = package.output.size if self._task is Task.CLASSES else 2
+        self._classes = _class_count(package) if self._task is Task.CLASSES else 2
         self._names = inputs.class_names
         if len(self._names) != self._classes and not inputs.needs_class_names:
             self._names = ()  # they were only found, and are another model's

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 import numpy as np
@@ -11,7 +11,7 @@ from harness.boards.spec import BoardSpec
 from harness.inputs.sets import Sample
 from harness.npu.descriptor import Descriptor
 from harness.npu.result import IDEAL_MEMORY
-from harness.package.edges import model_output
+from harness.package.edges import model_outputs
 from harness.package.model import Package
 from harness.results.records import Case, LayerMetrics, Verdict
 from harness.run.counters import differences
@@ -23,20 +23,24 @@ from harness.workloads.models.accuracy import read_answer
 from harness.workloads.models.cpu import CpuWindows
 from harness.workloads.models.passes import Passes, PlanResult
 from harness.workloads.models.plan import PlanModule, Stepped
+from harness.workloads.models.shares import with_cpu_steps
 
 
 @dataclass(frozen=True)
 class Golden:
     inference: Inference
     windows: dict[str, int]
+    step_cycles: Sequence[int] = ()  # of each step on the CPU, if the board names its core
 
 
 def case_with_output(package: Package, sample: Sample, output: np.ndarray) -> Case:
+    first, *others = model_outputs(package, output)
     case = Case(
         name=sample.name,
         verdict=Verdict.PASS,
         input_digest=zlib.crc32(sample.data.tobytes()),
-        output=model_output(package.output, output).tolist(),
+        output=first.tolist(),
+        outputs=[each.tolist() for each in (first, *others)] if others else [],
         label=sample.label,
     )
     read_answer(case, package, sample, output)
@@ -53,13 +57,20 @@ class PlanGolden:
         self.timings = cache(partial(predict, plan.descriptors, spec.latency or IDEAL_MEMORY))
 
     def infer(self, samples: Sequence[Sample]) -> list[Golden]:
-        inferences = self._model.run(np.stack([sample.data for sample in samples]), keep_layers=False)
+        inputs = np.stack([sample.data for sample in samples])
+        if self._windows and self._plan.package.is_staged:
+            return [
+                Golden(replace(one, layers=[]), *self._windows.predict_staged(data, one.layers))
+                for data, one in zip(inputs, self._model.run(inputs), strict=True)
+            ]
+        inferences = self._model.run(inputs, keep_layers=False)
         return [Golden(one, self._cpu_windows(one.logits)) for one in inferences]
 
     def specified(self, golden: Golden, previous: Descriptor | None, stepped: bool) -> PlanResult:
         timings, inference = self.timings(previous), golden.inference
         counters = [timing.counters for timing in timings] if stepped else [total(timings)]
-        return PlanResult(inference.digests, counters, inference.logits.tobytes(), inference.output.tobytes())
+        results = (each.tobytes() for each in (inference.logits, inference.output, inference.state))
+        return PlanResult(inference.digests, counters, *results)
 
     def case(self, golden: Golden, passes: Passes) -> Case:
         sample, answer = passes.timed.sample, passes.timed.answer
@@ -71,7 +82,9 @@ class PlanGolden:
         case.digests = answer.digests or (passes.stepped.digests if passes.stepped else [])
         if self._plan.on_npu:
             case.counters, case.golden_counters = answer.job.result.counters, timed.expected.counters[0]
-        if timed.waived:
+        if timed.waived and self._plan.package.is_staged:  # its steps then have other operands
+            case.golden_cpu = {}
+        elif timed.waived:
             case.golden_cpu = self._cpu_windows(np.frombuffer(timed.expected.logits, np.int8))
         # Softmax takes another time for other logits, which would only repeat the difference.
         if not case.problems:
@@ -87,10 +100,13 @@ class PlanGolden:
         conclude(case, [*timed.waived, *(stepped.waived if stepped else ())])
         return case
 
-    def layers(self, stepped: Stepped | None, previous: Descriptor | None) -> list[LayerMetrics]:
-        plan = self._plan
-        measured = stepped.counters if plan.on_npu and stepped and stepped.last_job.result.done else ()
-        return layer_metrics(plan.package.layer_names, plan.descriptors, self.timings(previous), measured)
+    def layers(
+        self, golden: Golden, stepped: Stepped | None, previous: Descriptor | None
+    ) -> list[LayerMetrics]:
+        plan, whole = self._plan, stepped if stepped and stepped.last_job.result.done else None
+        measured = whole.counters if plan.on_npu and whole else ()
+        on_npu = layer_metrics(plan.package.layer_names, plan.descriptors, self.timings(previous), measured)
+        return with_cpu_steps(plan.package, on_npu, golden.step_cycles, whole.cpu_cycles if whole else ())
 
     def _cpu_windows(self, logits: np.ndarray) -> dict[str, int]:
         return self._windows.predict(logits) if self._windows else {}

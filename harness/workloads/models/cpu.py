@@ -1,6 +1,7 @@
 """Golden CPU windows: the board's own image of the plan, run on the simulated core."""
 
 import struct
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +22,7 @@ CHECKED_WINDOWS = ("input_copy_cycles", "softmax_cycles")
 _STACK_BYTES = 1 << 16
 _MAX_INSTRUCTIONS = 1 << 32
 _JOB_ID = 1
+_REGIONS_BYTES = 16  # in a workspace, between the arena and input_copy_cycles
 _RETURN_TRUE = words(0x00100513, 0x00008067)  # li a0, 1; ret
 
 
@@ -36,7 +38,7 @@ class CpuWindows:
         module, runner = spec.layout.module, spec.layout.runner
         stack = Span(runner.base, min(runner.size, _STACK_BYTES))
         self._regions, self._profile, self._stack_top = stack.address, stack.address + 64, stack.end
-        used = Span(module.base, align_up(self._output + 5 * plan.package.output.size) - module.base)
+        used = Span(module.base, align_up(self._output + 5 * plan.package.output_bytes) - module.base)
         memories = [used, stack, Span(spec.npu_base, 4096)]
         self._core = BareCore(memories, spec.cache, board_timing(spec), skip_thead=plan.skips_thead)
         for address, data in plan.image.segments:
@@ -51,8 +53,11 @@ class CpuWindows:
         self._core.write(self._services, words(self._services + 4) + _RETURN_TRUE)
         self._core.write(plan.image.address("hil_services"), words(self._services))
         self._call("default_regions", self._regions)
+        if plan.package.variables:
+            self._call("reset_state")
 
     def predict(self, logits: NDArray[np.int8]) -> dict[str, int]:
+        """For a simple plan."""
         plan, package = self._plan, self._plan.package
         self._call("prepare", self._regions, plan.input_address, package.input.size)
         self._core.write(plan.bases.arena + package.output.offset, logits.tobytes())
@@ -60,15 +65,40 @@ class CpuWindows:
         windows = dict(zip(WINDOWS, struct.unpack("<3Q", self._core.read(self._profile, 24)), strict=True))
         return {name: windows[name] for name in CHECKED_WINDOWS}
 
+    def predict_staged(
+        self, data: NDArray[np.int8], layers: Sequence[NDArray[np.int8]]
+    ) -> tuple[dict[str, int], list[int]]:
+        """The windows, and the cycles of each step on the CPU. `layers` are the golden ones for `data`."""
+        plan, package, core = self._plan, self._plan.package, self._core
+        self._call("prepare", self._regions, plan.input_address, package.input_bytes)
+        (copying,) = struct.unpack(
+            "<Q", core.read(plan.bases.arena + package.arena_bytes + _REGIONS_BYTES, 8)
+        )
+        for offset, part in package.sources(data.tobytes()):
+            core.write(plan.bases.arena + offset, part)
+        steps = []
+        for layer, span, golden in zip(package.layers, plan.output_spans, layers, strict=True):
+            if layer.on_cpu:
+                steps.append(self._value("cpu_step", layer.number))
+            core.write(span.address, golden.tobytes())
+        finishing = self._value("finish", self._output)
+        return {
+            "input_copy_cycles": copying,
+            "softmax_cycles": finishing,
+            "cpu_step_cycles": sum(steps),
+        }, steps
+
     def _call(self, function: str, *arguments: int) -> None:
+        if status := self._value(function, *arguments):
+            raise InputError(
+                f"{self._plan.package.workload}: the C plan's {function} returns {status - (1 << 32)}"
+            )
+
+    def _value(self, function: str, *arguments: int) -> int:
         plan = self._plan
         try:
-            call = self._core.call(
+            return self._core.call(
                 plan.address(function), [plan.workspace, *arguments], self._stack_top, _MAX_INSTRUCTIONS
-            )
+            ).value
         except CallError as error:
             raise InputError(f"{plan.package.workload}: the C plan's {function} fails: {error}") from None
-        if call.value:
-            raise InputError(
-                f"{plan.package.workload}: the C plan's {function} returns {call.value - (1 << 32)}"
-            )

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from harness.diagnosis.diagnose import Failure
 from harness.diagnosis.investigation import investigation_of
 from harness.diagnosis.job_findings import plain_finding
-from harness.diagnosis.pattern import describe_damage, wrong_bytes_of
 from harness.diagnosis.symptoms import Observation
 from harness.inputs.sets import Sample
 from harness.jobs.build import build_job
@@ -19,10 +18,11 @@ from harness.results.records import Case, Finding, Verdict
 from harness.results.workload import WorkloadResult
 from harness.run.counters import rough_hang_limit
 from harness.run.session import BoardSession
-from harness.workloads.models.as_job import first_damage, model_job
+from harness.workloads.models.as_job import first_damage, model_job, suspect_jobs
 from harness.workloads.models.plan import PlanModule
 
 DIAGNOSED_INPUTS = 3
+DIAGNOSED_JOBS = 8  # of a staged plan whose layers do not tell which job failed
 _POISON = 0x5AA5_C33C
 
 
@@ -85,18 +85,16 @@ class _Examiner:
         return intact
 
     def diagnose_raw_job(self) -> bool:
-        sample, case, before = self._failure
-        package, spec = self._plan.package, self._board.spec
+        sample, case, _ = self._failure
+        package = self._plan.package
+        suspects = suspect_jobs(package, sample.data, case.digests)[:DIAGNOSED_JOBS]
         try:
-            job = model_job(case.name, package, sample.data, spec)
-            # A plan's first input is run twice: whole, and then layer by layer.
-            earlier = model_job(before.name, package, before.data, spec) if before else job
+            if any(map(self._diagnose_job, suspects)):
+                return True
         except UnbuildableError as error:
             self._finding.details.append(f"there is no reproducer, as {error}")
             return False
-        investigation = investigation_of(self._session, self._result)
-        seen = self._run_after(earlier, job)
-        if not seen.symptoms:
+        if suspects:
             self._finding.details.append(
                 "its outputs are right, and as a raw job so are its counters: the counting is wrong only "
                 "at times, or after something else that ran on the NPU"
@@ -104,9 +102,23 @@ class _Examiner:
                 else "its layers pass as a raw job: the failure is intermittent, "
                 "or in the plan, core or cache"
             )
+        return False
+
+    def _diagnose_job(self, number: int) -> bool:
+        sample, case, before = self._failure
+        package, spec = self._plan.package, self._board.spec
+        job = model_job(case.name, package, sample.data, spec, number)
+        # A plan's first input is run twice: whole, and then layer by layer.
+        last = before if before and not number else sample
+        is_same = last is sample and len(package.jobs) == 1
+        earlier = job if is_same else model_job(last.name, package, last.data, spec, number - 1)
+        if not (seen := self._run_after(earlier, job)).symptoms:
             return False
         self._result.findings.remove(self._finding)
-        failure = Failure(seen, list(investigation.rig.history)[:-1], package.layer_names)
+        investigation, own = investigation_of(self._session, self._result), package.jobs[number]
+        failure = Failure(
+            seen, list(investigation.rig.history)[:-1], package.layer_names[own.start : own.stop]
+        )
         investigation.report(failure, occurrences=self._finding.occurrences)
         investigation.rig.clear_hang()
         return True
@@ -148,8 +160,7 @@ class _Examiner:
         if not done or not plan.keeps_layers:
             return
         if damage := self._session.recovering(self._result, lambda: first_damage(board, plan, sample.data)):
-            name = f"layer {damage.layer} ({plan.package.layer_names[damage.layer][-60:]})"
-            finding.details += [f"it repeats, and the first wrong layer is {name}", *describe_damage(damage)]
-            finding.wrong_bytes = wrong_bytes_of(damage, name)
+            name, details, finding.wrong_bytes = damage
+            finding.details += [f"it repeats, and the first wrong layer is {name}", *details]
         else:
             finding.details.append(f"run again on {case.name}, every layer was right")

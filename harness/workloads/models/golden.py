@@ -9,6 +9,7 @@ import numpy as np
 from harness.errors import InputError
 from harness.inputs.sets import InputSet
 from harness.npu.result import Latency
+from harness.package.cpu_steps import CpuStep
 from harness.package.model import Package
 from harness.reference.check import check_reference
 from harness.results.records import Case, Verdict
@@ -19,6 +20,8 @@ from harness.workloads.jobs.golden import SIMULATOR, layer_metrics, validated
 from harness.workloads.models import MODEL
 from harness.workloads.models.accuracy import Scoring
 from harness.workloads.models.check import case_with_output
+from harness.workloads.models.shares import with_cpu_steps
+from harness.workloads.models.step_estimate import estimate_cpu_steps
 
 BATCH = 32
 BATCH_BYTES = 1 << 25
@@ -32,11 +35,16 @@ def simulate(
     check_reference(package, inputs).tell(result)
     counters = total(predict(package.relocated()))
     samples, size = iter(inputs), max(1, min(BATCH, BATCH_BYTES // package.arena_bytes))
+    state = model.state
     while batch := list(islice(samples, size)):
         for sample, inference in zip(batch, model.run(np.stack([s.data for s in batch])), strict=True):
             if layers_folder:
                 _save_layers(layers_folder / f"{len(result.cases):06}.npz", package, inference.layers)
-            case = case_with_output(package, sample, inference.output)
+            # As on a board, the state before a step counts as a part of its input.
+            case = case_with_output(
+                package, sample._replace(data=np.append(sample.data, state)), inference.output
+            )
+            state = inference.state
             case.counters, case.digests = counters, inference.digests
             result.cases.append(case)
     result.notes += inputs.notes
@@ -49,17 +57,20 @@ def estimate_model(name: str, package: Package, latency: Latency) -> WorkloadRes
     result = _model_result(name, package, latency)
     counters = total(predict(package.relocated(), latency))
     result.cases.append(Case(name=name, verdict=Verdict.PASS, counters=counters))
+    if package.cpu_steps:
+        estimate_cpu_steps(package, result)
     return result
 
 
 def _model_result(name: str, package: Package, latency: Latency) -> WorkloadResult:
     descriptors = package.relocated()
+    on_npu = layer_metrics(package.layer_names, descriptors, predict(descriptors, latency))
     return WorkloadResult(
         name=name,
         kind=MODEL,
         board=SIMULATOR,
         model_sha256=package.model_sha256,
-        layers=layer_metrics(package.layer_names, descriptors, predict(descriptors, latency)),
+        layers=with_cpu_steps(package, on_npu),
         metrics={"arena_bytes": package.arena_bytes - package.guard_bytes},
         notes=list(package.warnings),
     )
@@ -67,7 +78,10 @@ def _model_result(name: str, package: Package, latency: Latency) -> WorkloadResu
 
 def _save_layers(path: Path, package: Package, layers: Sequence[np.ndarray]) -> None:
     tensors = {}
-    for index, (layer, data) in enumerate(zip(package.descriptors, layers, strict=True)):
+    for index, ((_, layer, _), data) in enumerate(zip(package.layers, layers, strict=True)):
+        if isinstance(layer, CpuStep):
+            tensors[f"layer{index}"] = data
+            continue
         shape, strides = (layer.oh, layer.ow, layer.cout), (layer.output_row_bytes, layer.cout, 1)
         tensors[f"layer{index}"] = np.ndarray(shape, np.int8, np.ascontiguousarray(data), strides=strides)
     try:

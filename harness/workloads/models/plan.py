@@ -3,7 +3,7 @@
 import struct
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -17,7 +17,8 @@ from harness.link.protocol import unpack_words
 from harness.link.reports import COUNTER_BYTES, JOB_REPORT, JobReport
 from harness.link.runner import CYCLES_PER_BYTE
 from harness.npu.descriptor import DESCRIPTOR_BYTES, Span, pack_descriptors
-from harness.npu.result import Counters
+from harness.npu.result import Counters, ResultCode
+from harness.package.cpu_steps import CpuOp
 from harness.package.model import Bases, Package
 from harness.run.shadow import BACKGROUND, filled, first_stray
 from harness.toolchain.firmware import NPU_DRIVER, PORTABLE_ENGINE, build_module, firmware_files
@@ -30,17 +31,22 @@ MODULE_OVERHEAD_BYTES = 32_768
 # Watched beyond the module, as far as its area goes. The area's very end is the scoreboard's.
 BEYOND_BYTES, RESERVED_BYTES = 32_768, 4096
 SOFTMAX_CYCLES_PER_CLASS = 50_000
+# Generous too, for one element of a step on the CPU.
+CPU_STEP_CYCLES = 2_000
 # Generous, like CYCLES_PER_BYTE: for one step of a reduction, and the steps that an output costs besides.
 ENGINE_CYCLES_PER_STEP, ENGINE_STEPS_PER_OUTPUT = 300, 20
 
+_SOFTMAXES = CpuOp.SOFTMAX, CpuOp.LOG_SOFTMAX
 _INFER, _STEP = 0, 1
+_STATE_KEPT, _STATE_INITIAL, _STATE_SENT = 0, 1, 2
 _TIMED = struct.Struct("<5Q3I")
+_STAGES = struct.Struct("<IQI")
 _LAYER_STEP = struct.Struct("<10Q2I")
 
 
 @dataclass(frozen=True)
 class Timed:
-    """The one job that runs the whole plan."""
+    """The whole plan. Its jobs are reported as if they were one."""
 
     job: JobReport
     windows: dict[str, int]
@@ -48,18 +54,22 @@ class Timed:
     output: NDArray[np.int8]
     call_cycles: int  # all that the core did for this input, poison and digests included
     stray: str | None  # the first change to the input, the descriptors or a guard
+    state_digest: int | None = None  # of the state that it left
+    restored_bytes: int = 0  # of state that the host had to send
 
     @property
     def payload_bytes(self) -> int:
-        return COUNTER_BYTES + _TIMED.size + 4 * len(self.digests or ()) + self.output.size
+        answer = COUNTER_BYTES + _TIMED.size + 4 * len(self.digests or ()) + self.output.size
+        return answer + self.restored_bytes
 
 
 @dataclass(frozen=True)
 class Stepped:
-    """One job per layer, up to the first that fails."""
+    """One job or step per layer, up to the first that fails."""
 
     last_job: JobReport
-    counters: list[Counters]
+    counters: list[Counters]  # of each descriptor
+    cpu_cycles: list[int]  # of each step on the CPU
     digests: list[int]
     changed: list[int]  # for each layer, a bit for each of guards.WATCHED
 
@@ -76,6 +86,7 @@ class PlanModule:
         self.keeps_layers = package.keeps_every_layer
         self.on_npu = use_npu and spec.has_npu
         self._spec = spec
+        self._held_state: int | None = None  # the digest of the state on the board, if that is known
         _check_fits(package, spec)
         self.guards = Guards(package)
         try:
@@ -133,45 +144,80 @@ class PlanModule:
         yield "the parameters", Span(self.bases.params, len(package.params))
         yield "the plan's code or tables", self.constants
         yield "the descriptors", self._placed(self.guards.descriptors)
-        yield "the input", self._placed(Span(package.input.offset, package.input.size))
-        for index, layer in reversed(list(enumerate(self.descriptors))):
-            yield f"the output of layer {index} ({package.layer_names[index][-60:]})", layer.output_span
+        for index, span in enumerate(package.source_spans):
+            name = f"input {index}" if len(package.inputs) > 1 else "the input"
+            yield name if index < len(package.inputs) else "the state", self._placed(span)
+        for index, layer in reversed(list(enumerate(package.layers))):
+            yield f"the output of layer {index} ({layer.name[-60:]})", self._placed(layer.output_span)
+
+    @property
+    def output_spans(self) -> list[Span]:
+        """Of each layer, in the board's memory."""
+        return list(map(self._placed, self.guards.outputs))
 
     def load(self, board: Board) -> None:
+        self._held_state = None
         board.load(self.image)
         for span in (self.image.symbols["hil_plan"], self._beyond):
             board.fill(span, BACKGROUND)
 
     def infer(self, board: Board, data: NDArray[np.int8], poison: int, max_cycles: int) -> Timed:
-        job_id, layers, size = board.new_job_id(), len(self.descriptors), self.package.output.size
-        reply = self._call(board, _INFER, job_id, max_cycles, poison, [(self.input_address, data.tobytes())])
-        digests_at = JOB_REPORT.size + _TIMED.size
-        if len(reply) != digests_at + 4 * layers + size:
+        """`data` is the inputs, then the state. That is sent only if the board does not hold it."""
+        package, whole = self.package, data.tobytes()
+        origin, job_id = self._state_origin(whole[package.input_bytes :]), board.new_job_id(len(package.jobs))
+        sent, self._held_state = whole if origin == _STATE_SENT else whole[: package.input_bytes], None
+        reply = self._call(board, _INFER, job_id, max_cycles, poison, [(self.input_address, sent)], origin)
+        size, stages_at = package.output_bytes, JOB_REPORT.size + _TIMED.size
+        digests_at = stages_at + _STAGES.size * package.is_staged
+        if len(reply) != digests_at + 4 * len(package.layers) + size:
             raise BenchError(
                 "firmware", f"the plan's report has {len(reply)} bytes, which does not fit the package"
             )
         *cycles, call_cycles = _TIMED.unpack_from(reply, JOB_REPORT.size)[:5]
         kept = list(_TIMED.unpack_from(reply, JOB_REPORT.size)[5:])
-        job, stray = JobReport.parse(reply, job_id), None
+        windows, jobs_done, state = dict(zip((*WINDOWS, "inference_cycles"), cycles, strict=True)), 0, None
+        if package.is_staged:
+            jobs_done, windows["cpu_step_cycles"], state = _STAGES.unpack_from(reply, stages_at)
+            windows["npu_jobs"] = jobs_done
+        job, stray = self._report(reply, job_id, jobs_done), None
         if job.result.done and not job.irregularity:
-            stray = self._find_stray(board, data.tobytes(), poison, kept)
+            stray, self._held_state = self._find_stray(board, whole, poison, kept), state
         return Timed(
             job,
-            dict(zip((*WINDOWS, "inference_cycles"), cycles, strict=True)),
+            windows,
             list(unpack_words(reply[digests_at:-size])) if self.keeps_layers else None,
             np.frombuffer(reply[-size:], np.int8),
             call_cycles,
             stray,
+            state_digest=state if package.variables else None,
+            restored_bytes=len(sent) - package.input_bytes,
         )
 
+    def _state_origin(self, state: bytes) -> int:
+        assert len(state) == self.package.state_bytes
+        if not state or zlib.crc32(state) == self._held_state:
+            return _STATE_KEPT
+        return _STATE_INITIAL if state == self.package.initial_state else _STATE_SENT
+
+    def _report(self, reply: bytes, first_id: int, jobs_done: int) -> JobReport:
+        """Of the last job that was begun, with its descriptors counted from the plan's first."""
+        last = min(jobs_done, len(self.package.jobs) - 1)
+        report, before = JobReport.parse(reply, first_id + last), self.package.jobs[last].start
+        result = replace(report.result, completed_descriptors=before + report.result.completed_descriptors)
+        if result.result_code == ResultCode.ERROR:
+            result = replace(result, fault_descriptor=before + result.fault_descriptor)
+        return replace(report, result=result)
+
     def _find_stray(self, board: Board, data: bytes, poison: int, digests: list[int]) -> str | None:
-        source = Block(self._placed(self.guards.input).address, data[: self.guards.input.size])
-        table = Block(self.bases.descriptors, self._packed_descriptors)
-        guards = [filled(self._placed(span), poison) for span in self.guards.near]
-        summed = sum(zlib.crc32(guard.data) for guard in guards) % (1 << 32)
-        if digests == [zlib.crc32(source.data), zlib.crc32(table.data), summed]:
+        sources = [Block(self.bases.arena + offset, part) for offset, part in self.package.sources(data)]
+        groups = (
+            sources if self.guards.sources else [],
+            [Block(self.bases.descriptors, self._packed_descriptors)],
+            [filled(self._placed(span), poison) for span in self.guards.near],
+        )
+        if digests == [sum(zlib.crc32(block.data) for block in group) % (1 << 32) for group in groups]:
             return None
-        stray = first_stray(board, [source, table, *guards])
+        stray = first_stray(board, [block for group in groups for block in group])
         return stray.describe(self.named_spans) if stray else "stray write, which a second look did not find"
 
     def _placed(self, span: Span) -> Span:
@@ -182,9 +228,12 @@ class PlanModule:
         job_id = board.new_job_id(len(self.descriptors))
         reply = self._call(board, _STEP, job_id, max_cycles, poison, [])
         layers = list(_LAYER_STEP.iter_unpack(reply[JOB_REPORT.size :]))
+        ran = list(zip(layers, self.package.layers, strict=False))
+        counters = [Counters(*words[:-2]) for words, layer in ran if not layer.on_cpu]
         return Stepped(
-            JobReport.parse(reply, job_id + len(layers) - 1),
-            [Counters(*layer[:-2]) for layer in layers],
+            JobReport.parse(reply, job_id + len(counters) - 1),
+            counters,
+            [words[0] for words, layer in ran if layer.on_cpu],
             [layer[-2] for layer in layers],
             [layer[-1] for layer in layers],
         )
@@ -197,13 +246,18 @@ class PlanModule:
         max_cycles: int,
         poison: int,
         writes: list[tuple[int, bytes]],
+        state_origin: int = _STATE_KEPT,
     ) -> bytes:
         polls, waiting = board.polls_for(max_cycles) if self.on_npu else (0, self._engine_seconds)
         spans = [*self.guards.outputs, *(span for layer in self.guards.watched for span in layer)]
         touched = _footprint(self.package) + 3 * sum(span.size for span in spans)
-        cycles = touched * CYCLES_PER_BYTE + self.package.output.size * SOFTMAX_CYCLES_PER_CLASS
+        cycles = touched * CYCLES_PER_BYTE + CPU_STEP_CYCLES * sum(s.elements for s in self.package.cpu_steps)
+        rows = [s.elements // s.shape[-1] for s in self.package.cpu_steps if s.op in _SOFTMAXES]
+        cycles += SOFTMAX_CYCLES_PER_CLASS * (
+            sum(rows) + self.package.output.size * bool(self.package.softmax)
+        )
         return board.call(
-            [action, job_id, polls, poison, self.keeps_layers],
+            [action, job_id, polls, poison, state_origin << 1 | self.keeps_layers],
             seconds=2 * waiting + cycles / self._spec.core_hz,
             writes=writes,
             uses_npu=self.on_npu,
@@ -218,9 +272,9 @@ class PlanModule:
 
 def _footprint(package: Package) -> int:
     per_layer = 2 * DESCRIPTOR_BYTES + _LAYER_STEP.size + 128
-    tensors = package.arena_bytes + package.input.size + package.output.size
+    tensors = package.arena_bytes + package.input_bytes + package.output_bytes + 3 * package.state_bytes
     constants = len(package.weights) + len(package.params)
-    return tensors + constants + per_layer * len(package.descriptors) + MODULE_OVERHEAD_BYTES
+    return tensors + constants + per_layer * len(package.layers) + MODULE_OVERHEAD_BYTES
 
 
 def _check_fits(package: Package, spec: BoardSpec) -> None:
@@ -239,6 +293,9 @@ def _sources(package: Package, guards: Guards, on_npu: bool) -> dict[str, bytes]
         f'#include "plan/{stem}.h"\n'
         f"#define PLAN(name) rs_{stem}_##name\n"
         f"#define PLAN_CONSTANT(name) RS_{stem.upper()}_##name\n"
+        f"#define IS_STAGED {package.is_staged:d}\n"
+        f"#define CPU_STEPS {len(package.cpu_steps)}\n"
+        f"#define STATE_BYTES {package.state_bytes}\n"
     )
     return firmware_files("module/plan.c", *(NPU_DRIVER if on_npu else PORTABLE_ENGINE)) | {
         "plan_names.h": names.encode(),

@@ -18,6 +18,8 @@ from harness.run.session import BoardSession, then_diagnose
 from harness.workloads.models.memory_watch import MemoryWatch
 from harness.workloads.models.passes import Passes, PlanResult, SteppedPass, TimedPass
 from harness.workloads.models.plan import PlanModule
+from harness.workloads.models.shares import report_cpu_share
+from harness.workloads.models.state import with_state
 
 if TYPE_CHECKING:
     from harness.workloads.models.check import Golden, PlanGolden
@@ -61,7 +63,7 @@ class ModelStream:
             # No sample is taken, so that another board can have them.
             return
         size = max(1, min(BATCH, BATCH_BYTES // self._plan.package.arena_bytes))
-        remaining = iter(samples)
+        remaining = with_state(self._plan.package, samples)
         with ThreadPoolExecutor(1) as worker, then_diagnose(self._diagnose):
             self._golden = worker.submit(self._make_golden)
             session.connect(result)
@@ -69,6 +71,7 @@ class ModelStream:
             with session.counting_traffic(result):
                 while batch := list(islice(remaining, size)):
                     self._run_batch(batch, worker, advance)
+            report_cpu_share(result)
             session.recovering(result, self._memory.check)
             session.recovering(result, lambda: self._memory.trace(self._run_again))
 
@@ -104,7 +107,9 @@ class ModelStream:
             for index, sample in enumerate(batch):
                 answered.append(passes := self._ask(sample, goldens, index))
                 assert result.link
-                result.link.payload_bytes += sample.data.size + passes.timed.answer.payload_bytes
+                result.link.payload_bytes += (
+                    self._plan.package.input_bytes + passes.timed.answer.payload_bytes
+                )
                 result.link.payload_bytes += passes.stepped.payload_bytes if passes.stepped else 0
                 self._inputs_sent += 1
                 advance()
@@ -123,7 +128,7 @@ class ModelStream:
         result.cases.append(case := self._golden.result().case(golden, passes))
         if not result.layers:
             previous = None if self._steps_after_reset else self._plan.descriptors[-1]
-            result.layers = self._golden.result().layers(passes.stepped, previous)
+            result.layers = self._golden.result().layers(golden, passes.stepped, previous)
         if case.verdict is Verdict.FAIL and len(self._failures) < KEPT_FAILURES:
             self._failures.append((sample, case, self._sample_before))
         self._sample_before = sample

@@ -19,8 +19,9 @@ from harness.workloads.models.accuracy import Scoring
 from harness.workloads.models.run import ModelStream
 
 REQUIRED_SPEEDUP = 2.0
-# A path is the job, from submit to the end of the wait, and softmax. Input copy and caches are left out.
-PATH_WINDOWS = ("npu_wait_cycles", "softmax_cycles")
+# A path is the job, from submit to the end of the wait, and the steps on the CPU, such as softmax.
+# Input copy and caches are left out.
+PATH_WINDOWS = ("npu_wait_cycles", "softmax_cycles", "cpu_step_cycles")
 
 
 def is_qualifying(spec: BoardSpec) -> bool:
@@ -74,7 +75,7 @@ def _wrong_baseline(baseline: WorkloadResult) -> Finding:
 
 
 def _path_cycles(result: WorkloadResult) -> NDArray[np.int64]:
-    cycles = np.array([sum(case.cpu[window] for window in PATH_WINDOWS) for case in result.cases])
+    cycles = np.array([sum(case.cpu.get(window, 0) for window in PATH_WINDOWS) for case in result.cases])
     if not cycles.all():
         raise BenchError("cycle-counter", "the core's cycle counter stands still; try `hil doctor`")
     return cycles

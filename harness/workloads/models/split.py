@@ -21,6 +21,7 @@ from harness.workloads.models.accuracy import Scoring
 from harness.workloads.models.dispatch import Dispatcher, Share
 from harness.workloads.models.packages import obtain_package
 from harness.workloads.models.split_worker import Order, SplitModel
+from harness.workloads.models.state import with_state
 
 __all__ = ["SplitModel", "run_split"]
 
@@ -42,10 +43,11 @@ def run_split(
     package = obtain_package(model.target, model.arena, bench.boards[names[0]].cache, model.reference)
     scoring = Scoring(package, inputs, min_top1, min_auc)
     checked = check_reference(package, inputs)
-    options = replace(run.options, progress=no_progress)
+    options = replace(run.options, progress=no_progress, announce=say_on_stderr)
     path, settings = bench.path.absolute(), bench.environment.config.data
     with soak.progress(model.name, inputs, run.options) as advance, contextlib.ExitStack() as stack:
-        dispatcher, workers = Dispatcher(soak.passes(inputs, options), advance, say), []
+        samples = with_state(package, soak.passes(inputs, options))
+        dispatcher, workers = Dispatcher(samples, advance, say), []
         for name in names:
             info = BoardInfo(name=name, kind=bench.boards[name].kind)
             share = Share(dispatcher, WorkloadResult(name=model.name, kind=MODEL, board=info))

@@ -116,6 +116,13 @@ def test_a_constant_with_many_distinct_places(tmp_path):
     assert exact(model.save(tmp_path)).cpu_steps
 
 
+def test_a_detector_s_anchors_are_joined_without_weights(tmp_path):
+    model = Model((1, 6, 3600))
+    coarse = [other(model, (1, 6, count), alike=True) for count in (900, 225)]
+    model.unary("LOGISTIC", model.concatenate([model.input, *coarse], 2), PROBABILITY)
+    assert len(exact(model.save(tmp_path)).weights) == 0
+
+
 def test_indices_may_be_int64_and_reshaped(tmp_path):
     """The runtime has no int64 here, which is the converter's default."""
     model = Model(IMAGE)

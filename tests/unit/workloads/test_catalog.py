@@ -56,10 +56,10 @@ def served(tmp_path, monkeypatch):
 def test_the_shipped_file_works_from_any_folder(tmp_path):
     public_data("inputs")
     workloads = load_workloads(tmp_path / shutil.copy(ROOT / "harness/suite/workloads.yaml", tmp_path))
-    counts = {each.name: len(each.open_inputs(edge_of(each.locate()[0]))) for each in workloads}
+    counts = {each.name: len(each.open_inputs([edge_of(each.locate()[0])])) for each in workloads}
     assert counts == {"digits": 40, "kws": 20, "vww": 12, "resnet": 12, "anomaly": 24}
     digits, model = workloads[0], workloads[0].locate()[0]
-    assert right_answers(model, digits.open_inputs(edge_of(model))) == 36 >= 40 * digits.min_top1
+    assert right_answers(model, digits.open_inputs([edge_of(model)])) == 36 >= 40 * digits.min_top1
 
 
 def test_a_choice_may_be_typed_in_any_case(load):
@@ -73,9 +73,9 @@ def test_paths_are_relative_to_the_file(load, tmp_path):
         (tmp_path / name).write_text(text)
     workload = load(r"{name: 1, model: .\m.tflite, inputs: in, labels: truth.csv, boards: main}")
     assert workload.locate() == (tmp_path / "m.tflite", tmp_path / "in")
-    assert (workload.name, workload.boards, workload.open_inputs(edge(4))[0].label) == ("1", ("main",), 7)
+    assert (workload.name, workload.boards, workload.open_inputs([edge(4)])[0].label) == ("1", ("main",), 7)
     with pytest.raises(InputError, match="min_top1 needs labels"):
-        load("{name: a, model: m.tflite, inputs: in, min_top1: 0.5}").open_inputs(edge(4))
+        load("{name: a, model: m.tflite, inputs: in, min_top1: 0.5}").open_inputs([edge(4)])
 
 
 def test_a_mistyped_path_is_refused_but_missing_data_is_unavailable(load, tmp_path, monkeypatch):
@@ -132,7 +132,7 @@ def test_a_model_is_downloaded_once_and_runs_on_random_inputs(load, served):
     model, inputs = workload.locate()
     served.unlink()
     assert (model.read_bytes(), inputs, workload.locate()[0]) == (MODEL, None, model)
-    assert "random int8 inputs, seed 0: HIL_DATA is not set" in workload.open_inputs(edge(4)).notes[0]
+    assert "random int8 inputs, seed 0: HIL_DATA is not set" in workload.open_inputs([edge(4)]).notes[0]
     with pytest.raises(Unavailable, match="HIL_DATA is not set"):
         load("{name: k, model: 'mlperf-tiny:kws', min_top1: 0.5}").locate()
 
