@@ -1,9 +1,11 @@
 """What labgrid and pyserial offer no public means for. Check each when upgrading either."""
 
 import contextlib
+import threading
 from typing import Any
 
 from labgrid.resource.common import ManagedResource, Resource
+from labgrid.step import Steps
 
 
 def hand_over(resource: Resource, manager: object) -> None:
@@ -16,6 +18,12 @@ def hand_over(resource: Resource, manager: object) -> None:
 def poll_again_at_once(resource: Resource) -> None:
     """A target polls at most every 0.1 s, and could use a lost resource in between."""
     resource.target.last_update = 0
+
+
+def let_threads_take_steps() -> None:
+    """labgrid keeps one stack of steps, and asserts their order. This gives each thread a stack."""
+    stacks = threading.local()
+    Steps._stack = property(lambda _: vars(stacks).setdefault("steps", []))
 
 
 def quieten(port: Any) -> None:

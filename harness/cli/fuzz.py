@@ -11,6 +11,7 @@ from harness.errors import InputError
 from harness.options import BOARD, OUTPUT, Options
 
 MAX_JOBS = 100_000_000
+MAX_WORKERS = 64
 
 
 @takes(BOARD, OUTPUT)
@@ -24,6 +25,10 @@ def fuzz(
     disturb: Annotated[
         bool, Option("--disturb", help="Also abort, reset and starve jobs, and send invalid descriptors.")
     ] = False,
+    workers: Annotated[
+        int,
+        Option(min=1, max=MAX_WORKERS, metavar="N", help="Run this many copies of a virtual board at once."),
+    ] = 1,
 ) -> None:
     """Run random legal jobs, compare their bytes and counters, and shrink each failure to a reproducer."""
     from harness.cli import frame
@@ -34,7 +39,9 @@ def fuzz(
     if out:
         _check_writable(out)
     with frame.board_session(*chosen, options) as session:
-        _, coverage = FuzzWorkload(seed, jobs, out and out.absolute(), disturb=disturb).run(session)
+        _, coverage = FuzzWorkload(seed, jobs, out and out.absolute(), disturb=disturb, workers=workers).run(
+            session
+        )
         print_coverage(frame.console(), coverage.by_group())
 
 

@@ -13,13 +13,14 @@ _HEX_FORMAT = 1
 _BYTES_PER_LINE = 16
 
 
-def save_reproducer(folder: Path, title: str, scenario: Scenario) -> Path:
+def save_reproducer(folder: Path, title: str, scenario: Scenario, seed: int | None = None) -> Path:
     """The name ends in a digest of the jobs, so no other reproducer is written over. May raise OSError."""
-    digest = hashlib.sha256(repr(scenario).encode()).hexdigest()[:8]
+    digest = hashlib.sha256(repr((scenario, seed)).encode()).hexdigest()[:8]
     path = folder / f"{re.sub(r'[^a-z0-9]+', '-', title.lower())}-{digest}.jsonl"
     runs = list(enumerate(scenario.jobs, 1)) * scenario.repeats
     names = [f"{job.name}, run {run}" if len(runs) > 1 else job.name for run, (_, job) in enumerate(runs, 1)]
-    write_jobs(path, (replace(job, name=name) for name, (_, job) in zip(names, runs, strict=True)))
+    first, *rest = (replace(job, name=name) for name, (_, job) in zip(names, runs, strict=True))
+    write_jobs(path, [replace(first, seed=seed), *rest])
     hex_folder = path.with_suffix("")
     hex_folder.mkdir(exist_ok=True)
     (hex_folder / "jobs.hex").write_text("".join(_job_lines(runs)))

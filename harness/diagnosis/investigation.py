@@ -191,8 +191,11 @@ class Investigation:
             scenario = scenario._replace(repeats=2)  # it may have needed its own last run
         if self.rig.primer:
             scenario = Scenario((self.rig.primer, *scenario.jobs * scenario.repeats))
+        seed = self._session.board.seed if self.rig.seed is None else self.rig.seed
+        if seed is not None:
+            finding.details.append(f"the simulation's seed is {seed}, which the reproducer sets")
         try:
-            finding.reproducer = str(save_reproducer(self.folder, diagnosis.symptom, scenario))
+            finding.reproducer = str(save_reproducer(self.folder, diagnosis.symptom, scenario, seed))
         except (InputError, OSError) as error:
             finding.details.append(f"the reproducer could not be written: {error}")
         return finding

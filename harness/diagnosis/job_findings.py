@@ -36,8 +36,13 @@ def diagnose_file(session: BoardSession, result: WorkloadResult, path: Path, use
     """Diagnose the first failed lines of a file whose cases are in `result`."""
     if not result.cases.verdicts[Verdict.FAIL]:
         return
+    investigation, board = investigation_of(session, result), session.board
     history, left = RecentJobs(), min(result.cases.verdicts[Verdict.FAIL], KEPT_FAILURES)
     for job, case in zip(self_contained(expecting_all_outputs(read_jobs(path))), result.cases, strict=False):
+        if (seed := job.seed) is not None and board.seed is not None:
+            history, job = RecentJobs(), replace(job, seed=None)
+            if use_board:
+                board.restart_npu(seed)
         seen = observe(job, case, session.board.spec)
         if seen.symptoms:
             if SimulatedJobs().check(job).case.problems:
@@ -45,7 +50,7 @@ def diagnose_file(session: BoardSession, result: WorkloadResult, path: Path, use
                 finding.details.append("the simulator does not give what this line expects either")
                 result.findings.append(finding)
             else:
-                investigation_of(session, result).report(Failure(seen, list(history)), use_board=use_board)
+                investigation.report(Failure(seen, list(history)), use_board=use_board)
             if not (left := left - 1):
                 break
         if HANG in seen.symptoms:

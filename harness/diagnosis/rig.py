@@ -72,9 +72,13 @@ class Rig:
         self._hung = self._only_reset_helps = False
         self.avoided: list[str] = []  # known defects that were found, which shrinking must not drift into
         self.primer: RawJob | None = None  # sent after each reset, where the first job has been seen to fault
+        # For a failure that another board has shown: what to do before this one is used, and that one's seed.
+        self.preparation: Callable[[], None] | None = None
+        self.seed: int | None = None
 
     def run(self, job: RawJob) -> Observation:
         """Run one job. A hang is cleared before the next step, so that it is reported even if that fails."""
+        self._prepare()
         self.clear_hang()
         if (primer := self.primer) and self.board.npu_age.fresh:
             self.bench.recovering(lambda: self.jobs.check(primer))
@@ -91,10 +95,16 @@ class Rig:
 
     def reset(self) -> None:
         """Reset the board, if the bench has a wire for it and the NPU has been used."""
+        self._prepare()
         self.clear_hang()
         if self.board.can_reset and not self.board.npu_age.fresh:
             self.effort += RESET_EFFORT
             self.bench.recovering(self.board.reset)
+
+    def _prepare(self) -> None:
+        if preparation := self.preparation:
+            self.preparation = None
+            preparation()
 
     def clear_hang(self) -> None:
         if not self._hung:

@@ -45,7 +45,7 @@ def sweep(session: BoardSession, result: WorkloadResult, jobs: BoardJobs) -> Non
         finding.details.append("it did not come again when these jobs were checked one by one")
     try:
         finding.reproducer = str(
-            save_reproducer(session.run.folder, "stray write", Scenario(tuple(watching)))
+            save_reproducer(session.run.folder, "stray write", Scenario(tuple(watching)), session.board.seed)
         )
     except (InputError, OSError) as error:
         finding.details.append(f"the reproducer could not be written: {error}")

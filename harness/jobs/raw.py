@@ -78,6 +78,7 @@ class RawJob:
     completed_descriptors: int | None = None
     disturbance: Disturbance | None = None  # the fields above are those of the undisturbed job
     power_cycle: bool | None = None  # it must be the first job after power-on
+    seed: int | None = None  # a simulation of RTL is started anew with it; other boards ignore it
 
 
 def read_jobs(path: Path) -> Iterator[RawJob]:
@@ -164,7 +165,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> Record:
 
 def _raw_job(record: Record) -> RawJob:
     # Other keys are ignored, but a mistyped field must not quietly switch its check off.
-    optional = (*OPTIONAL_FIELDS, "disturbance", "power_cycle")
+    optional = (*OPTIONAL_FIELDS, "disturbance", "power_cycle", "seed")
     absent = [key for key in optional if key not in record]
     for key in record:
         if key not in optional and difflib.get_close_matches(key.lower(), absent, cutoff=0.85):
@@ -178,7 +179,7 @@ def _raw_job(record: Record) -> RawJob:
         expect=_blocks(record, "expect"),
         disturbance=_disturbance(record.get("disturbance")),
         **{key: _word(_required(record, key), key) for key in ("job_base", "job_count", "result_code")},
-        **{key: _word(record[key], key) for key in OPTIONAL_FIELDS if record.get(key) is not None},
+        **{key: _word(record[key], key) for key in (*OPTIONAL_FIELDS, "seed") if record.get(key) is not None},
     )
 
 

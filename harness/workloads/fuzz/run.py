@@ -1,27 +1,29 @@
 """Random jobs streamed to a board, which goes on after a finding."""
 
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict, dataclass, replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
 from harness.diagnosis.causes import Cause
-from harness.diagnosis.diagnose import Failure
 from harness.diagnosis.investigation import investigation_of
-from harness.diagnosis.sweep import sweep
-from harness.diagnosis.symptoms import HANG, Observation, is_counter
-from harness.errors import BenchError
-from harness.jobs.raw import DisturbanceKind, RawJob
-from harness.results.records import Case, Verdict
+from harness.diagnosis.symptoms import HANG
+from harness.errors import BenchError, InputError
+from harness.jobs.raw import DisturbanceKind
+from harness.results.records import Case, Finding, LinkTraffic, Verdict
 from harness.results.workload import Kind, WorkloadResult
 from harness.run.counters import unchecked_counters
 from harness.run.session import BoardSession
 from harness.run.workload import Workload
 from harness.sim.known_defects import KNOWN_DEFECTS, avoided_defects
-from harness.workloads.fuzz.coverage import Coverage
-from harness.workloads.fuzz.disturbances import Disturbed, Disturber
+from harness.workloads.fuzz.batches import Batch, BatchOutcome, in_batches, restart
+from harness.workloads.fuzz.coverage import Bin, Coverage
+from harness.workloads.fuzz.disturbances import Disturber
 from harness.workloads.fuzz.stream import FuzzJob, JobStream, job_name
+from harness.workloads.fuzz.trials import Steering, Trial, TrialRunner
+from harness.workloads.fuzz.workers import OneWorker, Workers
 
 # Each hang costs a reset. Jobs are left out once their trigger has hung this often, and nearly always.
 HANGS_TO_BE_SURE = 12
@@ -35,12 +37,15 @@ class FuzzWorkload(Workload):
     out: Path | None = None  # the folder for reproducers, in place of the run's own
     name: str = "fuzz"
     disturb: bool = False
+    workers: int = 1
     kind = Kind("fuzz", gated=False)
     needs = frozenset({"npu"})
 
     def run(self, session: BoardSession) -> tuple[WorkloadResult, Coverage]:
         """Only jobs that were checked count as coverage."""
         board, seed, jobs = session.board, self.seed, self.jobs
+        if self.workers > 1 and not (board.open_twin and board.can_reset):
+            raise InputError(f"--workers starts copies of a virtual board, and {board.name} is not one")
         with session.running(self) as result:
             stream = JobStream(board.spec, seed, board.can_reset)
             disturber = Disturber(board.spec, seed, board.can_reset) if self.disturb else None
@@ -56,11 +61,17 @@ class FuzzWorkload(Workload):
             try:
                 session.connect(result)
                 campaign = _Campaign(session, result, coverage, self.out)
+                drawn = (
+                    job._replace(disturbed=disturber and disturber.draw(job.job))
+                    for job in islice(stream, jobs)
+                )
                 with session.run.options.progress(self.name, jobs) as advance:
-                    for job in islice(stream, jobs):
-                        campaign.run(job._replace(disturbed=disturber and disturber.draw(job.job)))
-                        advance()
-                campaign.finish()
+                    if board.open_twin and board.can_reset:
+                        campaign.run_batches(in_batches(drawn, jobs, seed, board.seed), self.workers, advance)
+                    else:
+                        campaign.run_in_a_row(drawn, advance)
+                if campaign.left_out:
+                    result.not_checked.append(f"{campaign.left_out} jobs that would hang as others have")
             except BenchError:
                 names = (job_name(seed, number) for number in range(len(result.cases), jobs))
                 result.cases.extend(Case(name=name, verdict=Verdict.NOT_RUN) for name in names)
@@ -81,6 +92,8 @@ def _one_case(runs: list[Case]) -> Case:
 
 
 class _Campaign:
+    """Records each job's trial, in the stream's order, and has its failures diagnosed."""
+
     def __init__(
         self, session: BoardSession, result: WorkloadResult, coverage: Coverage, out: Path | None
     ) -> None:
@@ -90,62 +103,111 @@ class _Campaign:
         self._rig = self._investigation.rig
         self._met: Counter[Cause] = Counter()
         self._hung: Counter[Cause] = Counter()
-        self._left_out = 0
+        self.left_out = 0
 
-    def run(self, fuzzed: FuzzJob) -> None:
-        job, rig = fuzzed.job, self._rig
-        skipped = Case(name=job.name, verdict=Verdict.NOT_RUN, problems=["it would hang as others have"])
-        hazards = self._hazards(Failure(Observation(job, skipped), rig.history.latest))
-        if any(self._hung[one] >= max(HANGS_TO_BE_SURE, _NEARLY_ALWAYS * self._met[one]) for one in hazards):
-            self._result.cases.append(skipped)
-            self._left_out += 1
-            return
-        if fuzzed.from_reset or rig.jobs.sweep_due:
-            sweep(self._session, self._result, rig.jobs)
-        if fuzzed.from_reset:
-            rig.reset()
-        runs = [self._run(job)]
-        seen = runs[0].seen
+    def run_in_a_row(self, jobs: Iterable[FuzzJob], advance: Callable[[], None]) -> None:
+        runner = TrialRunner(self._session, self._result)
+        for job in jobs:
+            try:
+                runner.run(job, self._steering())
+            except BaseException:
+                for trial in runner.trials:
+                    self._record(trial, use_board=False)
+                raise
+            self._record(runner.trials.pop())
+            advance()
+        runner.finish()
+
+    def run_batches(self, batches: Iterator[Batch], count: int, advance: Callable[[], None]) -> None:
+        session, result, seed = self._session, self._result, self._session.board.seed
         try:
-            if seen.case.verdict is not Verdict.NOT_RUN:
-                self._coverage.count(fuzzed.bins)
-                self._met.update(hazards)
-                self._hung.update(hazards if HANG in seen.symptoms else ())
-                if fuzzed.disturbed and all(map(is_counter, seen.symptoms)):
-                    runs += self._disturb(job, fuzzed.disturbed)
+            with Workers(session, result, count) if count > 1 else OneWorker(session, result) as workers:
+                for outcome in workers.outcomes(batches, self._steering, advance):
+                    self._record_batch(outcome, workers.lend_first_board)
         finally:
-            self._result.cases.append(_one_case([run.seen.case for run in runs]))
-        self._investigation.report_all([run for run in runs if run.seen.symptoms])
+            self._rig.preparation = self._rig.seed = None
+        if seed is not None:
+            session.board.restart_npu(seed)
 
-    def _run(self, job: RawJob) -> Failure:
-        """The jobs before it are listed only if it fails."""
-        rig = self._rig
-        with self._session.counting_traffic(self._result) as link:
-            before = rig.payload_bytes
-            seen = rig.run(job)
-            link.payload_bytes += rig.payload_bytes - before
-        return Failure(seen, list(rig.history)[:-1] if seen.symptoms else [])
+    def _record_batch(self, outcome: BatchOutcome, lend_board: Callable[[], None]) -> None:
+        self._take_over(outcome.runner)
+        self._rig.seed = outcome.batch.seed
+        pending = deque(outcome.runner.trials)
+        try:
+            while pending and not outcome.error:
+                trial = pending.popleft()
+                self._rig.preparation = partial(self._prepare_diagnosis, trial, lend_board)
+                self._record(trial)
+        finally:
+            for trial in pending:
+                self._record(trial, use_board=False)
+        if outcome.error:
+            raise outcome.error
 
-    def _disturb(self, job: RawJob, disturbed: Disturbed) -> Iterator[Failure]:
-        """The disturbed copy, and then the job itself again, which must be right."""
-        yield (run := self._run(disturbed.job))
-        result, disturbance = run.seen.result, disturbed.job.disturbance
-        assert result
-        if not result.done or (disturbance and disturbance.kind is DisturbanceKind.SOFT_RESET):
-            self._coverage.count([disturbed.bin])
-        if not result.hung:
-            yield self._run(job)
+    def _take_over(self, runner: TrialRunner) -> None:
+        """All that a batch has gathered besides its trials."""
+        result, theirs, scoreboard = self._result, runner.result, self._session.scoreboard
+        self._rig.effort += runner.rig.effort
+        result.recoveries += theirs.recoveries
+        result.not_checked += [text for text in theirs.not_checked if text not in result.not_checked]
+        if theirs.link:
+            before = asdict(result.link or LinkTraffic())
+            result.link = LinkTraffic(**{key: before[key] + n for key, n in asdict(theirs.link).items()})
+        for finding in theirs.findings:
+            if same := next((one for one in result.findings if _gist(one) == _gist(finding)), None):
+                same.occurrences += finding.occurrences
+            else:
+                self._session.add_finding(result, finding)
+        scoreboard.loosely_timed |= runner.session.scoreboard.loosely_timed
+        for name in runner.session.scoreboard.withdrawn:
+            scoreboard.withdraw(name)
 
-    def finish(self) -> None:
-        if self._left_out:
-            self._result.not_checked.append(f"{self._left_out} jobs that would hang as others have")
-        self._rig.clear_hang()
-        sweep(self._session, self._result, self._rig.jobs)
+    def _prepare_diagnosis(self, trial: Trial, lend_board: Callable[[], None]) -> None:
+        """Bring the first board close to the state in which the failure has left its own."""
+        lend_board()
+        self._investigation.recovering(partial(restart, self._session.board, self._rig.seed))
+        for job in [*trial.previous, trial.fuzzed.job]:
+            self._rig.run(job)
 
-    def _hazards(self, unseen: Failure) -> list[Cause]:
-        hangs = (cause for cause in self._investigation.findings if cause.first.symptom == HANG)
-        return [
-            cause
-            for cause in hangs
-            if not cause.first.elusive and cause.is_met_by(unseen, self._rig.board.spec)
-        ]
+    def _record(self, trial: Trial, use_board: bool = True) -> None:
+        if not trial.runs:
+            problems = ["it would hang as others have"]
+            self._result.cases.append(
+                Case(name=trial.fuzzed.job.name, verdict=Verdict.NOT_RUN, problems=problems)
+            )
+            self.left_out += 1
+            return
+        self._result.cases.append(_one_case([run.seen.case for run in trial.runs]))
+        if (seen := trial.runs[0].seen).case.verdict is not Verdict.NOT_RUN:
+            self._coverage.count(_bins_hit(trial))
+            hazards = [cause for cause in self._hangs() if trial.meets(cause, self._rig.board.spec)]
+            self._met.update(hazards)
+            self._hung.update(hazards if HANG in seen.symptoms else ())
+        self._investigation.report_all([run for run in trial.runs if run.seen.symptoms], use_board=use_board)
+
+    def _steering(self) -> Steering:
+        sure = {
+            cause: len(cause.triggers)
+            for cause in self._hangs()
+            if self._hung[cause] >= max(HANGS_TO_BE_SURE, _NEARLY_ALWAYS * self._met[cause])
+        }
+        return Steering(sure, self._rig.primer)
+
+    def _hangs(self) -> list[Cause]:
+        causes = self._investigation.findings
+        return [cause for cause in causes if cause.first.symptom == HANG and not cause.first.elusive]
+
+
+def _gist(finding: Finding) -> str:
+    """Its summary without the job's name."""
+    return finding.summary.partition(": ")[2] or finding.summary
+
+
+def _bins_hit(trial: Trial) -> list[Bin]:
+    """A disturbance counts if it has come in time."""
+    if not (disturbed := trial.fuzzed.disturbed) or len(trial.runs) < 2:
+        return trial.fuzzed.bins
+    ending, disturbance = trial.runs[1].seen.result, disturbed.job.disturbance
+    assert ending
+    counts = not ending.done or (disturbance and disturbance.kind is DisturbanceKind.SOFT_RESET)
+    return [*trial.fuzzed.bins, *[disturbed.bin] * bool(counts)]

@@ -1,7 +1,7 @@
 """A file of raw jobs, in order from a reset."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -80,6 +80,13 @@ class JobSequence:
             session.run.options.progress(result.name, count) as advance,
         ):
             for job in self._source():
+                if session.board.seed is not None and (job.seed is not None or job.power_cycle):
+                    sweep(session, result, self._jobs)
+                    session.board.restart_npu(job.seed)
+                    self.starts.append(len(result.cases))
+                    if waveform:
+                        waveform.restart()
+                    job = replace(job, power_cycle=None)
                 outcome = self._check(job)
                 link.payload_bytes += outcome.payload_bytes
                 result.cases.append(outcome.case)
