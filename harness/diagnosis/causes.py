@@ -12,7 +12,7 @@ from harness.diagnosis.diagnose import Diagnosis, Failure
 from harness.diagnosis.known import fits
 from harness.diagnosis.moments import DisturbedDiagnosis, disturbance_of, kind_of
 from harness.diagnosis.rig import Rig, Scenario
-from harness.diagnosis.symptoms import VALUES, Observation
+from harness.diagnosis.symptoms import VALUES, Observation, is_bus_rule
 from harness.diagnosis.trigger import Trigger, traits_of
 from harness.jobs.build import build_job
 from harness.jobs.lift import shape_of
@@ -38,6 +38,8 @@ class Cause:
         if self.defect or defect:
             unshrunk = not (diagnosis.shrunk or diagnosis.corrupt or defect)
             return self.defect == defect or (unshrunk and self._fits(diagnosis.failure, diagnosis.symptom))
+        if is_bus_rule(first.symptom) or is_bus_rule(diagnosis.symptom):
+            return first.symptom == diagnosis.symptom
         if isinstance(first, DisturbedDiagnosis) or isinstance(diagnosis, DisturbedDiagnosis):
             return getattr(first, "kind", None) == getattr(diagnosis, "kind", None)
         if first.corrupt or diagnosis.corrupt:
@@ -55,6 +57,8 @@ class Cause:
         first = self.first
         if self.defect:
             return self._fits(failure, symptom)
+        if is_bus_rule(first.symptom) or is_bus_rule(symptom):
+            return first.symptom == symptom
         if isinstance(first, DisturbedDiagnosis):
             return bool(disturbance_of(failure)) and kind_of(failure, symptom) == first.kind
         if failure.seen.job.disturbance and not failure.seen.damage:
@@ -103,6 +107,8 @@ class Cause:
     def wants_second_look(self, seen: Observation, symptom: str) -> bool:
         """Another fault may hide behind this one's trigger. Damage that looks new is a sign of it."""
         if seen.job.disturbance or isinstance(self.first, DisturbedDiagnosis) or self.first.first_job_only:
+            return False
+        if is_bus_rule(symptom):
             return False
         look = _look(seen, symptom)
         self._looks[look] += 1

@@ -19,6 +19,7 @@ from harness.diagnosis.symptoms import (
     UNWRITTEN,
     VALUES,
     Observation,
+    is_bus_rule,
     is_counter,
 )
 from harness.diagnosis.trigger import Trigger, describe_layer, essential, traits_of
@@ -81,7 +82,7 @@ class Diagnosis:
         if is_counter(self.symptom):
             if all(map(is_counter, self.failure.seen.symptoms)):
                 self._remarks.append("every byte is right, so the fault is in the counting or the timing")
-        elif failures and self.symptom != HANG and self._check_upload():
+        elif failures and self.symptom != HANG and not is_bus_rule(self.symptom) and self._check_upload():
             return
         if self.symptom == ENDING and not (failures or earlier) and (first := reproducer.as_first_job()):
             self._adopt(first)

@@ -17,7 +17,7 @@ from harness.npu.result import JobResult
 from harness.results.records import Case, Verdict
 from harness.run.counters import compare_counters
 
-# Any other symptom is the name of a counter.
+# Any other symptom is a bus rule that a simulation saw broken, or the name of a counter.
 HANG = "the NPU hangs"
 ENDING = "the job ends wrongly"
 VALUES = "wrong values"
@@ -30,8 +30,12 @@ BYTE_SYMPTOMS = (VALUES, UNWRITTEN, GAP, OUTSIDE)
 _WRONG_BLOCK = re.compile(r"bytes differ; at (0x\w+)")
 
 
+def is_bus_rule(symptom: str) -> bool:
+    return symptom.startswith(("AXI: ", "APB: "))
+
+
 def is_counter(symptom: str) -> bool:
-    return symptom not in (HANG, ENDING, STRAY, *BYTE_SYMPTOMS)
+    return symptom not in (HANG, ENDING, STRAY, *BYTE_SYMPTOMS) and not is_bus_rule(symptom)
 
 
 @dataclass(frozen=True)
@@ -102,7 +106,9 @@ def observe(job: RawJob, case: Case, spec: BoardSpec) -> Observation:
     else:
         seen.damage = list(_damage(seen))
         seen.symptoms = list(dict.fromkeys(damage.symptom for damage in seen.damage))
-        seen.symptoms += [STRAY] * any(text.startswith(STRAY) for text in case.problems)
+        parts = [part for text in case.problems for part in text.split("; ")]
+        seen.symptoms += [STRAY] * any(text.startswith(STRAY) for text in parts)
+        seen.symptoms += dict.fromkeys(text.partition(", at ")[0] for text in parts if is_bus_rule(text))
         if case.counters and case.golden_counters:
             differences = compare_counters(case.counters, case.golden_counters, spec)
             seen.symptoms += [text.partition(":")[0] for text in differences]

@@ -56,21 +56,25 @@ def run_disturbed(board: JobBoard, job: RawJob, max_cycles: int, least_cycles: i
     script.write(Register.JOB_COUNT, job.job_count)
     script.write(Register.JOB_ID, job_id)
     script.write(Register.TIMEOUT_CYCLES, disturbance.timeout or TIMEOUT_AFTER_RESET)
-    timed = _disturb(script, board, job, disturbance)
+    # The rest of the job's computing, and then more than the watchdog's period with nothing to do.
+    silence = least_cycles + 2 * (disturbance.timeout or 0) + LATE_CYCLES
+    timed = _disturb(script, board, job, disturbance, silence)
     fields = {name: script.read(Register[name.upper()], 0).step for name in _RESULT_FIELDS}
     token, events = (script.read(name, 0).step for name in (Register.RESULT_JOB_ID, Register.IRQ_STATE))
     _acknowledge(script)
 
     board.load(module := script_module(spec))
-    moment = disturbance.cycle
-    seen = script.run(board, module, moment + (DRAIN_CYCLES if disturbance.stops else max_cycles))
+    rest = DRAIN_CYCLES if disturbance.stops else max_cycles + silence
+    seen = script.run(board, module, disturbance.cycle + rest)
+    violations = board.take_violations()
     if script.is_stuck(seen):
         flags = " and ".join(flag.name or "" for flag in Status if flag & seen[-1]) or "0"
         problem = f"the NPU hung: {script.problems(seen)[0].partition(':')[0]}; STATUS is {flags}"
         return JobReport(JobResult(result_code=ResultCode.NONE, hung=True), problem)
     result = JobResult(**{name: seen[step] for name, step in fields.items()})  # type: ignore[arg-type]
     in_time = 2 * seen[timed] * spec.npu_hz // spec.core_hz + LATE_CYCLES < least_cycles and seen[timed] > 0
-    problem = _wrong_ending(job, disturbance, result, in_time)
+    surely_starved = spec.npu_starve_register is not None and spec.is_timed
+    problem = _wrong_ending(job, disturbance, result, in_time, surely_starved)
     if (
         not problem
         and result.result_code != ResultCode.NONE
@@ -81,7 +85,7 @@ def run_disturbed(board: JobBoard, job: RawJob, max_cycles: int, least_cycles: i
             problem = "RESULT_JOB_ID is not that of the job"
         elif seen[events] != event:
             problem = f"{describe_ending(result)}, but IRQ_STATE is {seen[events]:#x} and not {event.name}"
-    return JobReport(result, problem or None)
+    return JobReport(result, "; ".join(filter(None, (*violations, problem))) or None)
 
 
 def is_draining(report: JobReport) -> bool:
@@ -107,7 +111,7 @@ def _acknowledge(script: Script) -> None:
     script.wait("READY", Register.STATUS, Status.READY, Status.READY)
 
 
-def _disturb(script: Script, board: JobBoard, job: RawJob, disturbance: Disturbance) -> int:
+def _disturb(script: Script, board: JobBoard, job: RawJob, disturbance: Disturbance, silence: int) -> int:
     """Start the job, disturb it and wait for its end. Gives the step that sees the moment."""
     spec, kind = board.spec, disturbance.kind
     assert spec.npu_base is not None
@@ -123,22 +127,30 @@ def _disturb(script: Script, board: JobBoard, job: RawJob, disturbance: Disturba
         timed = start_and_write(spec.npu_reset_register, QUIESCE_AND_RESET)
         script.wait("the job to stop", Register.STATUS, 0, Status.BUSY)
         script.write_at(spec.npu_reset_register, 0)
+    elif kind is DisturbanceKind.STARVE and spec.npu_starve_register is not None:
+        timed = start_and_write(spec.npu_starve_register, silence)
     elif kind is DisturbanceKind.STARVE:
         timed = start_and_write(spec.npu_base + Register.IRQ_STATE, 0)  # which changes nothing
         script.hog(job.job_base, HOG_READS)
     else:
         timed = start_and_write(control, Control.ABORT if disturbance.stops else Control.SOFT_RESET)
     script.wait("the job to end", Register.STATUS, 0, _ACTIVE)
+    if kind is DisturbanceKind.STARVE and spec.npu_starve_register is not None:
+        script.write_at(spec.npu_starve_register, 0)  # or the next job would count the rest as stalls
     return timed
 
 
-def _wrong_ending(job: RawJob, disturbance: Disturbance, result: JobResult, in_time: bool) -> str:
-    """`in_time` means that the job cannot have been near its end."""
+def _wrong_ending(
+    job: RawJob, disturbance: Disturbance, result: JobResult, in_time: bool, surely_starved: bool
+) -> str:
+    """`in_time` means that the job cannot have been near its end, and so still needed the memory."""
     kind, code = disturbance.kind, result.result_code
     if (code, result.fault_code) in _STOPPED[kind]:
         too_many = result.completed_descriptors > job.job_count
         return f"completed_descriptors: {result.completed_descriptors} of {job.job_count}" if too_many else ""
     if code == job.result_code:
+        if kind is DisturbanceKind.STARVE and surely_starved and in_time and result.done:
+            return "the watchdog did not fire: the job waited for the memory and ran to its end"
         ignored = disturbance.stops and in_time and result.done
         return f"the {kind} was ignored: the job ran to its end" if ignored else ""
     # Once the job has ended, SOFT_RESET is legal and clears the result.

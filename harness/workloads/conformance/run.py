@@ -1,13 +1,12 @@
 """The conformance suite on a board, a group at a time."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 from harness.diagnosis.diagnose import Failure
 from harness.diagnosis.investigation import investigation_of
 from harness.diagnosis.known import waiver_lines
 from harness.diagnosis.rig import RecentJobs
-from harness.diagnosis.symptoms import ENDING, HANG, observe
+from harness.diagnosis.symptoms import ENDING, HANG, Observation, observe
 from harness.errors import InputError
 from harness.jobs.lift import self_contained
 from harness.jobs.memory import UnbuildableError
@@ -16,7 +15,7 @@ from harness.npu.descriptor import Opcode
 from harness.results.records import Case, Finding, Verdict
 from harness.results.workload import Kind, WorkloadResult
 from harness.run.counters import unchecked_counters
-from harness.run.jobs import BoardJobs, JobOutcome
+from harness.run.jobs import BoardJobs
 from harness.run.script import script_module
 from harness.run.session import BoardSession, then_diagnose
 from harness.run.workload import Workload
@@ -142,12 +141,10 @@ class _RegisterRules:
 
     def _check_first_job(self) -> None:
         """State that has no reset shows in how the first job ends. Its bytes are for the other groups."""
-        session, board = self._session, self._board
-        case = self._probe().case
-        seen = observe(probe_job(board.spec), case, board.spec)
+        session, seen = self._session, self._probe()
         if failed := ENDING in seen.symptoms:
-            self._result.cases.append(replace(case, name="first-job"))
             seen.case.name = "first-job"
+            self._result.cases.append(seen.case)
             self._investigation.report(Failure(seen, []))
         else:
             self._result.cases.append(Case(name="first-job", verdict=Verdict.PASS))
@@ -173,9 +170,11 @@ class _RegisterRules:
                 f"{rule.name}: known defect {AbortHangs.name}, and {board.missing_wires}"
             )
             return
-        before = self._probe() if rule.stops_the_npu else None
+        # Twice, as a defect that carries something from job to job needs no rule to show.
+        before = [self._probe() for _ in range(2 * rule.stops_the_npu)]
         seen = session.recovering(result, lambda: self._play(rule), self._start_afresh)
         problems, doubts = rule.script.problems(seen, known), rule.script.doubts(seen)[:1]
+        problems += board.take_violations()
         waived = list(rule.script.waived(seen, known).values())
         # ABORT hangs only at some moments, so a good one proves nothing.
         if TimeoutResetsToZero.name in known and not (problems or waived):
@@ -183,9 +182,10 @@ class _RegisterRules:
         stuck = rule.script.is_stuck(seen)
         if before and not stuck:
             after = self._probe()
-            stuck = after.result.hung
+            stuck = HANG in after.symptoms
             # What was wrong with the job beforehand is for the other groups to find.
-            if not after.result.done or not before.case.problems:
+            usual = {symptom for run in before for symptom in run.symptoms} - {HANG, ENDING}
+            if not usual.issuperset(after.symptoms):
                 problems += [f"the next job: {problem}" for problem in after.case.problems]
         verdict = Verdict.FAIL if problems else Verdict.NOT_RUN if doubts else Verdict.PASS
         result.cases.append(
@@ -218,9 +218,9 @@ class _RegisterRules:
             self._session.scoreboard.clear_power_on_fault(seen=bool(self._investigation.rig.primer))
         return rule.script.run(self._board, self._module, MAX_CYCLES)
 
-    def _probe(self) -> JobOutcome:
+    def _probe(self) -> Observation:
         """An ordinary job, which shares its memory with the rules' own."""
         session, job = self._session, probe_job(self._board.spec)
         outcome = session.recovering(self._result, lambda: BoardJobs(session.scoreboard).check(job))
         session.recovering(self._result, self._load)
-        return outcome
+        return observe(job, outcome.case, self._board.spec)
