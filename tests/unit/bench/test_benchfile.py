@@ -38,6 +38,7 @@ def test_a_virtual_core_is_the_stated_one_unless_it_has_keys_of_its_own(tmp_path
     assert (settings.cpu_model, settings.cpu_wait_states.sdram) == (model, sdram)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [

@@ -58,6 +58,7 @@ def real_inputs(name, edge):
     return np.stack([np.resize(row, edge.size) for row in features])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", STATELESS_MODELS)
 def test_every_layer_equals_the_runtime_on_real_and_random_inputs(name):
     separate, tight = compiled(name, arena="separate"), compiled(name)

@@ -10,6 +10,7 @@ from tests.unit.compiler.reference import first_difference, random_inputs, right
 GRAPHS = 60
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("first_seed", "options"),
     [(0, CompileOptions()), (1000, CompileOptions(arena="separate")), (2000, CompileOptions(upstream=True))],

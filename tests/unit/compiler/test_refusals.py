@@ -129,6 +129,7 @@ def mutated(data, rng):
     return data
 
 
+@pytest.mark.slow
 def test_mutated_models_give_a_valid_package_or_a_refusal(tmp_path):
     rng, path, outcomes = random.Random(0), tmp_path / "model.tflite", []
     small = [data for seed in range(120) if len(data := random_graph(seed).to_bytes()) < 2500]

@@ -39,6 +39,7 @@ def watch_accesses(rig: Rig, seen: Callable[[int, int], None]) -> None:
     rig.hart.execute_program_buffer = watched
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_retries_access_each_word_once_and_in_order(seed: int, monkeypatch: pytest.MonkeyPatch) -> None:
     rng = random.Random(seed)

@@ -44,6 +44,7 @@ def port(kind: str, rig: Rig) -> Iterator[DebugPort]:
         yield port
 
 
+@pytest.mark.slow
 def test_any_alignment_touches_only_its_own_bytes(port: DebugPort, rig: Rig) -> None:
     for offset in range(4):
         for size in (0, 1, 2, 3, 4, 7, 8, 13, 18):
@@ -158,6 +159,7 @@ def test_an_absent_adapter_is_a_probe_error(kind: str, rig: Rig) -> None:
             open_port(kind, rig)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["adapter", "power"])
 def test_a_bench_lost_in_mid_write_is_an_error(port: DebugPort, rig: Rig, fault: str) -> None:
     execute = rig.hart.execute_program_buffer

@@ -44,6 +44,7 @@ class TileEdge(Defect):
         output[:, :: layer.descriptor.tile_w] ^= 16
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("defect", "layer", "words"),
     [

@@ -87,6 +87,7 @@ DEFECTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("defects", "size", "words"), DEFECTS.values(), ids=DEFECTS)
 def test_a_defect_gives_one_finding_with_a_tiny_reproducer(fuzz, defects, size, words):
     result = fuzz(BareNpu(defects()))
@@ -99,11 +100,13 @@ def test_a_defect_gives_one_finding_with_a_tiny_reproducer(fuzz, defects, size, 
     assert found == size if size else found <= (1, 2)
 
 
+@pytest.mark.slow
 def test_a_sound_npu_passes(fuzz):
     result = fuzz(BareNpu(), 300)
     assert (result.verdict, result.cases.verdicts[Verdict.PASS]) == (Verdict.PASS, 300)
 
 
+@pytest.mark.slow
 def test_a_defect_in_nearly_every_job_hides_no_other(fuzz):
     each = [listed(name) for name in ("macs-accumulate", "stuck-lane", "max-pool-sees-padding")]
     board = BareNpu([one for defects in each for one in defects()])
@@ -123,6 +126,7 @@ def test_a_defect_that_goes_by_count_gets_its_count(fuzz):
     assert holds(finding, defects)
 
 
+@pytest.mark.slow
 def test_a_random_defect_is_called_so_and_its_job_repeated(fuzz):
     (finding,) = fuzz(BareNpu(listed("rare-bit-flip")())).findings
     assert any("at random" in line for line in finding.details)
@@ -136,6 +140,7 @@ def test_jobs_that_are_sure_to_hang_are_left_out(fuzz):
     assert any("would hang" in text for text in result.not_checked)
 
 
+@pytest.mark.slow
 def test_waived_defects_give_no_finding_and_draw_no_reproducer_to_them(fuzz):
     waived = ["stale-pool-sums", "macs-accumulate", "stale-unaligned-store"]
     unlisted = slip(lambda d: d.opcode == Opcode.GLOBAL_AVERAGE_POOL and d.h > 2)
@@ -146,6 +151,7 @@ def test_waived_defects_give_no_finding_and_draw_no_reproducer_to_them(fuzz):
     assert holds(finding, unlisted)
 
 
+@pytest.mark.slow
 def test_without_a_reset_wire_a_reproducer_still_holds(fuzz):
     defects = listed("stale-pool-sums")
     (finding,) = fuzz(BareNpu(defects(), can_reset=False)).findings
@@ -179,6 +185,7 @@ def test_a_finding_outlasts_a_bench_that_fails_during_diagnosis(fuzz):
     assert holds(finding, defects)
 
 
+@pytest.mark.slow
 def test_with_no_effort_left_failures_are_still_grouped_and_reproduced(fuzz, monkeypatch):
     monkeypatch.setattr(investigation, "EFFORT_PER_RUN", 0)
     monkeypatch.setattr(investigation, "LEAST_EFFORT", 30)

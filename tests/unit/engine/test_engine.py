@@ -72,6 +72,7 @@ class Core:
         return all(self.cpu.mem_read(address, len(data)) == data for address, data in blocks)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("xlen", [32, 64])
 def test_every_good_vector_gives_the_bytes_of_the_rtl(xlen):
     opcodes = set()
@@ -133,6 +134,7 @@ def test_a_damaged_descriptor_is_refused_or_stays_inside_its_allocations():
     assert min(outcomes.count(True), outcomes.count(False)) > 50
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", STATELESS_MODELS)
 def test_every_layer_of_a_model_equals_the_golden_one(model):
     package = obtain_package(public_model(model))

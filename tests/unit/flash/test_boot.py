@@ -66,6 +66,7 @@ def starts_one_of(flash, runners):
     return any(cpu.reg_read(UC_RISCV_REG_PC) == runner.entry and holds(cpu, runner) for runner in runners)
 
 
+@pytest.mark.slow
 def test_a_whole_runner_boots_wherever_one_write_or_two_in_a_row_are_cut():
     runners, rng = [build_runner(spec) for spec in SPECS], np.random.default_rng(0)
     plan = build_flash_loader(SPECS[0])

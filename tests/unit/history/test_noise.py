@@ -23,6 +23,7 @@ def test_the_trimmed_mean_and_its_error():
     assert trimmed_mean(Counter([1, 2, 3, 4, 100]), 1) == (3, pytest.approx((4 / 6) ** 0.5, rel=1e-3))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("runs", [1, 5, 8])
 def test_a_3_percent_step_in_1_percent_noise_is_caught(runs):
     bench = Bench(cases=10, case_noise=0.01, runs=runs)
@@ -30,6 +31,7 @@ def test_a_3_percent_step_in_1_percent_noise_is_caught(runs):
     assert alarm_rate(bench, 0, 200) <= 0.01
 
 
+@pytest.mark.slow
 def test_noise_from_run_to_run_is_learnt_and_a_missed_step_is_caught_later():
     bench = Bench(cases=1, run_noise=0.01, runs=30)
     assert alarm_rate(bench, 0, 500) <= 0.01

@@ -112,6 +112,7 @@ def test_a_name_that_is_not_unicode_is_stored(history):
     assert stored.key.workload == "caf\\udce9"
 
 
+@pytest.mark.slow
 def test_workers_share_a_new_file_and_a_run(tmp_path):
     path = tmp_path / "new.sqlite"
     workers = [subprocess.Popen([sys.executable, "-c", WORKER, path, "shared"], cwd=ROOT) for _ in range(3)]

@@ -172,6 +172,7 @@ def test_a_manifest_that_is_no_json_object_is_refused(text, folder):
     assert "npu.json: not" in refusal(folder)
 
 
+@pytest.mark.slow
 def test_mutated_manifests_give_a_package_or_a_refusal(folder):
     manifest = json.loads((folder / "npu.json").read_text())
     manifest["report"] = {"output": manifest["report"]["output"]}

@@ -109,6 +109,7 @@ def is_reserved(code: int) -> bool:
     return wide_shift or rv64_only or zero_operand or code & 0xE003 == 0x8000
 
 
+@pytest.mark.slow
 def test_compressed_encodings_do_the_same_or_trap_alike() -> None:
     rng = random.Random(0)
     pair = Pair(NOP * 0x1000 + rng.randbytes(RAM.size - 0x2000))

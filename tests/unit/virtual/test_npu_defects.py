@@ -55,6 +55,7 @@ def test_there_are_enough_and_each_has_one_line():
     assert all(text and "\n" not in text for text in NPU_DEFECTS.values())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in INVENTED_DEFECTS if name not in AWAY_FROM_OUTPUT])
 def test_each_shows_on_legal_jobs_in_a_way_of_its_own(name):
     assert all(result.done for result, _ in _outcomes())

@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from harness.compiler import pipeline
 from harness.workloads.models.packages import obtain_package
 from testkit.benches import DIGITS
@@ -19,6 +21,7 @@ def test_a_model_is_compiled_once_and_again_if_its_entry_is_corrupt(tmp_path, mo
     assert not obtain_package(DIGITS, "tight").keeps_every_layer and len(compiled) == 3
 
 
+@pytest.mark.slow
 def test_a_corrupt_compiled_loop_is_compiled_anew(tmp_path, monkeypatch):
     (tmp_path / "loop.py").write_text("from harness.sim.jit import jit\nprint(jit(lambda x: x + 1)(41))")
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "numba"))
