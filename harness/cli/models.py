@@ -49,17 +49,30 @@ def simulate(
     layers: Annotated[
         Path | None, Option(metavar="DIR", help="Save each input's layers as an .npz file.")
     ] = None,
+    float_model: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="The .tflite from before quantization: show how far each layer is from it."),
+    ] = None,
 ) -> None:
     """Compute a model's golden outputs, layer digests and counters, with no board."""
     from harness.cli import frame
     from harness.cli.targets import find_model, inputs_of
     from harness.report.cases import output_table
+    from harness.userfiles import as_stored
     from harness.workloads.models import golden
     from harness.workloads.models.packages import obtain_package
 
     model = find_model(target)
     package = obtain_package(model.path, options.arena, reference=_reference(options))
-    result = golden.simulate(model.name, package, inputs_of(model, package.inputs, options), layers)
+    inputs = inputs_of(model, package.inputs, options)
+    distance = None
+    if float_model:  # only then is the TFLite schema worth loading
+        from harness.workloads.models.float_distance import FloatDistance
+
+        distance = FloatDistance(as_stored(float_model), package, inputs)
+    result = golden.simulate(model.name, package, inputs, layers)
+    if distance:
+        distance.tell(result)
     frame.console().print(output_table(result.cases))
     frame.conclude([result], options.json)
 

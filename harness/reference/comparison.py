@@ -15,13 +15,11 @@ from harness.package.edges import model_output, model_outputs, quantize_input
 from harness.package.model import EdgeTensor, Package
 from harness.reference.layers import Counterpart, counterparts
 from harness.reference.messages import Step, Tensors
-from harness.reference.micro import known_disagreement, run_micro
+from harness.reference.micro import known_disagreement, run_micro, time_limit
 from harness.reference.outcome import MICRO, Outcome
 from harness.sim.golden import GoldenModel, Inference
 
-_START_SECONDS = 120
 _FLAT_CLASSES = 512
-_SLOWEST_STEPS_PER_SECOND = 1e6
 
 
 def model_inputs(package: Package, data: NDArray[np.int8]) -> Tensors:
@@ -63,7 +61,7 @@ def compare(package: Package, model: bytes, graph: Graph, steps: dict[str, Tenso
     layers = [
         each for each in counterparts(package, graph, same_file=same_file) if each.tensor not in doubtful
     ]
-    seconds = _START_SECONDS + math.ceil(len(steps) * package.reduction_steps / _SLOWEST_STEPS_PER_SECOND)
+    seconds = time_limit(package, len(steps))
     # retroSoC's manifests give every tensor three axes, so the shapes are taken from the model.
     shaped = [
         [x.reshape(t.shape) for x, t in zip(step, graph.inputs, strict=True)] for step in steps.values()

@@ -1,5 +1,9 @@
-"""What goes to the reference's process, and what comes back."""
+"""What goes to a runtime's process, and what comes back."""
 
+import contextlib
+import pickle
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
@@ -26,3 +30,20 @@ class Request(NamedTuple):
 class Step(NamedTuple):
     outputs: Tensors
     digests: list[int]  # the CRC-32 of each slice
+
+
+class FloatRequest(NamedTuple):
+    """Tensors are given by their indices."""
+
+    model: bytes
+    inputs: list[int]
+    outputs: list[int]
+    layers: list[int]
+    layer_steps: int  # for how many of the first steps `layers` are wanted
+
+
+def unpickled(path: Path) -> Iterator[Any]:
+    """The records of a file, up to one that a crash cut short."""
+    with path.open("rb") as file, contextlib.suppress(EOFError, pickle.UnpicklingError):
+        while True:
+            yield pickle.load(file)

@@ -5,7 +5,6 @@ import math
 import pickle
 import signal
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,8 +13,11 @@ import numpy as np
 from harness.children import Child, python_module
 from harness.compiler.graph import Graph, Operator
 from harness.errors import BenchError
-from harness.reference.messages import Request, Slice, Step, Tensors
+from harness.package.model import Package
+from harness.reference.messages import Request, Slice, Step, Tensors, unpickled
 
+_START_SECONDS = 120
+_SLOWEST_STEPS_PER_SECOND = 1e6
 _SPARE_ARENA_BYTES = 1 << 24
 _WIDEST_ELEMENT = 8
 # Its own doing, unlike a kill for lack of memory or time: a refusal, a failed assertion or a crash.
@@ -43,13 +45,12 @@ def run_micro(
             said, status = " ".join(child.log.split())[:300], child.close(0)
         how = "stopped" if in_time else f"did not end within {seconds:g} s"
         failure = f"{how} ({said or f'status {status}'})" if status else ""
-        return Answer(list(_steps(answers)), failure, status in _LASTING_STATUSES)
+        return Answer(list(unpickled(answers)), failure, status in _LASTING_STATUSES)
 
 
-def _steps(path: Path) -> Iterator[Step]:
-    with path.open("rb") as file, contextlib.suppress(EOFError, pickle.UnpicklingError):
-        while True:
-            yield pickle.load(file)
+def time_limit(package: Package, steps: int) -> int:
+    """In seconds, for a runtime's process."""
+    return _START_SECONDS + math.ceil(steps * package.reduction_steps / _SLOWEST_STEPS_PER_SECOND)
 
 
 def known_disagreement(operator: Operator) -> str | None:

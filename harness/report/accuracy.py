@@ -6,7 +6,7 @@ from rich.table import Table
 from rich.text import Text
 
 from harness.report.terminal import new_table
-from harness.results.records import Accuracy, ClassScore
+from harness.results.records import Accuracy, ClassScore, FloatComparison
 from harness.results.workload import WorkloadResult
 
 SHOWN_CLASSES = 16
@@ -15,6 +15,21 @@ SHOWN_CLASSES = 16
 def accuracy_tables(result: WorkloadResult) -> Iterator[Table]:
     if result.accuracy:
         yield _class_table(result.accuracy)
+    if result.float_model:
+        yield _distance_table(result.float_model)
+
+
+def _distance_table(found: FloatComparison) -> Table:
+    table = new_table("Tensor", "SNR, dB", "RMS error, steps", "Largest error")
+    table.title = Text(f"Distance from {found.file}")
+    for what, distances in (("operator", found.layers), ("output", found.outputs)):
+        for each in distances:
+            snr = "" if each.snr_db is None else f"{each.snr_db:.1f}"
+            name = Text(f"{what} {each.index} {each.name:.50}")
+            table.add_row(name, snr, f"{each.rms_steps:.2f}", f"{each.largest:.3g}")
+    if found.layers and found.layer_inputs < found.inputs:
+        table.caption = f"Operators: the first {found.layer_inputs:,} of {found.inputs:,} inputs."
+    return table
 
 
 def _class_table(accuracy: Accuracy) -> Table:

@@ -89,6 +89,7 @@ def _workload(result: WorkloadResult) -> Record:
         "verdict": result.verdict,
         "layers": layers,
         "accuracy": result.accuracy and asdict(result.accuracy),
+        "float_model": result.float_model and asdict(result.float_model),
         "measured": spread,
     }  # fmt: skip
 

@@ -85,6 +85,30 @@ class Accuracy:
     confusion: list[list[int]] | None  # [label][answer]; None if there are too many classes
 
 
+@dataclass(frozen=True)
+class Distance:
+    """The error of an operator's result, or of an output, against the float model's."""
+
+    index: int
+    name: str
+    snr_db: float | None  # None where there is no signal or no error
+    rms_steps: float
+    largest: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class FloatComparison:
+    file: str
+    inputs: int
+    layer_inputs: int
+    layers: list[Distance]
+    outputs: list[Distance]
+    same_answers: int | None
+    changed_answers: list[str]  # the first few cases
+    correct: int | None  # this and the AUC are the float model's own
+    auc: float | None
+
+
 @dataclass(frozen=True, kw_only=True)
 class LayerMetrics:
     name: str

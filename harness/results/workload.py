@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from harness.errors import InputError
 from harness.results.cases import CaseLog
-from harness.results.records import Accuracy, BoardInfo, Finding, LayerMetrics, LinkTraffic, Verdict
+from harness.results.records import Accuracy, BoardInfo, Finding, FloatComparison, LayerMetrics, LinkTraffic, Verdict
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class WorkloadResult:
     layers: list[LayerMetrics] = field(default_factory=list)
     metrics: dict[str, float] = field(default_factory=dict)  # of the whole workload; see metrics.py
     accuracy: Accuracy | None = None
+    float_model: FloatComparison | None = None
     source: str | None = None  # the file that it is named after, from the current folder
     model_sha256: str | None = None
     image_id: str | None = None

@@ -56,7 +56,11 @@ def real_values(edge: EdgeTensor, data: NDArray[np.int8]) -> NDArray[np.float64]
 
 
 def real_input(package: Package, sample: Sample) -> NDArray[np.floating]:
-    return real_values(package.input, sample.data) if sample.real is None else sample.real
+    """All the model's inputs, end to end."""
+    if sample.real is not None and sample.real.size == package.input_bytes:
+        return sample.real
+    parts = np.split(sample.data, np.cumsum([edge.size for edge in package.inputs]))
+    return np.concatenate(list(map(real_values, package.inputs, parts)))
 
 
 def answer(
@@ -64,7 +68,7 @@ def answer(
 ) -> tuple[int | None, float | None]:
     """The class, or the anomaly score, from the real values of an input and its output."""
     if task is Task.RECONSTRUCTION:
-        return None, float(np.mean(np.square(source - output)))
+        return None, float(np.mean(np.square(source[: output.size] - output)))
     if task in (Task.VALUE, Task.INDICES):
         return None, None
     return int(output[0] > 0.5 if task is Task.YES_OR_NO else output.argmax()), None
