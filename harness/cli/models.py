@@ -51,7 +51,9 @@ def simulate(
     ] = None,
     float_model: Annotated[
         Path | None,
-        Option(metavar="FILE", help="The .tflite from before quantization: show how far each layer is from it."),
+        Option(
+            metavar="FILE", help="The .tflite from before quantization: show how far each layer is from it."
+        ),
     ] = None,
 ) -> None:
     """Compute a model's golden outputs, layer digests and counters, with no board."""

@@ -98,9 +98,7 @@ def _twins(quantized: Graph, graph: Graph) -> dict[Tensor, Tensor]:
     """Results of operators of one kind and size: those of one name, and the others in their order."""
     ours, theirs = ([o for o in g.operators if o.kind not in _CONVERSIONS] for g in (quantized, graph))
     named = {(*_signature(o), o.outputs[0].name): o for o in theirs if o.outputs and o.outputs[0].name}
-    pairs = {
-        o: twin for o in ours if o.outputs and (twin := named.get((*_signature(o), o.outputs[0].name)))
-    }
+    pairs = {o: twin for o in ours if o.outputs and (twin := named.get((*_signature(o), o.outputs[0].name)))}
     if len(taken := set(pairs.values())) < len(pairs):  # names that repeat tell nothing
         pairs, taken = {}, set()
     ours, theirs = [o for o in ours if o not in pairs], [o for o in theirs if o not in taken]

@@ -5,7 +5,15 @@ from dataclasses import dataclass, field
 
 from harness.errors import InputError
 from harness.results.cases import CaseLog
-from harness.results.records import Accuracy, BoardInfo, Finding, FloatComparison, LayerMetrics, LinkTraffic, Verdict
+from harness.results.records import (
+    Accuracy,
+    BoardInfo,
+    Finding,
+    FloatComparison,
+    LayerMetrics,
+    LinkTraffic,
+    Verdict,
+)
 
 
 @dataclass(frozen=True)

@@ -102,7 +102,7 @@ class FloatDistance:
             inputs=len(answers),
             layer_inputs=self._layer_inputs,
             layers=[errors.distance(at, names[at]) for at, errors in self._layers.items()],
-            outputs=[e.distance(at, self._package.outputs[at].name) for at, e in self._outputs.items()],
+            outputs=[e.distance(at, self._float.outputs[at].name) for at, e in self._outputs.items()],
             same_answers=self._same if has_top1 else None,
             changed_answers=self._changed,
             correct=answers.correct if answers.labelled else None,
