@@ -12,10 +12,10 @@ from harness.diagnosis.reproduce import Reproducer, Reproduction
 from harness.diagnosis.rig import Allowance, Rig, Scenario
 from harness.diagnosis.shrink import Shrinker, Step
 from harness.diagnosis.symptoms import (
+    BYTE_SYMPTOMS,
     ENDING,
     HANG,
     OUTSIDE,
-    STRAY,
     UNWRITTEN,
     VALUES,
     Observation,
@@ -215,9 +215,8 @@ class Diagnosis:
     def _check_upload(self) -> bool:
         job = self._start.seen.job
         if not (block := self._rig.altered(job)):
-            self._remarks += ["the upload is intact, so the fault is in the computation"] * (
-                self.symptom != STRAY
-            )
+            computed = self.symptom in BYTE_SYMPTOMS
+            self._remarks.append("the upload is intact" + ", so the fault is in the computation" * computed)
         elif self._rig.holds(block):
             self._remarks.append(
                 "the memory keeps the job's operands until it runs, so the NPU writes over them"

@@ -48,7 +48,7 @@ def diagnose_file(session: BoardSession, result: WorkloadResult, path: Path, use
             if SimulatedJobs().check(job).case.problems:
                 finding = replace(plain_finding(case), reproducer=str(path))
                 finding.details.append("the simulator does not give what this line expects either")
-                result.findings.append(finding)
+                session.add_finding(result, finding)
             else:
                 investigation.report(Failure(seen, list(history)), use_board=use_board)
             if not (left := left - 1):

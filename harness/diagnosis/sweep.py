@@ -49,6 +49,7 @@ def sweep(session: BoardSession, result: WorkloadResult, jobs: BoardJobs) -> Non
         )
     except (InputError, OSError) as error:
         finding.details.append(f"the reproducer could not be written: {error}")
+    session.announce(result, f"found {finding.summary}")
 
 
 def _first_to_repeat(

@@ -27,6 +27,7 @@ OUTSIDE = "bytes written outside the tensor"
 STRAY = "stray write"  # outside every `expect` block
 BYTE_SYMPTOMS = (VALUES, UNWRITTEN, GAP, OUTSIDE)
 
+_WRONG_ENDING = re.compile("expected result code|ran to its end|IRQ_STATE is|RESULT_JOB_ID")
 _WRONG_BLOCK = re.compile(r"bytes differ; at (0x\w+)")
 
 
@@ -77,7 +78,8 @@ class Observation:
     @property
     def ending_words(self) -> str:
         """The first problem, without the numbers that differ from job to job."""
-        first = next(iter(self.case.problems), "")
+        parts = (part for text in self.case.problems for part in text.split("; "))
+        first = next((part for part in parts if not is_bus_rule(part)), "")
         return "".join(filter(str.isalpha, re.sub(r"0x\w+", "", re.split("[:,]", first)[0])))
 
     def damage_of(self, symptom: str) -> Damage | None:
@@ -101,7 +103,7 @@ def observe(job: RawJob, case: Case, spec: BoardSpec) -> Observation:
         return seen
     if any("the NPU hung" in problem for problem in case.problems):
         seen.symptoms = [HANG]
-    elif any("expected result code" in text or text.startswith(OPTIONAL_FIELDS) for text in case.problems):
+    elif any(_WRONG_ENDING.search(text) or text.startswith(OPTIONAL_FIELDS) for text in case.problems):
         seen.symptoms = [ENDING]
     else:
         seen.damage = list(_damage(seen))

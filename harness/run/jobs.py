@@ -355,11 +355,12 @@ def _differences(job: RawJob, report: JobReport, blocks: list[bytes]) -> list[st
 
 def _wrong_ending(job: RawJob, report: JobReport) -> list[str]:
     result = report.result
-    if report.irregularity:
-        return [report.irregularity]
+    irregular = [report.irregularity] if report.irregularity else []
+    if irregular and result.result_code == ResultCode.NONE:
+        return irregular
     if result.hung or result.result_code != job.result_code:
-        return [f"{describe_ending(result)}; expected result code {job.result_code}"]
-    return [
+        return [f"{describe_ending(result)}; expected result code {job.result_code}", *irregular]
+    return irregular + [
         f"{field}: {getattr(result, field):#x}, expected {expected:#x}"
         for field in OPTIONAL_FIELDS
         if (expected := getattr(job, field)) is not None and getattr(result, field) != expected

@@ -166,28 +166,41 @@ _BAD_OPERANDS: dict[str, tuple[LayerSpec, Fault | None]] = {
 }
 
 
-def fault_jobs(spec: BoardSpec) -> Iterator[RawJob]:
+def fault_jobs(spec: BoardSpec, not_checked: list[str]) -> Iterator[RawJob]:
+    """An NPU refuses an opcode that it lacks before all else, so such layers show no other fault."""
+    if {*spec.opcodes} != {*Opcode}:
+        not_checked.append("faults in layers whose opcode is not among the board's npu_opcodes")
     for name, (layer, change, fault, word) in _MEASURED.items():
-        yield _refused(_changed(name, [layer], change, spec), fault, word)
+        if layer.opcode in spec.opcodes:
+            yield _refused(_changed(name, [layer], change, spec), fault, word)
     for name, (layer, change) in _UNMEASURED.items():
-        yield _failing(_changed(name, [layer], change, spec))
+        if layer.opcode in spec.opcodes:
+            yield _failing(_changed(name, [layer], change, spec))
     for name, (layer, code) in _BAD_OPERANDS.items():
-        job = _without_last_output(build_job(f"fault-{name}", [layer], spec))
-        yield replace(job, result_code=ResultCode.ERROR, fault_code=code) if code else _failing(job)
+        if layer.opcode in spec.opcodes:
+            job = _without_last_output(build_job(f"fault-{name}", [layer], spec))
+            yield replace(job, result_code=ResultCode.ERROR, fault_code=code) if code else _failing(job)
     # A fault undoes nothing.
-    yield _refused(_changed("in-second-descriptor", [_CONV, _CLAMP], {1: 1}, spec), Fault.DESCRIPTOR, 1)
+    conv, clamp = _offered(_CONV, spec), _offered(_CLAMP, spec)
+    yield _refused(_changed("in-second-descriptor", [conv, clamp], {1: 1}, spec), Fault.DESCRIPTOR, 1)
     yield _without_last_output(build_job("fault-overflow-in-second-descriptor", [_POOL, _OVERFLOW], spec))
     yield from _bus_errors(spec)
-    yield build_job("good-job-after-the-faults", [_CONV], spec)
+    yield build_job("good-job-after-the-faults", [conv], spec)
+
+
+def _offered(layer: LayerSpec, spec: BoardSpec) -> LayerSpec:
+    return layer if layer.opcode in spec.opcodes else plain_layer(spec.opcodes[0], 4)
 
 
 def _bus_errors(spec: BoardSpec) -> Iterator[RawJob]:
     """Jobs whose DMA is aimed at registers, which it cannot reach. These are read-only, so it is safe."""
     assert spec.npu_base is not None
-    for field in ("input0_base", "weight_base", "param_base", "output_base"):
-        job = _changed(f"{field}-in-registers", [_dense(*_PLAIN)], {field: spec.npu_base}, spec)
-        yield _failing(_without_last_output(job))
-    job = _changed("descriptors-in-registers", [_CLAMP], {}, spec)
+    layer = _offered(_dense(*_PLAIN), spec)
+    for operand in ("input0", "weight", "param", "output"):
+        if operand in layer.operands:
+            job = _changed(f"{operand}_base-in-registers", [layer], {f"{operand}_base": spec.npu_base}, spec)
+            yield _failing(_without_last_output(job))
+    job = _changed("descriptors-in-registers", [_offered(_CLAMP, spec)], {}, spec)
     yield _failing(replace(job, job_base=spec.npu_base))
 
 

@@ -34,19 +34,21 @@ def memory_jobs(spec: BoardSpec, read: Read, not_checked: list[str]) -> Iterator
 
 
 def _ram_jobs(name: str, spec: BoardSpec) -> Iterator[RawJob]:
-    there, conv, add = Place(memory=name), plain_layer(Opcode.CONV2D), plain_layer(Opcode.ADD)
-    yield build_job(f"descriptors-in-{name}", [conv], spec, there)
-    for operand in OPERANDS:
+    there, first, add = Place(memory=name), plain_layer(spec.opcodes[0]), plain_layer(Opcode.ADD)
+    yield build_job(f"descriptors-in-{name}", [first], spec, there)
+    for operand in (one for one in OPERANDS if one == "input1" or one in first.operands):
         moved: dict[str, Any] = {operand: there}
         yield build_job(
-            f"{operand}-in-{name}", [replace(add if operand == "input1" else conv, **moved)], spec
+            f"{operand}-in-{name}", [replace(add if operand == "input1" else first, **moved)], spec
         )
     # Narrow memories split a beat, so the tensors start within one.
     places: dict[str, Any] = dict.fromkeys(OPERANDS, Place(3, memory=name)) | {
         "weight": there,
         "param": there,
     }
-    yield build_job(f"everything-in-{name}", [replace(layer, **places) for layer in (conv, add)], spec, there)
+    yield build_job(
+        f"everything-in-{name}", [replace(layer, **places) for layer in (first, add)], spec, there
+    )
 
 
 def _flash_jobs(name: str, spec: BoardSpec, read: Read) -> Iterator[RawJob]:

@@ -51,6 +51,10 @@ class ConformanceWorkload(Workload):
     def run(self, session: BoardSession) -> WorkloadResult:
         board, group = session.board, self._group
         with session.running(self) as result:
+            if group.upper() in Opcode.__members__ and Opcode[group.upper()] not in board.spec.opcodes:
+                result.unavailable = f"{group.upper()} is not among the board's npu_opcodes"
+                result.not_checked.append(f"the jobs of {group.upper()}, which is not among the npu_opcodes")
+                return result
             session.connect(result)
             try:
                 if group == "softmax":
@@ -75,7 +79,7 @@ def _jobs_of(session: BoardSession, result: WorkloadResult, group: str) -> Itera
         return session.recovering(result, lambda: board.read(address, size))
 
     if group == "faults":
-        return fault_jobs(board.spec)
+        return fault_jobs(board.spec, result.not_checked)
     if group == "sequences":
         return sequence_jobs(board.spec)
     if group == "memories":

@@ -8,7 +8,7 @@ from harness.diagnosis.causes import Cause
 from harness.diagnosis.diagnose import Failure
 from harness.diagnosis.investigation import investigation_of
 from harness.diagnosis.sweep import sweep
-from harness.diagnosis.symptoms import Observation, is_counter
+from harness.diagnosis.symptoms import Observation, is_bus_rule, is_counter
 from harness.jobs.raw import RawJob
 from harness.results.records import Case, Verdict
 from harness.results.workload import WorkloadResult
@@ -55,11 +55,9 @@ class TrialRunner:
             rig.reset()
         seen = self._run(job, trial)
         self.trials.append(trial)
-        if (
-            fuzzed.disturbed
-            and seen.case.verdict is not Verdict.NOT_RUN
-            and all(map(is_counter, seen.symptoms))
-        ):
+        # A counter or a bus rule may be wrong in every job, and must not hide what a disturbance does.
+        computes = all(is_counter(symptom) or is_bus_rule(symptom) for symptom in seen.symptoms)
+        if fuzzed.disturbed and computes and seen.case.verdict is not Verdict.NOT_RUN:
             ending = self._run(fuzzed.disturbed.job, trial).result
             if ending and not ending.hung:
                 self._run(job, trial)

@@ -31,7 +31,7 @@ def good_jobs():
 @pytest.fixture(scope="module")
 def faults():
     """A bare board's memory answers everywhere, so it gives no bus errors."""
-    return [job for job in fault_jobs(SPEC) if not job.name.endswith("-in-registers")]
+    return [job for job in fault_jobs(SPEC, []) if not job.name.endswith("-in-registers")]
 
 
 def failures(board, jobs):

@@ -98,7 +98,7 @@ def test_a_waiver_that_no_longer_applies_is_reported_and_the_others_stay():
 
 @pytest.mark.parametrize(("defects", "waived"), [(ALL, ["weight-minus-128"]), ([], [])])
 def test_a_fault_that_does_not_come_is_waived(defects, waived):
-    job = next(job for job in fault_jobs(SPEC) if "weight(-128)" in job.name)
+    job = next(job for job in fault_jobs(SPEC, []) if "weight(-128)" in job.name)
     result = run(BareBoard(defects, ALL), job)
     assert outcomes(result) == [(Verdict.PASS, waived)]
     assert bool(result.notes) != bool(waived)
