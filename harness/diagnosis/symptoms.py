@@ -101,15 +101,18 @@ def observe(job: RawJob, case: Case, spec: BoardSpec) -> Observation:
     seen = Observation(job, case)
     if case.verdict is not Verdict.FAIL:
         return seen
+    parts = [part for text in case.problems for part in text.split("; ")]
+    is_stray = any(text.startswith(STRAY) for text in parts)
     if any("the NPU hung" in problem for problem in case.problems):
         seen.symptoms = [HANG]
+    elif is_stray and "(AXI_WRITE)" in parts[0]:
+        seen.symptoms = [STRAY]  # where no memory is
     elif any(_WRONG_ENDING.search(text) or text.startswith(OPTIONAL_FIELDS) for text in case.problems):
         seen.symptoms = [ENDING]
     else:
         seen.damage = list(_damage(seen))
         seen.symptoms = list(dict.fromkeys(damage.symptom for damage in seen.damage))
-        parts = [part for text in case.problems for part in text.split("; ")]
-        seen.symptoms += [STRAY] * any(text.startswith(STRAY) for text in parts)
+        seen.symptoms += [STRAY] * is_stray
         seen.symptoms += dict.fromkeys(text.partition(", at ")[0] for text in parts if is_bus_rule(text))
         if case.counters and case.golden_counters:
             differences = compare_counters(case.counters, case.golden_counters, spec)
