@@ -96,14 +96,14 @@ def test_several_inputs_and_outputs_in_another_order(tmp_path):
         graph = root.subgraphs[0]
         graph.inputs, graph.outputs = graph.inputs[::-1], graph.outputs[::-1]
 
-    model = Model((1, 8))
+    model = Model((1, 8), quantization=(0.05, 0))
     model.any_quantization = lambda: (0.05, 0)  # so that nothing saturates
     second = model.another_input((1, 8))
     model.graph.outputs = [model.dense(x, 4) for x in (model.input, second)]
     package = obtain_package(path := model.save(tmp_path))
     twin, inputs = dequantized(path, tmp_path, change), random_for(package.inputs, 5, 0)
     result = measured(twin, replace(package, reference=None), inputs)
-    assert [each.snr_db > 15 for each in result.float_model.outputs] == [True, True]
+    assert [each.snr_db > 30 for each in result.float_model.outputs] == [True, True]
     assert "as the reference" in result.not_checked[0]
 
 
