@@ -78,12 +78,12 @@ def compare(
 
 
 def check_counter(name: str) -> None:
-    from harness.history.records import named_counts
+    from harness.history.records import CPU_STEP_CYCLES, named_counts
     from harness.npu.result import NO_COUNTS
     from harness.userfiles import unknown_name
 
-    if name not in named_counts(NO_COUNTS):
-        raise InputError(unknown_name("counter", name, named_counts(NO_COUNTS)))
+    if name not in (counters := [*named_counts(NO_COUNTS), CPU_STEP_CYCLES]):
+        raise InputError(unknown_name("counter", name, counters))
 
 
 @history.command()

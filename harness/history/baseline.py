@@ -14,8 +14,8 @@ from harness.folders import cache_folder
 from harness.history.comparison import Snapshot
 from harness.history.digests import InputRecord, shortened
 from harness.history.namesakes import Match, match, still_there
-from harness.history.records import Key, Measurement
-from harness.results.metrics import GATED, LAYER_METRICS
+from harness.history.records import OPERATOR_METRICS, Key, Measurement
+from harness.results.metrics import GATED
 from harness.userfiles import UserModel, read_bytes, unknown_name, validate
 
 VERSION = 1
@@ -124,7 +124,7 @@ def _write(path: Path, entries: dict[Key, list[Snapshot]]) -> None:
 def _entry(key: Key, snapshot: Snapshot) -> str:
     metrics = {name: _sample(snapshot.metrics[name]) for name in GATED if name in snapshot.metrics}
     layers = {
-        name: {metric: int(counts[metric]) for metric in LAYER_METRICS if metric in counts}
+        name: {metric: int(counts[metric]) for metric in OPERATOR_METRICS if metric in counts}
         for name, counts in snapshot.layers.items()
     }
     sections: dict[str, dict[str, Any]] = {"setup": snapshot.setup, "figures": metrics, "layers": layers}

@@ -1,6 +1,7 @@
 """The one comparison of two results, which the gate, the command line and the dashboard all show."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,11 +12,12 @@ from harness.history.amounts import change, number
 from harness.history.digests import ChangedInput, Digests, InputRecord, LayerPlaces, first_difference
 from harness.history.noise import MINIMUM_EFFECT, level_left, noise_between_runs, noise_within_runs
 from harness.history.operators import Fields, OperatorPair, operators_of, paired
-from harness.history.records import Measurement, Result, setup_changes
-from harness.results.metrics import GATED, LAYER_METRICS, metric_named
+from harness.history.records import OPERATOR_METRICS, Measurement, Result, setup_changes
+from harness.results.metrics import GATED, metric_named
 from harness.results.workload import Kind
 
 COARSE_LIMIT = 0.05  # stands in for the test while nothing is known about the noise
+_RANDOM_INPUT = re.compile(r"random-\d+")
 
 # "tolerated" is a difference within the noise, a polling loop or the threshold.
 Status = Literal["same", "tolerated", "worse", "better", "not compared"]
@@ -45,6 +47,10 @@ class Change(NamedTuple):
     status: Status
     remark: str = ""  # why it was not compared, or only coarsely
     level: float | None = None  # of the earlier runs, where a noisy metric was judged against several
+
+    @property
+    def exists(self) -> bool:
+        return self.before is not None or self.after is not None
 
     @property
     def rise(self) -> float:
@@ -115,7 +121,7 @@ class Comparison:
     def operators_behind(self, metric: str) -> list[Change]:
         """Those that moved as the metric did, most first, less those too small to matter beside the first."""
         counter = "active_cycles" if metric_named(metric).poll_cycles else metric
-        if counter not in LAYER_METRICS:
+        if counter not in OPERATOR_METRICS:
             return []
         sign = math.copysign(1, self.metrics[metric].rise)
         moves = sorted(
@@ -130,7 +136,8 @@ class Comparison:
         same_files = old.setup.get("model") != new.setup.get("model") and (
             old.setup.get("cases") == new.setup.get("cases")
         )
-        named = {record.name: record for record in old.digests.values()} if same_files else {}
+        files = (record for record in old.digests.values() if not _RANDOM_INPUT.fullmatch(record.name))
+        named = {record.name: record for record in files} if same_files else {}
         pairs = ((old.digests.get(key) or named.get(now.name), now) for key, now in new.digests.items())
         return [(earlier, now) for earlier, now in pairs if earlier]
 

@@ -57,7 +57,7 @@ def digests_of(result: WorkloadResult) -> dict[str, InputRecord]:
             continue
         layer_digests += len(case.digests)
         layers = "".join(f"{each:08x}" for each in case.digests if layer_digests <= MAX_LAYER_DIGESTS)
-        output = hashlib.sha256(ascii(case.output).encode()).hexdigest()[:16]
+        output = hashlib.sha256(ascii(case.outputs or case.output).encode()).hexdigest()[:16]
         digests[key] = InputRecord(case.name, output, case.label, case.predicted, layers)
         if len(digests) == MAX_INPUTS:
             break

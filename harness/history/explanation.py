@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from harness.history.comparison import Comparison
-from harness.results.metrics import LAYER_METRICS
+from harness.history.records import OPERATOR_METRICS
 from harness.results.records import Finding
 
 _NAMED = 3  # layers or inputs, in a summary
@@ -19,11 +19,14 @@ def regression(comparison: Comparison, source: str) -> Finding:
         details.append(str(change))
         if change.name == _ACCURACY:
             details += [f"  {line}" for line in output_changes(comparison)]
-        elif change.name in LAYER_METRICS:
+        elif change.name in OPERATOR_METRICS:
             details += [
                 f"  {line}" for line in _few([f"layer {c}" for c in comparison.operators_behind(change.name)])
             ]
-    details += _few([f"changed {line}" for line in comparison.edits])
+    causes = next(filter(None, (comparison.operators_behind(each.name) for each in comparison.worse)), [])
+    behind = tuple(f" in {cause.name}" for cause in causes)
+    likeliest_first = sorted(comparison.edits, key=lambda line: not line.endswith(behind))
+    details += _few([f"changed {line}" for line in likeliest_first])
     details += [f"changed {line}" for line in comparison.setup]
     before, after = comparison.before.setup, comparison.after.setup
     if same := [part for part in _USUAL_CAUSES if after.get(part, "") == before.get(part)]:
@@ -38,7 +41,6 @@ def regression(comparison: Comparison, source: str) -> Finding:
             summary += f"; bytes first change in layer {layer}"
     if others:
         summary += f"{';' if first.name == _ACCURACY else ','} also {', '.join(each.name for each in others)}"
-    causes = next(filter(None, (comparison.operators_behind(each.name) for each in comparison.worse)), [])
     if causes and first.name != _ACCURACY:
         summary += f"; in layer{'s' * (len(causes) > 1)} {_names([cause.name for cause in causes])}"
         if 0 < len(edited := edits[causes[0].name]) <= _NAMED:

@@ -6,10 +6,13 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from harness.npu.result import Counters
+from harness.results.metrics import LAYER_METRICS
 from harness.results.records import Verdict
 from harness.results.workload import Kind
 
 INCOMPLETE = "incomplete"
+CPU_STEP_CYCLES = "cpu_step_cycles"  # which only the layers that run on the CPU have
+OPERATOR_METRICS = (*LAYER_METRICS, CPU_STEP_CYCLES)
 _SEVERITY = (Verdict.NOT_RUN, Verdict.PASS, Verdict.ERROR, Verdict.FAIL)
 
 

@@ -21,7 +21,7 @@ from harness.history.comparison import Snapshot
 from harness.history.digests import InputRecord, digests_of
 from harness.history.graph import Commit
 from harness.history.records import INCOMPLETE, Key, LayerRecord, Measurement, Result, RunRecord
-from harness.history.summary import key_of, layers_of, metrics_of, setup_of
+from harness.history.summary import descriptors_of, key_of, layers_of, metrics_of, setup_of
 from harness.results.records import Finding, Verdict
 from harness.results.workload import Kind, WorkloadResult
 from harness.userfiles import read_bytes
@@ -230,9 +230,10 @@ def _storable(values: Sequence[object]) -> list[object]:
 
 
 def _details_of(result: WorkloadResult, keep: Callable[[bytes], str]) -> dict[str, Any]:
-    digests = digests_of(result)
+    digests, descriptors = digests_of(result), descriptors_of(result)
     details = {
         "digests": digests and keep(_json(digests).encode()),
+        "descriptors": descriptors and keep(_json(descriptors).encode()),
         "compared_with": result.compared_with,
         "same_causes": result.same_causes,
         "kind": asdict(result.kind),

@@ -8,9 +8,10 @@ from importlib.metadata import version
 from harness.history.comparison import Snapshot
 from harness.history.digests import digests_of
 from harness.history.noise import outliers, trimmed_mean
-from harness.history.records import Key, LayerRecord, Measurement, named_counts, unique_names
+from harness.history.records import CPU_STEP_CYCLES, Key, LayerRecord, Measurement, named_counts, unique_names
 from harness.results.cases import Distribution
 from harness.results.metrics import metric_named
+from harness.results.records import LayerMetrics
 from harness.results.workload import WorkloadResult
 
 
@@ -20,7 +21,7 @@ def key_of(result: WorkloadResult) -> Key:
 
 def snapshot_of(result: WorkloadResult) -> Snapshot:
     layers = {layer.name: layer.counts for layer in layers_of(result)}
-    return Snapshot(setup_of(result), metrics_of(result), layers, digests_of(result))
+    return Snapshot(setup_of(result), metrics_of(result), layers, digests_of(result), descriptors_of(result))
 
 
 def setup_of(result: WorkloadResult) -> dict[str, str]:
@@ -31,7 +32,7 @@ def setup_of(result: WorkloadResult) -> dict[str, str]:
         knows_inputs &= case.input_digest is not None
         inputs.update(f"{case.input_digest},".encode())
         cases.update(ascii((case.name, case.label)).encode())
-        outputs.update(ascii(case.output).encode())
+        outputs.update(ascii(case.outputs or case.output).encode())
     parts = {
         "bitstream": board.bitstream_sha256,
         "rtl": board.rtl_revision,
@@ -64,16 +65,23 @@ def metrics_of(result: WorkloadResult) -> dict[str, Measurement]:
 
 def layers_of(result: WorkloadResult) -> list[LayerRecord]:
     names = unique_names(layer.name for layer in result.layers)
-    return [
-        LayerRecord(
-            name,
-            layer.opcode,
-            named_counts(layer.golden),
-            named_counts(layer.measured) if layer.measured else None,
-            layer.phases,
-        )
-        for name, layer in zip(names, result.layers, strict=True)
-    ]
+    return [_layer(name, layer) for name, layer in zip(names, result.layers, strict=True)]
+
+
+def descriptors_of(result: WorkloadResult) -> dict[str, dict[str, str]]:
+    names = unique_names(layer.name for layer in result.layers)
+    return {
+        name: layer.descriptor for name, layer in zip(names, result.layers, strict=True) if layer.descriptor
+    }
+
+
+def _layer(name: str, layer: LayerMetrics) -> LayerRecord:
+    golden, measured = named_counts(layer.golden), named_counts(layer.measured) if layer.measured else None
+    if layer.golden_cpu_cycles is not None:
+        golden[CPU_STEP_CYCLES] = layer.golden_cpu_cycles
+    if layer.cpu_cycles is not None:
+        measured = (measured or golden) | {CPU_STEP_CYCLES: layer.cpu_cycles}
+    return LayerRecord(name, layer.opcode, golden, measured, layer.phases)
 
 
 @cache

@@ -84,6 +84,7 @@ def _differences(comparison: Comparison, layer_metric: str) -> Iterator[str]:
         layers = [
             (each.name, each.text, "" if each.status != "not compared" else ", ".join(pair.edits))
             for pair, each in zip(comparison.operators, comparison.by_operator(layer_metric), strict=True)
+            if each.exists
         ]
         yield from _table([("operator", layer_metric, ""), *layers], "  ")
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from harness.errors import InputError
 from harness.history.comparison import Change, Comparison
+from harness.history.records import OPERATOR_METRICS
 from harness.history.sides import Entry, Pair, Side, paired_entries
 from harness.report.json_report import SCHEMA
-from harness.results.metrics import LAYER_METRICS
 
 Record = dict[str, Any]
 
@@ -44,7 +44,7 @@ def _entry(entry: Entry) -> Record:
 
 
 def _differences(comparison: Comparison, counter: str) -> Record:
-    columns = {name: comparison.by_operator(name) for name in (*LAYER_METRICS, counter)}
+    columns = {name: comparison.by_operator(name) for name in (*OPERATOR_METRICS, counter)}
     return {
         "figures": {name: _change(each) for name, each in comparison.metrics.items()},
         "operators": [
@@ -53,7 +53,9 @@ def _differences(comparison: Comparison, counter: str) -> Record:
                 "layers_before": pair.before.layers,
                 "layers_after": pair.after.layers,
                 "changed": pair.edits,
-                "figures": {name: _change(column[row]) for name, column in columns.items()},
+                "figures": {
+                    name: _change(column[row]) for name, column in columns.items() if column[row].exists
+                },
             }
             for row, pair in enumerate(comparison.operators)
         ],

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from harness.errors import InputError
+from harness.history.operators import fields_of
 from harness.jobs.outputs import unlisted_outputs
 from harness.jobs.raw import read_descriptor_jobs, read_jobs
 from harness.npu.descriptor import DESCRIPTOR_BYTES, Descriptor, Opcode, Span
@@ -70,6 +71,7 @@ def layer_metrics(
             golden=timing.counters,
             measured=measured[index] if index < len(measured) else None,
             phases=dict(timing.phases),
+            descriptor=fields_of(layer),
         )
         for index, (name, layer, timing) in enumerate(zip(names, descriptors, timings, strict=True))
     ]
