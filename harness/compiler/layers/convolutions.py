@@ -5,6 +5,7 @@ from itertools import count
 import numpy as np
 
 from harness.compiler.graph import ObstacleError
+from harness.compiler.layers.bands import gains_from_bands, in_bands
 from harness.compiler.layers.copies import copy, image_of, stack
 from harness.compiler.layers.lanes import lanes_of
 from harness.compiler.layers.matrices import multiply, narrowed
@@ -34,8 +35,13 @@ def convolve(
         return _transposed(program, view, kernel, strides, (1, 1), target)
     if _fits_depthwise(view, kernel, strides) and not _is_plain(program, kernel):
         return _depthwise(program, view, kernel, strides, target)
-    return _dense(
-        program, *narrowed(program, view, _ungrouped(program, kernel, view.shape[2])), strides, target
+    if not gains_from_bands(kernel, view.shape[2]):
+        whole = _ungrouped(program, kernel, view.shape[2])
+        return _dense(program, *narrowed(program, view, whole), strides, target)
+    if h == 1 and w > 1:  # as a column, a sequence has bands that need no copy
+        return _transposed(program, view, kernel, strides, (1, 1), target)
+    return in_bands(
+        program, view, kernel, lambda *band: _dense(program, *narrowed(program, *band), strides, target)
     )
 
 

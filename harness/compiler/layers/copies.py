@@ -14,6 +14,7 @@ from harness.compiler.layers.primitives import (
     selection,
 )
 from harness.compiler.layers.strides import strided
+from harness.compiler.layers.widening import widened
 from harness.compiler.program import Operand, Program, Target
 from harness.compiler.views import PADDING, Buffer, Image, Index, View, as_image
 from harness.npu.descriptor import MAX_DIMENSION, MAX_KERNEL, Opcode
@@ -22,6 +23,7 @@ from harness.package.limits import MAX_DESCRIPTORS
 
 # In a staged plan, the CPU makes a copy that would take more descriptors than this.
 _MOST_BLOCKS = 64
+_FEW_BLOCKS = 8
 
 
 class Block(NamedTuple):
@@ -55,7 +57,9 @@ def copied_image(program: Program, view: View) -> Image:
 
 def copy(program: Program, view: View) -> View:
     program.note("a tensor is copied to bring its elements into order")
-    first = next(_blocks(view.index))
+    first, *others = islice(_blocks(view.index), _FEW_BLOCKS + 1)
+    if len(others) == _FEW_BLOCKS and (wider := _with_channels_stored(program, view)):
+        return dense(program, wider)
     if first.rows > 1 and (interleaved := _interleave(program, view, first)):
         return dense(program, interleaved)
     return stack(program, [view])[0]
@@ -69,19 +73,42 @@ def stack(program: Program, views: Sequence[View]) -> list[View]:
     for view in views:
         copied = View.of(buffer, view.shape, view.quantization)
         copies.append(copied.at(copied.index + np.int32(offset)))
-        blocks = list(islice(_blocks(view.index), MAX_DESCRIPTORS + 1))
-        if program.staged and len(blocks) > _MOST_BLOCKS and (layout := strided([view.index])):
-            program.note("the CPU makes a copy, which would take the NPU many descriptors")
-            step = CpuStep(op=CpuOp.COPY, shape=layout.shape, sources=layout.sources, output_offset=offset)
-            operand = Operand(view.buffer, view.quantization)
-            program.add_step(step, (operand,), operand._replace(buffer=buffer), b"")
-            offset += view.index.size
-            continue
-        program.check_room(layers=len(blocks))
-        for block in blocks:
-            _copy_block(program, view, block, buffer, offset)
-            offset += block.rows * block.length
+        copy_into(program, view, buffer, offset)
+        offset += view.index.size
     return copies
+
+
+def copy_into(program: Program, view: View, buffer: Buffer, offset: int) -> None:
+    blocks = list(islice(_blocks(view.index), MAX_DESCRIPTORS + 1))
+    if program.staged and len(blocks) > _MOST_BLOCKS and (layout := strided([view.index])):
+        program.note("the CPU makes a copy, which would take the NPU many descriptors")
+        step = CpuStep(op=CpuOp.COPY, shape=layout.shape, sources=layout.sources, output_offset=offset)
+        operand = Operand(view.buffer, view.quantization)
+        program.add_step(step, (operand,), operand._replace(buffer=buffer), b"")
+        return
+    program.check_room(layers=len(blocks))
+    for block in blocks:
+        _copy_block(program, view, block, buffer, offset)
+        offset += block.rows * block.length
+
+
+def _with_channels_stored(program: Program, view: View) -> View | None:
+    """For a view with channels of padding, which would take two descriptors for each pixel."""
+    index = view.index.reshape(-1, view.shape[-1])
+    is_real = index != PADDING
+    rows, channels = is_real.any(axis=1), is_real.any(axis=0)
+    if channels.all() or len(channels) > MAX_DIMENSION or not is_real[rows][:, channels].all():
+        return None
+    core = view.at(index[rows][:, None])
+    if (pixels := as_image(core)) is None or pixels.end > view.buffer.size:
+        packed = copy(program, core.at(core.index[..., channels]))
+        places = np.full_like(core.index, PADDING)
+        places[..., channels] = packed.index
+        pixels = as_image(packed.at(places))
+    assert pixels
+    stored, index = widened(program, pixels), np.full_like(index, PADDING)
+    index[rows] = stored.index[:, 0]
+    return stored.at(index.reshape(view.shape))
 
 
 def _blocks(index: Index) -> Iterator[Block]:
