@@ -25,6 +25,7 @@ FastLayer = Callable[[Sequence[Int8s], Int8s], None]
 
 _EXACT_IN_FLOAT32 = 1 << 24
 _VECTOR_RUN = 256
+_BATCH_PATCHES = 1 << 19  # elements; up to here a whole batch is one product
 _IMAGE, _PATCHES, _SUMS = Scratch(), Scratch(), Scratch()
 
 
@@ -73,6 +74,11 @@ class _Weighted:
             _depthwise(image, self.weights, *steps, layer.cin, runs)
         elif (layer.kh, layer.kw, layer.stride_h, layer.stride_w) == (1, 1, 1, 1):
             self._multiply(image, sums)
+        elif sums.size * layer.full_k <= _BATCH_PATCHES * layer.cout:
+            patches = _PATCHES.empty((*sums.shape[:3], layer.kh, layer.kw * layer.cin), np.float32)
+            for n in range(len(image)):
+                _gather(image[n], 0, 0, *steps, patches[n])
+            self._multiply(patches, sums)
         else:
             for n, (down, across) in product(range(len(image)), blocks(layer.oh, layer.ow, layer.full_k)):
                 block = sums[n, down, across]

@@ -1,11 +1,11 @@
 """What a package must compute for an input: every layer, its digest, the logits and the output."""
 
-import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from zlib_ng.zlib_ng import crc32
 
 from harness.errors import InputError
 from harness.npu.descriptor import Opcode, Span
@@ -82,7 +82,7 @@ class GoldenModel:
         digests: list[list[int]] = [[] for _ in inputs]
         for run in self._layers:
             for index, tensor in enumerate(run(arenas)):
-                digests[index].append(zlib.crc32(tensor.data))
+                digests[index].append(crc32(tensor.data))
                 if keep_layers:
                     layers[index].append(tensor.copy())
         results = np.concatenate([arenas[:, span.address : span.end] for span in package.result_spans], 1)

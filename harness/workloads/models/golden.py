@@ -23,7 +23,7 @@ from harness.workloads.models.check import case_with_output
 from harness.workloads.models.shares import with_cpu_steps
 from harness.workloads.models.step_estimate import estimate_cpu_steps
 
-BATCH = 32
+BATCH = 64
 BATCH_BYTES = 1 << 25
 
 
@@ -37,7 +37,8 @@ def simulate(
     samples, size = iter(inputs), max(1, min(BATCH, BATCH_BYTES // package.arena_bytes))
     state = model.state
     while batch := list(islice(samples, size)):
-        for sample, inference in zip(batch, model.run(np.stack([s.data for s in batch])), strict=True):
+        inferences = model.run(np.stack([sample.data for sample in batch]), keep_layers=bool(layers_folder))
+        for sample, inference in zip(batch, inferences, strict=True):
             if layers_folder:
                 _save_layers(layers_folder / f"{len(result.cases):06}.npz", package, inference.layers)
             # As on a board, the state before a step counts as a part of its input.
