@@ -13,7 +13,9 @@ from harness.package.model import Package
 # EXECUTION_READY and DOUBLE_ROUNDING.
 CAPABILITY_MASK = 0x12
 
-_BYTES_PER_LINE = 24
+# GCC takes 140 bytes of memory for each number of a list, and about 10 for each byte of a string.
+LONGEST_LIST = 1 << 20
+_BYTES_PER_LINE, _BYTES_PER_STRING = 24, 1000
 _LITERALS = [f"{value}," for value in range(256)]
 
 
@@ -33,6 +35,7 @@ def render_plan(package: Package, cache_kind: CacheKind) -> tuple[str, str]:
         "opcode_mask": opcode_mask(package),
         "relocations": relocations(package.descriptors),
         "tables": staged_tables(package) if package.is_staged else {},
+        "has_strings": max(len(package.weights), len(package.params)) > LONGEST_LIST,
         "counters": Counters._fields,
         "all_ops": [f"OP_{op.name}" for op in CpuOp],
         "ops": {step.op.name for step in package.cpu_steps},
@@ -50,11 +53,18 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters["initializer"] = _initializer
+    environment.filters.update(array_size=_array_size, initializer=_initializer)
     return environment
 
 
+def _array_size(data: bytes) -> int:
+    """C has no empty arrays, and a string ends in a zero."""
+    return len(data) + (not data or len(data) > LONGEST_LIST)
+
+
 def _initializer(data: bytes) -> str:
-    """C has no empty arrays, so no bytes become one zero."""
+    if len(data) > LONGEST_LIST:
+        parts = (data[start : start + _BYTES_PER_STRING] for start in range(0, len(data), _BYTES_PER_STRING))
+        return "\n".join('    "\\x' + part.hex("x").replace("x", "\\x") + '"' for part in parts)
     lines = (data[start : start + _BYTES_PER_LINE] for start in range(0, len(data), _BYTES_PER_LINE))
     return "\n".join("    " + "".join([_LITERALS[value] for value in line]) for line in lines) or "    0"

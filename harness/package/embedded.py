@@ -9,6 +9,7 @@ from harness.package.model import Package
 
 _REGIONS = ("arena", "weights", "params")  # as both compilers number them
 _COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)|//[^\n]*", re.DOTALL)
+_STRING = re.compile(r'"([\\x0-9a-f]*)"')
 _NUMBER = re.compile(r"\b(0[xX][0-9a-fA-F]{1,16}|[0-9]{1,20})[uUlL]*\b")
 
 
@@ -45,15 +46,24 @@ def disagreements(package: Package) -> Iterator[str]:
             yield f"{files.MANIFEST} disagree in {definition[1]}"
 
 
-def _array(source: str, prefix: str, name: str) -> list[int] | None:
+def _array(source: str, prefix: str, name: str) -> Sequence[int] | None:
     start = re.search(rf"\b(?:{prefix})?{name}(?:\[\w{{0,120}}\]){{1,2}} ?= ?\{{", source)
     if not start:
         return None
-    text = source[start.end() : source.find(";", start.end())]
+    end = source.find(";", start.end())
+    if _STRING.search(source, start.end(), end):
+        strings = (found[1].replace("\\x", " ") for found in _STRING.finditer(source, start.end(), end))
+        try:
+            return b"".join(map(bytes.fromhex, strings))
+        except ValueError:
+            return b""
+    text = source[start.end() : end]
     for number, region in enumerate(_REGIONS):
         text = text.replace(region.upper(), str(number))
     return [int(digits, 16 if digits[1:2] in ("x", "X") else 10) for digits in _NUMBER.findall(text)]
 
 
 def _differs(found: Sequence[int], expected: Sequence[int]) -> int | None:
+    if found == expected:
+        return None
     return next((at for at, (one, other) in enumerate(zip_longest(found, expected)) if one != other), None)

@@ -5,14 +5,17 @@ import json
 import re
 import struct
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from harness.compiler import plan
 from harness.compiler.options import CompileOptions
 from harness.compiler.pipeline import compile_model
 from harness.npu.descriptor import pack_descriptors
+from harness.package.embedded import disagreements
 from harness.package.model import Bases
 from harness.package.store import write_package
 from harness.sim.softmax import softmax
@@ -159,3 +162,20 @@ def test_users_text_stays_out_of_the_c_files(tmp_path):
         model.save(tmp_path), CompileOptions(workload="*/ #error", preprocessing="#error")
     )
     assert "#error" not in package.header + package.source
+
+
+def test_long_weights_are_a_string_that_compiles_to_the_same_bytes(tmp_path, monkeypatch):
+    monkeypatch.setattr(plan, "LONGEST_LIST", 5000)
+    model = Model((1, 100))
+    model.dense(model.input, 64)
+    package = written(model.save(tmp_path), tmp_path)
+    assert '"\\x' in package.source and not list(disagreements(package))
+    run("gcc", *STRICT, "-fdata-sections", "-c", "model_npu.c", cwd=tmp_path)
+    run("objcopy", "-Obinary", "-j.rodata.rs_model_npu_weights", "model_npu.o", "built", cwd=tmp_path)
+    assert (tmp_path / "built").read_bytes() == package.weights + b"\0"
+
+    other = bytearray(package.weights)
+    other[4321] ^= 1
+    assert list(disagreements(replace(package, weights=bytes(other)))) == [
+        "weights.bin disagree, first at byte 4,321"
+    ]
