@@ -145,6 +145,14 @@ def test_the_suite_goes_on_after_a_hang_and_leaves_a_reproducer(stale):
     assert JobsWorkload("again", Path(result.findings[0].reproducer)).run(stale).verdict is Verdict.FAIL
 
 
+def test_each_defect_that_the_register_rules_meet_is_one_named_finding(tmp_path):
+    defects = ["timeout-resets-to-zero", "power-on-fault", "abort-hangs"]
+    # The counter is wrong after any job, so it is no finding of a rule.
+    with session_on(tmp_path, virtual_target({}, {"defects": [*defects, "macs-accumulate"]})) as session:
+        findings = ConformanceWorkload("registers").run(session).findings
+    assert [finding.known_defect for finding in findings] == defects
+
+
 def test_defects_of_the_registers_fail_their_rules_unless_they_are_known(tmp_path):
     defects = ["abort-hangs", "timeout-resets-to-zero", "power-on-fault"]
     with session_on(

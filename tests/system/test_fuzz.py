@@ -29,6 +29,29 @@ def test_a_defect_of_a_cosimulated_npu_is_found_and_its_reproducer_fails_in_repl
     assert hil(tmp_path, "replay", finding["reproducer"], "--defect", "stale-unaligned-store").status == 1
 
 
+def test_the_firmware_times_an_abort_and_its_hang_is_shown_at_once_and_replays(tmp_path):
+    done = hil(tmp_path, "fuzz", "--jobs", 1, "--disturb", "--defect", "abort-hangs")
+    (finding,) = done.report["findings"]
+    assert (done.status, finding["known_defect"]) == (1, "abort-hangs")
+    assert f"found {finding['summary']}" in done.text
+    # The virtual NPU hangs at every moment at which it is busy.
+    assert any("cycles: 0 to " in line for line in finding["details"])
+    assert hil(tmp_path, "replay", finding["reproducer"], "--defect", "abort-hangs").status == 1
+    assert hil(tmp_path, "replay", finding["reproducer"]).status == 0
+
+
+def test_a_counter_that_adds_up_under_a_model_is_called_so(tmp_path):
+    package = obtain_package(DIGITS)
+    with session_on(tmp_path, virtual_target(virtual={"defects": ["macs-accumulate"]})) as session:
+        (finding,) = (
+            ModelWorkload("digits", package, random_inputs(package.input, 2, 0)).run(session).findings
+        )
+    assert (finding.known_defect, size_of(Path(finding.reproducer))) == ("macs-accumulate", (2, 2))
+    details = "\n".join(finding.details)
+    assert "every byte is right" in details
+    assert not any(words in details for words in ("in the computation", "intermittent", "after itself"))
+
+
 def test_a_folder_that_cannot_be_made_is_refused_before_any_job(tmp_path):
     (tmp_path / "taken").write_text("a file")
     done = hil(tmp_path, "fuzz", "--out", "taken/found")

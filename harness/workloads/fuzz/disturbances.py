@@ -58,13 +58,17 @@ class Disturber:
         self._drawn += 1
         if not (kind := next(self._turns)):
             return self._spoiled(job, layers)
-        # The first fetch, the last store and the step from layer to layer are short, and each has its logic.
-        near_an_edge = max(0, random.choice([0, *ends]) + random.randint(-60, 30))
-        cycle = near_an_edge if random.random() < 0.3 else random.randrange(ends[-1])
+        cycle = self._moment(ends)
         timeout = random.choice(_TIMEOUTS) if kind is DisturbanceKind.STARVE else None
         running = layers[min(bisect_right(ends, cycle), len(layers) - 1)]
         opcode = next(opcode for opcode in self._spec.opcodes if opcode == running.opcode)
         return Disturbed(replace(job, disturbance=Disturbance(kind, cycle, timeout)), _bin(kind, opcode))
+
+    def _moment(self, ends: list[int]) -> int:
+        # The first fetch, the last store and the step from layer to layer are short, and each has its logic.
+        random = self._random
+        near_an_edge = max(0, random.choice([0, *ends]) + random.randint(-60, 30))
+        return near_an_edge if random.random() < 0.3 else random.randrange(ends[-1])
 
     def _possible_kinds(self, can_reset: bool) -> list[DisturbanceKind]:
         spec, kinds = self._spec, list(DisturbanceKind)
