@@ -231,21 +231,25 @@ class Diagnosis:
 
     def _isolate(self, allowance: Allowance) -> None:
         failure, counter = self.failure, is_counter(self.symptom)
-        if not (part := isolate(self._rig, failure.seen, failure.earlier, self.symptom, allowance)):
+        seen, rig = failure.seen, self._rig
+        excess = (
+            excess_by_layer(rig, seen, self.symptom, allowance.share(0.5), singly=True) if counter else {}
+        )
+        damage = seen.damage_of(self.symptom)
+        suspects = [damage.layer] if damage else list(excess) or range(len(seen.layers))
+        if not (part := isolate(rig, seen, failure.earlier, self.symptom, suspects, allowance)):
             return
         self._start, self.shown = Failure(part.seen, part.earlier), part.seen
         self.scenario = Scenario((*part.earlier, part.seen.job))
         if counter and part.earlier:
             return  # it carries over from job to job, whatever the layer
         self._first_wrong, count = part.layer, len(failure.seen.layers)
-        which = "the first wrong layer" if failure.seen.damage_of(self.symptom) else "a wrong layer"
+        which = "the first wrong layer" if damage else "one wrong layer"
         self._remarks.append(f"{which} of {count} is {failure.layer_name(part.layer)}")
-        if counter:
-            self._attribute(allowance, singly=True)
+        self._attribute(excess)
 
-    def _attribute(self, allowance: Allowance, *, singly: bool = False) -> None:
+    def _attribute(self, excess: dict[int, int]) -> None:
         failure = self.failure
-        excess = excess_by_layer(self._rig, failure.seen, self.symptom, allowance, singly=singly)
         largest = sorted(sorted(excess, key=lambda index: -abs(excess[index]))[:_NAMED_LAYERS])
         named = [f"{failure.layer_name(index)} {excess[index]:+,}" for index in largest]
         more = [f"{len(excess) - len(named)} more layers"] * (len(excess) > len(named))
@@ -255,7 +259,7 @@ class Diagnosis:
         failure, count = self.failure, len(self.failure.seen.layers)
         carried = is_counter(self.symptom) and len(self.scenario.jobs) > 1
         if count > 1 and is_counter(self.symptom) and not carried:
-            self._attribute(allowance.share(0.5))
+            self._attribute(excess_by_layer(self._rig, failure.seen, self.symptom, allowance.share(0.5)))
         self.shown = shortest_prefix(self._rig, self.scenario, failure.seen, self.symptom, allowance)
         self.scenario = Scenario((*self.scenario.jobs[:-1], self.shown.job))
         if count and not (carried or allowance.spent):

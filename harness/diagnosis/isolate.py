@@ -32,16 +32,20 @@ def is_long(seen: Observation) -> bool:
 
 
 def isolate(
-    rig: Rig, seen: Observation, earlier: Sequence[RawJob], symptom: str, allowance: Allowance
+    rig: Rig,
+    seen: Observation,
+    earlier: Sequence[RawJob],
+    symptom: str,
+    suspects: Sequence[int],
+    allowance: Allowance,
 ) -> Isolated | None:
-    """Try each suspect alone, after its neighbour, and after its like. The quickest come first."""
+    """Try each suspect layer alone, after its neighbour, and after its like. The quickest come first."""
     jobs = (*earlier[-1:], seen.job)
     if not (program := Program.of(Scenario(jobs))):
         return None
     program = program.relocated()
     layers = [layer for job in jobs for layer in valid_descriptors(job)]
     cycles, first = cycles_of(layers), len(layers) - len(seen.layers)
-    damage = seen.damage_of(symptom)
 
     def companies(index: int) -> Iterator[tuple[int, ...]]:
         yield (index,)
@@ -50,8 +54,7 @@ def isolate(
         for other in (*range(index)[-1:], *like[-1:], *sorted(in_job_before, key=cycles.__getitem__)[:1]):
             yield other, index
 
-    suspects = [first + damage.layer] if damage else range(first, len(layers))
-    trials = dict.fromkeys(company for index in suspects for company in companies(index))
+    trials = dict.fromkeys(company for index in suspects for company in companies(first + index))
     for indices in sorted(trials, key=lambda indices: sum(cycles[index] for index in indices)):
         if allowance.spent:
             break
