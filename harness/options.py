@@ -76,6 +76,9 @@ class Options:
         "separate (a buffer per layer), tight (what `hil compile` deploys) or upstream (retroSoC's own).",
         default="separate",
     )
+    cut: list[str] | None = _entry(
+        RUNNING, HIL, "TENSOR", "End the model at this tensor, given by name or number. Repeatable."
+    )
     reference: Path | None = _entry(
         RUNNING, HIL, "MODEL", "Fail unless the package computes this model, by TensorFlow Lite Micro."
     )

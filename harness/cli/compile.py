@@ -2,6 +2,7 @@
 
 import re
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -11,10 +12,12 @@ from harness.boards.spec import CacheKind
 from harness.cli.options import takes
 from harness.compiler.options import ArenaKind, CompileOptions
 from harness.errors import ExitStatus, InputError
+from harness.options import Options
 
 
-@takes()
+@takes("cut")
 def compile_command(
+    options: Options,
     target: Annotated[
         Path | None,
         typer.Argument(
@@ -49,10 +52,10 @@ def compile_command(
     if not path.exists():
         from harness.cli.targets import find_model
 
-        name, path, _ = find_model(path)
+        name, path, *_ = find_model(path)
     name = re.sub(r"[^A-Za-z0-9_.-]", "_", name)[:56] or "model"
     prefix = re.sub(r"^(?![a-z])", "model_", re.sub(r"[.-]", "_", name.lower()))
-    options = CompileOptions(
+    choices = CompileOptions(
         workload=name if workload is None else workload,
         prefix=prefix if symbol_prefix is None else symbol_prefix,
         preprocessing=preprocessing,
@@ -63,7 +66,9 @@ def compile_command(
     )
     folder = output_dir or Path(f"{name}-package")
     try:
-        package = compile_model(path, options)
+        if options.cut:
+            path, choices = _cut(path, options.cut, expected_sha256), replace(choices, expected_sha256=None)
+        package = compile_model(path, choices)
         write_package(package, folder)
     except InputError as error:
         print(f"NPU compiler error: {error}", file=sys.stderr)
@@ -72,3 +77,14 @@ def compile_command(
         print(f"warning: {warning}", file=sys.stderr)
     if not output_dir:
         print(f"Wrote {folder}. Its C API is in {package.prefix}_npu.h.")
+
+
+def _cut(path: Path, tensors: list[str], expected_sha256: str | None) -> Path:
+    """The hash is that of the whole model."""
+    from harness.compiler.limits import MAX_MODEL_BYTES
+    from harness.compiler.pipeline import checked_digest
+    from harness.userfiles import read_bytes
+    from harness.workloads.models.packages import apply_cut
+
+    checked_digest(read_bytes(path, MAX_MODEL_BYTES), expected_sha256)
+    return apply_cut(path, None, tensors)[0]

@@ -10,7 +10,7 @@ from harness.errors import InputError
 from harness.options import BOARD, OUTPUT, Options
 
 
-@takes(BOARD, OUTPUT, "arena")
+@takes(BOARD, OUTPUT, "arena", "cut")
 def flash(
     options: Options,
     target: Annotated[
@@ -26,7 +26,7 @@ def flash(
     """Write the runner to the board's flash, so that it boots after a power cycle."""
     from harness.bringup.flash import flash_board, restore_flash
     from harness.cli import frame
-    from harness.cli.targets import find_model
+    from harness.cli.targets import model_and_reference
     from harness.toolchain.flash_image import build_flash_image
     from harness.userfiles import read_bytes
     from harness.workloads.models.packages import obtain_package
@@ -41,7 +41,9 @@ def flash(
     if not spec.flash:
         raise InputError(f"board {name} has no flash, or its port has no `flash` folder to program it with")
     plan = (
-        PlanModule(obtain_package(find_model(target).path, options.arena, spec.cache), spec).image
+        PlanModule(
+            obtain_package(model_and_reference(target, options)[0].path, options.arena, spec.cache), spec
+        ).image
         if target
         else None
     )

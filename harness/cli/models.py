@@ -16,13 +16,13 @@ Gap = Annotated[int, Option(min=0, max=10_000, help="Idle NPU cycles between the
 def run(target: Target, options: Options) -> None:
     """Run a model on a board, and compare every layer and counter with the golden values."""
     from harness.cli import frame
-    from harness.cli.targets import find_model, inputs_of
+    from harness.cli.targets import inputs_of, model_and_reference
     from harness.workloads.models.packages import obtain_package
     from harness.workloads.models.speedup import SpeedupWorkload
     from harness.workloads.models.workload import ModelWorkload
 
     bench, names = frame.choose_boards(options)
-    model, reference = find_model(target), _reference(options)
+    model, reference = model_and_reference(target, options)
     package = obtain_package(model.path, options.arena, bench.boards[names[0]].cache, reference)
     samples = inputs_of(model, package.inputs, options)
     if options.split:
@@ -42,7 +42,7 @@ def run(target: Target, options: Options) -> None:
                 workload.run(session)
 
 
-@takes(INPUTS, OUTPUT, "arena", "reference")
+@takes(INPUTS, OUTPUT, "arena", "cut", "reference")
 def simulate(
     target: Target,
     options: Options,
@@ -58,14 +58,14 @@ def simulate(
 ) -> None:
     """Compute a model's golden outputs, layer digests and counters, with no board."""
     from harness.cli import frame
-    from harness.cli.targets import find_model, inputs_of
+    from harness.cli.targets import inputs_of, model_and_reference
     from harness.report.cases import output_table
     from harness.userfiles import as_stored
     from harness.workloads.models import golden
     from harness.workloads.models.packages import obtain_package
 
-    model = find_model(target)
-    package = obtain_package(model.path, options.arena, reference=_reference(options))
+    model, reference = model_and_reference(target, options)
+    package = obtain_package(model.path, options.arena, reference=reference)
     inputs = inputs_of(model, package.inputs, options)
     distance = None
     if float_model:  # only then is the TFLite schema worth loading
@@ -79,7 +79,7 @@ def simulate(
     frame.conclude([result], options.json)
 
 
-@takes(OUTPUT, "arena")
+@takes(OUTPUT, "arena", "cut")
 def estimate(
     target: Annotated[Path, Argument(help="A model, as for `hil run`, or a .jsonl file of jobs.")],
     options: Options,
@@ -90,26 +90,24 @@ def estimate(
 ) -> None:
     """Predict the NPU's ten counters, and show where the cycles go."""
     from harness.cli import frame
-    from harness.cli.targets import find_model
+    from harness.cli.targets import model_and_reference
     from harness.npu.result import Latency
     from harness.report.cases import counter_table, layer_table
     from harness.workloads.jobs.golden import estimate_jobs
     from harness.workloads.models import golden
-    from harness.workloads.models.packages import obtain_package
+    from harness.workloads.models.packages import package_to_estimate
 
     latency = Latency(read_latency, write_latency, read_gap, write_gap)
     if target.suffix.lower() in (".jsonl", ".json", ".ndjson"):
         result = estimate_jobs(target, latency)
     else:
-        model = find_model(target)
-        result = golden.estimate_model(model.name, obtain_package(model.path, options.arena), latency)
+        model, _ = model_and_reference(target, options)
+        package, left_out = package_to_estimate(model.path, options.arena)
+        result = golden.estimate_model(model.name, package, latency)
+        result.not_checked += [f"{operator}: it cannot run, and is left out" for operator in left_out]
+        if left_out:
+            result.notes.append("warning: this is only a part of the model; `hil compile` says why")
     if result.layers:
         frame.console().print(layer_table(result.layers))
     frame.console().print(counter_table(result.cases))
     frame.conclude([result], options.json)
-
-
-def _reference(options: Options) -> Path | None:
-    from harness.cli.targets import find_model
-
-    return find_model(options.reference).path if options.reference else None

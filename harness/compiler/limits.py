@@ -4,7 +4,7 @@ from harness.package.limits import MIB
 
 MAX_MODEL_BYTES = 64 * MIB
 MAX_OPERATORS = 2048
-MAX_OPERANDS = 64
+MAX_OPERANDS = 256  # of one operator, and the inputs or outputs of a model
 MAX_TENSOR_ELEMENTS = 24 * MIB
 MAX_ACTIVATION_ELEMENTS = 8 * MIB
 MAX_TOTAL_ELEMENTS = 96 * MIB  # over the operands and results of all operators

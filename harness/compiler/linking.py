@@ -15,6 +15,10 @@ from harness.package.limits import MAX_ARENA_BYTES, MAX_PARAM_BYTES, MAX_WEIGHT_
 from harness.package.model import Variable
 
 
+class ArenaError(InputError):
+    """The tensors do not fit."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Linked:
     order: Sequence[Work]  # what `lives` counts
@@ -94,7 +98,9 @@ def _placed(
         for each in lowered.variables
     )
     _check("parameters", len(params.data), MAX_PARAM_BYTES)
-    _check(f"{options.arena} arena", arena_size(places), MAX_ARENA_BYTES)
+    if (size := arena_size(places)) > MAX_ARENA_BYTES:
+        advice = "`--arena tight` needs less" if options.arena == "separate" else SMALLER_MODEL
+        raise ArenaError(f"{_excess(f'{options.arena} arena', size, MAX_ARENA_BYTES)}; {advice}")
     return Linked(
         order=layers,
         layers=[layer for layer in layers if isinstance(layer, LoweredLayer)],
@@ -121,6 +127,8 @@ def _placed_step(layer: LoweredStep, places: Places, params_offset: int, after: 
 
 def _check(region: str, size: int, limit: int) -> None:
     if size > limit:
-        raise InputError(
-            f"the {region} would take {size:,} bytes, above the limit of {limit:,}; {SMALLER_MODEL}"
-        )
+        raise InputError(f"{_excess(region, size, limit)}; {SMALLER_MODEL}")
+
+
+def _excess(region: str, size: int, limit: int) -> str:
+    return f"the {region} would take {size:,} bytes, above the limit of {limit:,}"

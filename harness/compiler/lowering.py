@@ -1,6 +1,6 @@
 """From a graph to layers, or to one message with every obstacle."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
@@ -11,6 +11,7 @@ from harness.compiler.operators import arithmetic, curves, layout, on_cpu, reduc
 from harness.compiler.operators.context import FIXED_SHAPES, Context, require, require_type
 from harness.compiler.operators.variables import LoweredVariable, Variables
 from harness.compiler.program import LoweredLayer, Program, describe
+from harness.compiler.remainder import ways_around
 from harness.compiler.views import Buffer, View
 from harness.errors import InputError
 from harness.package.model import Softmax
@@ -57,8 +58,27 @@ _REFUSALS = {
     "SVDF": ("its state is not in a resource variable", "export the model in its non-streaming form"),
     **dict.fromkeys(("UNIDIRECTIONAL_SEQUENCE_LSTM", "LSTM", "RNN", "WHILE", "IF"), _RECURRENT),
     **dict.fromkeys(("ELU", "GELU"), _CURVED),
-    "CUSTOM ethos-u": ("Vela has compiled it for another NPU", "use the .tflite file that Vela was given"),
+    "CUSTOM TFLite_Detection_PostProcess": (
+        "it decodes boxes in floating point",
+        "cut the model before it, and decode them in the application",
+    ),
     "DEQUANTIZE": ("it leaves int8 in the middle of the model", QUANTIZE_FULLY),
+}
+_OTHER_COMPILERS = {"CUSTOM ethos-u": "Vela", "CUSTOM edgetpu-custom-op": "the Edge TPU compiler"}
+# By the types of the inputs and weights of all its convolutions and dense layers.
+_OTHER_TYPES = {
+    ("float32", "float32"): f"it is a float model; {QUANTIZE_FULLY}",
+    ("float32", "int8"): "it has dynamic-range quantization: its weights are int8 but it computes in float; "
+    + QUANTIZE_FULLY,
+    ("int16", "int8"): "it has 16-bit activations; convert it without ACTIVATIONS_INT16_WEIGHTS_INT8, and "
+    + QUANTIZE_FULLY,
+    (
+        "uint8",
+        "uint8",
+    ): "it is uint8 throughout, in TensorFlow 1's scheme, for which TensorFlow Lite Micro has no "
+    f"kernels; start from the float model, and {QUANTIZE_FULLY}. The input and output may stay uint8, with "
+    "converter.inference_input_type = converter.inference_output_type = tf.uint8. For a frozen graph, the "
+    "converter is tf.compat.v1.lite.TFLiteConverter.from_frozen_graph",
 }
 _UNKNOWN = (
     "the compiler has no exact form for it on this NPU",
@@ -84,37 +104,50 @@ class Lowered:
         return [*self.outputs, *(variable.written.buffer for variable in self.variables)]
 
 
+class RefusalError(InputError):
+    """Carries the operators that stand in the way."""
+
+    def __init__(self, lines: list[str], operators: Collection[Operator] = ()) -> None:
+        super().__init__("\n".join(["this model cannot run on the NPU:", *lines]))
+        self.operators = operators
+
+
 class _Obstacles:
     """Operators with the same obstacle share a line."""
 
-    def __init__(self, general: list[str]) -> None:
-        self._general = general
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._refused: set[Operator] = set()
         self._places: dict[str, list[str]] = {}
 
     @contextmanager
-    def at(self, place: str) -> Iterator[None]:
+    def at(self, place: str, operator: Operator | None = None) -> Iterator[None]:
         try:
             yield
         except ObstacleError as obstacle:
             self._places.setdefault(str(obstacle), []).append(place)
+            self._refused.update([operator] if operator else [])
 
     def refuse_if_any(self) -> None:
-        lines = [f"- {cause}" for cause in self._general]
+        lines = []
         for cause, places in self._places.items():
             lines += [f"- {cause}", *(f"    {place}" for place in places)]
         if lines:
-            raise InputError("\n".join(["this model cannot run on the NPU:", *lines]))
+            advice = ways_around(self._graph, self._refused) if self._refused else ()
+            raise RefusalError([*lines, *advice], self._refused)
 
 
 def lower(graph: Graph, *, upstream: bool, staged: bool = False) -> Lowered:
     """Without `staged`, a model that needs more than a simple plan is refused."""
     if not graph.operators or not graph.inputs or not graph.outputs:
         raise InputError("the model has no operator, no input or no output")
+    if cause := _general_obstacle(graph):
+        raise RefusalError([f"- {cause}"])
     program = Program(upstream=upstream, staged=staged, operator=graph.operators[0])
     if len(graph.inputs) > 1 or len(graph.outputs) > 1:
         program.require_staged()
     context = Context(program)
-    boundary, obstacles = find_boundary(graph, staged=staged), _Obstacles(list(_general_obstacles(graph)))
+    boundary, obstacles = find_boundary(graph, staged=staged), _Obstacles(graph)
     variables, inputs, outputs, softmax = Variables(context, graph), [], [], None
     for end in boundary.inputs:
         with obstacles.at(f"input '{end.outer.name}'"):
@@ -125,7 +158,7 @@ def lower(graph: Graph, *, upstream: bool, staged: bool = False) -> Lowered:
             context.views[tensor] = View.of(inputs[-1], tensor.shape, tensor.quantization)
     for operator in boundary.body:
         program.operator = operator
-        with obstacles.at(f"operator {operator.index}, {describe(operator)}"):
+        with obstacles.at(f"operator {operator.index}, {describe(operator)}", operator):
             _lower_operator(context, variables)
         _stand_in(context, operator)
     for end, result in zip(boundary.outputs, boundary.results, strict=True):
@@ -147,15 +180,16 @@ def lower(graph: Graph, *, upstream: bool, staged: bool = False) -> Lowered:
     )
 
 
-def _general_obstacles(graph: Graph) -> Iterator[str]:
+def _general_obstacle(graph: Graph) -> str | None:
+    """One that makes a list of operators pointless."""
+    for operator in graph.operators:
+        if tool := _OTHER_COMPILERS.get(operator.kind):
+            return f"{tool} has compiled it for another NPU; use the .tflite file from before {tool}"
     weighted = [o for o in graph.operators if o.kind in ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")]
     types = {tuple(tensor.dtype for tensor in o.inputs[:2] if tensor) for o in weighted}
-    if ("float32", "int8") in types:
-        yield "it has dynamic-range quantization: its weights are int8 but it computes in float"
-    elif types == {("float32", "float32")}:
-        yield "it is a float model"
-    elif ("int16", "int8") in types:
-        yield "it has 16-bit activations; convert it without ACTIVATIONS_INT16_WEIGHTS_INT8"
+    if ("int8", "int8") in types:
+        return None
+    return next((cause for own, cause in reversed(_OTHER_TYPES.items()) if own in types), None)
 
 
 def _lower_operator(context: Context, variables: Variables) -> None:

@@ -1,5 +1,6 @@
 """From a .tflite file to a package."""
 
+import contextlib
 import hashlib
 import re
 from collections import Counter
@@ -9,21 +10,25 @@ from pathlib import Path
 
 from harness.compiler.arena import GAP_BYTES, arena_size, guard_bytes
 from harness.compiler.defects import defect_warnings
-from harness.compiler.graph import Graph
+from harness.compiler.graph import Graph, Operator
 from harness.compiler.limits import MAX_MODEL_BYTES
-from harness.compiler.linking import Linked, link
-from harness.compiler.lowering import Lowered, lower
+from harness.compiler.linking import ArenaError, Linked, link
+from harness.compiler.lowering import Lowered, RefusalError, lower
 from harness.compiler.manifest import manifest_of
 from harness.compiler.options import CompileOptions
 from harness.compiler.plan import render_plan
 from harness.compiler.program import LoweredLayer, LoweredStep, Work, describe
 from harness.compiler.reader import read_graph
+from harness.compiler.remainder import without
 from harness.compiler.tuning import tune
 from harness.errors import InputError
 from harness.package.limits import PREFIX_PATTERN
 from harness.package.model import Package
 from harness.steps import step
 from harness.userfiles import read_bytes
+
+# Leaving operators out can expose others, such as those that read a refused constant.
+_ROUNDS_OF_REFUSALS = 4
 
 
 def compile_model(path: Path, options: CompileOptions) -> Package:
@@ -36,20 +41,45 @@ def compile_model(path: Path, options: CompileOptions) -> Package:
     data = read_bytes(path, MAX_MODEL_BYTES)
     try:
         with step(f"compile {path.name}"):
-            return _compile(data, options)
+            digest = checked_digest(data, options.expected_sha256)
+            return _compile(read_graph(data), digest, options)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
 
-def _compile(data: bytes, options: CompileOptions) -> Package:
+def checked_digest(data: bytes, expected: str | None) -> str:
     digest = hashlib.sha256(data).hexdigest()
-    if options.expected_sha256 is not None and options.expected_sha256.strip().lower() != digest:
-        raise InputError(f"its SHA-256 is {digest}, not the expected {options.expected_sha256}")
-    graph = read_graph(data)
+    if expected is not None and expected.strip().lower() != digest:
+        raise InputError(f"its SHA-256 is {digest}, not the expected {expected}")
+    return digest
+
+
+def compile_the_rest(path: Path, options: CompileOptions) -> tuple[Package, list[Operator]] | None:
+    """For estimates alone: a plan of the operators that can run, if any can, and those that it leaves out."""
+    data, left_out = read_bytes(path, MAX_MODEL_BYTES), list[Operator]()
+    with contextlib.suppress(InputError):
+        graph = read_graph(data)
+        for _ in range(_ROUNDS_OF_REFUSALS):
+            try:
+                package = _compile(graph, checked_digest(data, None), options)
+                return package, sorted(left_out, key=lambda operator: operator.index)
+            except RefusalError as refusal:
+                left_out += refusal.operators
+                graph = without(graph, refusal.operators)
+    return None
+
+
+def _compile(graph: Graph, digest: str, options: CompileOptions) -> Package:
     try:
-        lowered, linked = _planned(graph, options, staged=False)
-    except InputError:
-        lowered, linked = _planned(graph, options, staged=True)
+        lowered, linked = _simplest(graph, options)
+    except ArenaError:
+        if not options.for_testing:
+            raise
+        options = replace(options, arena="tight", for_testing=False)
+        lowered, linked = _simplest(graph, options)
+        lowered.program.warnings.append(
+            "a buffer for each layer would not fit, so the plan has a tight arena"
+        )
     boundary, places = lowered.boundary, linked.places
     named = list(zip(linked.order, _layer_names(linked.order), strict=True))
     step_names = (name for layer, name in named if isinstance(layer, LoweredStep))
@@ -84,8 +114,15 @@ def _compile(data: bytes, options: CompileOptions) -> Package:
     return replace(package, manifest=manifest_of(package, graph, lowered, linked, options))
 
 
-def _planned(graph: Graph, options: CompileOptions, *, staged: bool) -> tuple[Lowered, Linked]:
+def _simplest(graph: Graph, options: CompileOptions) -> tuple[Lowered, Linked]:
     """A simple plan is tried first, as retroSoC's tools read no other."""
+    try:
+        return _planned(graph, options, staged=False)
+    except InputError:
+        return _planned(graph, options, staged=True)
+
+
+def _planned(graph: Graph, options: CompileOptions, *, staged: bool) -> tuple[Lowered, Linked]:
     lowered = lower(graph, upstream=options.upstream, staged=staged)
     most_cycles = None if staged else _cycles_to_beat(graph, options)
     return lowered, link(tune(lowered.program), lowered, options, most_cycles)

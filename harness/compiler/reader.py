@@ -2,6 +2,8 @@
 
 import math
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -40,6 +42,7 @@ _OPTION_FIELDS = {
     "SpaceToDepthOptions": ("BlockSize",),
     "ResizeNearestNeighborOptions": ("AlignCorners", "HalfPixelCenters"),
     "ResizeBilinearOptions": ("AlignCorners", "HalfPixelCenters"),
+    "UnidirectionalSequenceLSTMOptions": ("FusedActivationFunction", "CellClip", "TimeMajor"),
     "CallOnceOptions": ("InitSubgraphIndex",),
     "StridedSliceOptions": (
         "BeginMask",
@@ -63,10 +66,21 @@ _TYPES = _names(tflite.TensorType)
 
 def read_graph(data: bytes) -> Graph:
     """The model's main subgraph. Tensors keep their stored shapes, in which a batch of -1 is 1."""
+    with checked_model(data) as model:
+        return _Reader(data, model).graph()
+
+
+@contextmanager
+def checked_model(data: bytes) -> Iterator[Any]:
+    """The file's root table, for a block in which a bad offset is an InputError."""
     if data[4:8] != b"TFL3":
         raise InputError("not a TensorFlow Lite model: it lacks the TFL3 identifier")
     try:
-        return _Reader(data).graph()
+        model = tflite.Model.GetRootAs(data, 0)
+        if (version := model.Version()) != SCHEMA_VERSION:
+            raise InputError(f"TFLite schema version {version}; only version {SCHEMA_VERSION} is known")
+        _require(model.SubgraphsLength() > 0, "it has no subgraph")
+        yield model
     except (struct.error, ValueError, TypeError, IndexError, OverflowError):
         # How the flatbuffers library and NumPy report an offset or length outside the file.
         raise InputError("the model is truncated or corrupt: it points outside the file") from None
@@ -97,12 +111,8 @@ def _wide_code(code: Any) -> int:
 
 
 class _Reader:
-    def __init__(self, data: bytes) -> None:
-        self._data = data
-        self._model = tflite.Model.GetRootAs(data, 0)
-        if (version := self._model.Version()) != SCHEMA_VERSION:
-            raise InputError(f"TFLite schema version {version}; only version {SCHEMA_VERSION} is known")
-        _require(self._model.SubgraphsLength() > 0, "it has no subgraph")
+    def __init__(self, data: bytes, model: Any) -> None:
+        self._data, self._model = data, model
         self._main = self._model.Subgraphs(0)
         self._tensors: dict[int, Tensor] = {}
         self._operator_count = 0

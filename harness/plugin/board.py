@@ -19,7 +19,7 @@ from harness.run.session import BoardSession
 from harness.userfiles import validate
 from harness.workloads.catalog import Unavailable, WorkloadEntry
 from harness.workloads.models import MODEL
-from harness.workloads.models.packages import PlanKind, obtain_package, target_name
+from harness.workloads.models.packages import PlanKind, apply_cut, obtain_package, target_name
 
 if TYPE_CHECKING:
     from harness.workloads.kernels.run import KernelRun
@@ -47,6 +47,7 @@ class BoardUnderTest:
         min_auc: float | None = None,
         arena: PlanKind = "separate",
         reference: AnyPath | None = None,
+        cut: str | Sequence[str] = (),
         name: str | None = None,
         **input_options: Any,
     ) -> WorkloadResult:
@@ -54,16 +55,16 @@ class BoardUnderTest:
         from harness.workloads.models.workload import ModelWorkload
 
         cache = self._session.board.spec.cache
-        package = obtain_package(Path(model), arena, cache, None if reference is None else Path(reference))
+        tensors = [cut] if isinstance(cut, str) else cut
+        path, against = apply_cut(Path(model), None if reference is None else Path(reference), tensors)
+        package = obtain_package(path, arena, cache, against)
         options = validate(InputOptions, input_options, "run_model")
         samples = select_inputs(
             package.inputs, None if inputs is None else Path(inputs), random, seed, options
         )
         check_share(min_top1, samples, "run_model: min_top1", inputs)
         source = None if name else Path(model)
-        workload = ModelWorkload(
-            name or target_name(Path(model)), package, samples, min_top1, source, min_auc
-        )
+        workload = ModelWorkload(name or target_name(path), package, samples, min_top1, source, min_auc)
         return passed(workload.run(self._session))
 
     def replay(self, jobs: AnyPath, *, name: str | None = None) -> WorkloadResult:
@@ -134,7 +135,7 @@ class BoardUnderTest:
         from harness.workloads.models.workload import ModelWorkload
 
         try:
-            path, reference = workload.locate()[0], workload.locate_reference()
+            path, reference = workload.locate_models()
         except Unavailable as error:
             with self._session.workload(workload.name, MODEL) as result:
                 result.unavailable = error.reason

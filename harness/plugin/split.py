@@ -23,7 +23,7 @@ class BoardsTogether:
 
         state = self._state
         try:
-            target, reference = workload.locate()[0], workload.locate_reference()
+            target, reference = workload.locate_models()
         except Unavailable as error:
             self._not_run(workload.name, error.reason)
         model = SplitModel(workload.name, target, workload.arena or "separate", reference=reference)

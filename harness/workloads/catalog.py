@@ -17,6 +17,7 @@ from harness.inputs.several import open_for, random_for
 from harness.package.model import EdgeTensor
 from harness.userfiles import UserModel, as_stored, composed, read_yaml, unknown_name, validate
 from harness.workloads.models.downloads import MLPERF_TINY, Unavailable, data_path, has_data_folder, obtain
+from harness.workloads.models.packages import apply_cut
 
 __all__ = ["Unavailable", "WorkloadEntry", "load_workloads"]
 
@@ -44,6 +45,7 @@ class WorkloadEntry(InputOptions):
     min_auc: float | None = Field(default=None, ge=0, le=1)
     boards: tuple[str, ...] | None = Field(default=None, min_length=1)  # None: every board
     arena: Literal["tight", "upstream"] | None = None  # None: a buffer for each layer
+    cut: tuple[str, ...] | None = Field(default=None, min_length=1)  # the tensors at which the model ends
 
     _file: Path = PrivateAttr(default=Path("workloads.yaml"))
 
@@ -54,10 +56,10 @@ class WorkloadEntry(InputOptions):
             raise ValueError("may hold only letters, digits and '_', and after the first also ' .+-'")
         return name
 
-    @field_validator("boards", mode="before")
+    @field_validator("boards", "cut", mode="before")
     @classmethod
-    def _one_board_is_a_list(cls, boards: object) -> object:
-        return [boards] if isinstance(boards, str) else boards
+    def _one_name_is_a_list(cls, names: object) -> object:
+        return [names] if isinstance(names, str | int) else names
 
     @model_validator(mode="after")
     def _keys_agree(self) -> Self:
@@ -85,8 +87,10 @@ class WorkloadEntry(InputOptions):
         """The model (or the job file), and the inputs unless they are random. This may download."""
         return self._locate_model(self.model or self.jobs), self._locate_inputs()
 
-    def locate_reference(self) -> Path | None:
-        return self._locate_model(self.reference) if self.reference else None
+    def locate_models(self) -> tuple[Path, Path | None]:
+        """The model and its reference, cut where the entry says."""
+        reference = self._locate_model(self.reference) if self.reference else None
+        return apply_cut(self.locate()[0], reference, self.cut)
 
     def _locate_model(self, written: str | None) -> Path:
         if written == DIGITS:

@@ -2,8 +2,10 @@
 
 import contextlib
 import hashlib
+import os
 import re
 import shutil
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
@@ -41,6 +43,48 @@ def obtain_package(
     return replace(package, reference=Reference(reference, asked_for=True) if reference else source)
 
 
+def apply_cut(
+    target: Path, reference: Path | None, tensors: Sequence[str] | None
+) -> tuple[Path, Path | None]:
+    """The target and its reference, each ending at these tensors. A package is taken as cut already."""
+    if not tensors:
+        return target, reference
+    if target.is_dir() and not reference:
+        raise InputError(f"{target}: a package cannot be cut; compile its model with --cut")
+    return target if target.is_dir() else _cut(target, tensors), reference and _cut(reference, tensors)
+
+
+def _cut(model: Path, tensors: Sequence[str]) -> Path:
+    from harness.compiler.cutting import cut
+
+    data = read_bytes(model, MAX_MODEL_BYTES)
+    try:
+        data = cut(data, tensors)
+    except InputError as error:
+        raise InputError(f"{model}: {error}") from None
+    path = cache_folder("cuts") / hashlib.sha256(data).hexdigest()[:24] / f"{model.stem[:200]}-cut.tflite"
+    try:
+        path.parent.mkdir(exist_ok=True)
+        draft = path.with_suffix(f".{os.getpid()}")
+        draft.write_bytes(data)
+        return draft.replace(path)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
+def package_to_estimate(target: Path, plan: PlanKind) -> tuple[Package, list[str]]:
+    """Also for a model that is refused, with the operators that the package then leaves out."""
+    try:
+        return obtain_package(target, plan), []
+    except InputError:
+        from harness.compiler.pipeline import compile_the_rest
+        from harness.compiler.program import describe
+
+        if target.is_dir() or not (rest := compile_the_rest(target, _options(target, plan, "none"))):
+            raise
+    return rest[0], [f"operator {operator.index}, {describe(operator)}" for operator in rest[1]]
+
+
 def _consistent(package: Package, target: Path) -> Package:
     if cause := next(disagreements(package), None):
         raise InputError(
@@ -50,15 +94,19 @@ def _consistent(package: Package, target: Path) -> Package:
     return package
 
 
-def _compiled(target: Path, plan: PlanKind, cache: CacheKind) -> Package:
-    """A model is compiled once for each set of options and state of the compiler."""
-    options = CompileOptions(
+def _options(target: Path, plan: PlanKind, cache: CacheKind) -> CompileOptions:
+    return CompileOptions(
         workload=re.sub(r"[^A-Za-z0-9_.-]", "_", target.stem)[:60] or "model",
         cache=cache,
         arena="separate" if plan == "separate" else "tight",
         for_testing=plan == "separate",
         upstream=plan == "upstream",
     )
+
+
+def _compiled(target: Path, plan: PlanKind, cache: CacheKind) -> Package:
+    """A model is compiled once for each set of options and state of the compiler."""
+    options = _options(target, plan, cache)
     # The compiler chooses tiles with the simulator and writes through `package`, so they count too.
     code = source_digest("compiler", "sim", "package", "npu")
     key = hashlib.sha256(read_bytes(target, MAX_MODEL_BYTES) + repr(options).encode() + code)

@@ -67,7 +67,7 @@ def operators(model, x):
         ((1, 4), operators, "2,049 operators are above the limit"),
         ((1, 3000, 3000, 1), lambda m, x: m.unary("RELU", x), "9,000,000 elements"),
         ((1, 1 << 20, 1 << 20), lambda m, x: m.unary("RELU", x), "above the limit"),
-        ((1, 5, 5, 2048), lambda m, x: m.depthwise(x, (5, 5)), "bytes of weights"),
+        ((1, 5, 5, 2048), lambda m, x: m.conv(x, 64, (2, 2), dilation=(15, 15)), "bytes of weights"),
     ],
 )
 def test_limits_and_illegal_values(shape, build, words, tmp_path):
@@ -92,6 +92,16 @@ def test_an_arena_that_no_board_has_is_refused_unless_it_can_be_reused(tmp_path)
         model.save(tmp_path), CompileOptions(arena="separate")
     )
     assert compile_model(model.save(tmp_path), TIGHT).arena_bytes == 8_000_000
+    tested = compile_model(model.save(tmp_path), CompileOptions(arena="separate", for_testing=True))
+    assert tested.arena_bytes == 8_000_000 and "tight arena" in tested.warnings[0]
+
+
+def test_a_model_for_another_npu_is_told_only_that(tmp_path):
+    model = Model((1, 4), dtype="uint8", quantization=(1.0, 0))
+    model.unary("CUSTOM", model.input, (1.0, 0), "uint8")
+    model.root.operatorCodes[0].customCode = "edgetpu-custom-op"
+    _, reason = refusal(model.save(tmp_path)).splitlines()
+    assert reason.endswith("use the .tflite file from before the Edge TPU compiler")
 
 
 def test_foreign_missing_oversized_and_unexpected_files(tmp_path):
