@@ -91,7 +91,10 @@ def _model_and_plan(name: str, options: Options) -> "tuple[Path, PlanKind] | Non
 def _is_model(name: str) -> bool:
     is_path = name.startswith((".", "/")) or name.endswith("/") or name.lower().endswith(".tflite")
     is_known = name.lower().startswith(("builtin:", "mlperf-tiny:"))
-    return is_path or is_known or Path(name).is_file() or Path(name, "npu.json").is_file()
+    try:
+        return is_path or is_known or Path(name).is_file() or Path(name, "npu.json").is_file()
+    except OSError as error:
+        raise InputError(f"{name}: {error.strerror}") from None
 
 
 def _with_shared_inputs(options: Options, targets: list[Path]) -> Options:

@@ -76,7 +76,7 @@ class OperatorPair(NamedTuple):
         # Any edit moves what comes after it, so this is news only where nothing else explains the cycles.
         moved = old.field(_ADDRESSES) != new.field(_ADDRESSES)
         if moved and not edits and old.total("active_cycles") != new.total("active_cycles"):
-            return ["addresses moved"]
+            return ["base addresses"]
         return edits
 
     @property

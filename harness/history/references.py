@@ -149,7 +149,9 @@ class CloneAncestry:
     def __init__(self, history: History, branch: str, head: checkout.Checkout) -> None:
         self._lineage, self._branch, self._head = Lineage(history), branch, head
         self._shallow = checkout.is_shallow()
-        self._ancestors = checkout.ancestors(head.commit) if head.commit else []
+        tested = {run.commit for run in self._lineage.runs.values()}
+        ancestors = checkout.ancestors(head.commit) if head.commit else []
+        self._ancestors = [commit for commit in ancestors if commit in tested]
         tips = checkout.tips_of(branch)
         self._main_line = set(checkout.ancestors(*tips, first_parent=True))
         if tips and not self._shallow:

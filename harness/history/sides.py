@@ -1,6 +1,7 @@
 """The two sides of `hil compare`: which results they hold, and which of those are set side by side."""
 
 from collections.abc import Callable, Hashable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from harness.history.comparison import Comparison, Snapshot, compare, noisier
@@ -79,12 +80,13 @@ def run_side(history: History, run: RunRecord, only: str | None = None) -> Side:
 def newest_side(history: History, name: str, default_branch: str | None = None) -> Side:
     """How a board or a workload stands: on the default branch, or else wherever it last ran."""
     lineage, entries = Lineage(history, default_branch), []
+    results_of = cache(lambda run_id: by_key(history.results(run_id)))
     for key in history.keys():  # noqa: SIM118 - not a mapping
-        runs = [lineage.runs[run] for run, _ in history.verdicts(key) if run in lineage.runs]
-        if name in (key.board, key.workload) and runs:
+        verdicts = history.verdicts(key) if name in (key.board, key.workload) else []
+        if runs := [lineage.runs[run] for run, _ in verdicts if run in lineage.runs]:
             own = [run for run in runs if run.branch == lineage.default_branch]
             run = max(own or runs, key=lineage.graph.order)
-            entries.append(Entry.stored(history, by_key(history.results(run.id))[key], run))
+            entries.append(Entry.stored(history, results_of(run.id)[key], run))
     return Side(f"the newest results of {name}", entries)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from harness.history.amounts import number
-from harness.history.comparison import Comparison
+from harness.history.comparison import Change, Comparison
 from harness.history.explanation import output_changes
 from harness.history.records import RunRecord, remarks
 from harness.history.sides import Side, paired_entries
@@ -70,13 +70,7 @@ def _differences(comparison: Comparison, layer_metric: str) -> Iterator[str]:
     if comparison.before.digests or comparison.after.digests:
         yield from (f"  {line}" for line in output_changes(comparison, _LISTED_INPUTS))
     rows = [
-        (
-            each.name,
-            each.text,
-            f"not compared: {each.remark}" if each.status == "not compared" else _MARKS[each.status],
-        )
-        for each in comparison.metrics.values()
-        if each.status != "same"
+        (each.name, each.text, _mark(each)) for each in comparison.metrics.values() if each.status != "same"
     ]
     yield from _table(rows, "  ")
     yield f"  {len(comparison.metrics) - len(rows)} metrics are the same"
@@ -87,6 +81,12 @@ def _differences(comparison: Comparison, layer_metric: str) -> Iterator[str]:
             if each.exists
         ]
         yield from _table([("operator", layer_metric, ""), *layers], "  ")
+
+
+def _mark(change: Change) -> str:
+    if change.before is None or change.after is None:
+        return "only one side has it"
+    return _MARKS.get(change.status) or f"not compared: {change.remark}"
 
 
 def _table(rows: Sequence[Iterable[str]], indent: str = "") -> Iterator[str]:
