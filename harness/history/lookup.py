@@ -45,7 +45,8 @@ def find_run(
     if not runs:
         raise InputError(f"{history.path}: no runs yet")
     steps = re.search(r"~(\d{1,9})$", name)
-    stem, back = (name[: steps.start()], int(steps[1])) if steps else (name, 0)
+    stem = name[: steps.start()] if steps else name
+    back = int(steps[1]) if steps else 0
     matches = runs
     if stem != "latest":
         matches = sorted((run for run in runs if run.branch == stem), key=lineage.graph.order, reverse=True)

@@ -92,7 +92,8 @@ def newest_side(history: History, name: str, default_branch: str | None = None) 
 
 def references_side(history: History, side: Side, default_branch: str | None = None) -> Side:
     """What each of these results is compared with by the gate and on the dashboard."""
-    lineage, entries, doubts = Lineage(history, default_branch), [], {}
+    lineage, entries = Lineage(history, default_branch), []
+    doubts: dict[str, None] = {}
     for entry in side.entries:
         series = [result for result in history.series(entry.key) if result.run_id in lineage.runs]
         if entry.run and (reference := lineage.references(series).get(entry.run.id)):

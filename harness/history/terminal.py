@@ -59,10 +59,10 @@ def show_comparison(before: Side, after: Side, layer_metric: str) -> Iterator[st
                     yield f"  {word} {entry.run.heading}"
             yield from (f"  {line}" for line in new.problems)
             yield from _differences(comparison, layer_metric)
-        elif entry := new or old:
-            where = f"run {entry.run.id}" if entry.run else (after if new else before).title
-            yield f"{entry.key}: only in {where}, so not compared"
-            yield from (f"  {line}" for line in entry.problems)
+        elif alone := new or old:
+            where = f"run {alone.run.id}" if alone.run else (after if new else before).title
+            yield f"{alone.key}: only in {where}, so not compared"
+            yield from (f"  {line}" for line in alone.problems)
 
 
 def _differences(comparison: Comparison, layer_metric: str) -> Iterator[str]:

@@ -126,6 +126,7 @@ def test_a_pull_request_from_a_forks_main_is_no_reference_even_once_merged(ci, h
     ours, _ = run(4000)
     with detached("HEAD", **ci()):
         theirs = commit(HERE)
+        assert judged(3000) == ("pass", ours)
         run(5000)
     assert history.runs()[0].branch.endswith(":main")
     git(HERE, "merge", "--ff-only", theirs)
