@@ -178,4 +178,6 @@ def _verilate(arguments: list[str], base: Path, top: str) -> None:
                 text += "\nWrap the module in one whose ports are plain signals."
             return InputError(f"rtl: Verilator cannot build {top}:\n{text}")
 
+        # Verilator cuts a file's name short at a space, which the folders above the bench file may have.
+        arguments = [re.sub(f"^(-I)?{re.escape(str(base.resolve()))}/", r"\1./", word) for word in arguments]
         run_command(["verilator", *arguments], refusal, BUILD_SECONDS, cwd=base, stderr=log)
