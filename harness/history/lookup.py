@@ -47,7 +47,7 @@ def find_run(
     steps = re.search(r"~(\d{1,9})$", name)
     stem = name[: steps.start()] if steps else name
     back = int(steps[1]) if steps else 0
-    matches = runs
+    matches: list[RunRecord] = runs
     if stem != "latest":
         matches = sorted((run for run in runs if run.branch == stem), key=lineage.graph.order, reverse=True)
     if not matches and len(stem) >= _SHORTEST_PART:
