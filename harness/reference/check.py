@@ -25,8 +25,9 @@ from harness.steps import step
 from harness.userfiles import read_bytes
 
 FEW_INPUTS = 4
-# A reference that was asked for runs as many inputs as these allow.
-MAX_INPUTS, MAX_REDUCTION_STEPS, MAX_BYTES = 1000, 10**9, 1 << 24
+# The most inputs, and their reduction steps in all. A wrong weight may show in only one input of many.
+DEFAULT_LIMITS, ASKED_FOR_LIMITS = (64, 10**8), (1000, 10**9)
+MAX_BYTES = 1 << 24
 # Random inputs reach values that real ones seldom do.
 PROBES = 2
 
@@ -73,8 +74,8 @@ def _runtime_version() -> str | None:
 def _chosen(package: Package, reference: Reference, inputs: InputSet) -> Inputs:
     """The first inputs, as a model with state must start from the first."""
     size = package.input_bytes + package.output_bytes
-    affordable = min(MAX_INPUTS, MAX_REDUCTION_STEPS // package.reduction_steps, MAX_BYTES // size)
-    count = max(FEW_INPUTS, affordable if reference.asked_for else 0)
+    most, steps = ASKED_FOR_LIMITS if reference.asked_for else DEFAULT_LIMITS
+    count = max(FEW_INPUTS, min(most, steps // package.reduction_steps, MAX_BYTES // size))
     chosen: Inputs = {}
     with contextlib.suppress(InputError):  # the run reports a bad input when it comes to it
         for sample in islice(inputs, count):

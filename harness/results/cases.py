@@ -1,9 +1,12 @@
 """The cases of a workload, kept on disk so that memory does not grow with their number."""
 
+import errno
 import math
 import pickle
+import struct
 import tempfile
 import weakref
+import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -12,6 +15,7 @@ from harness.results.records import Case, Verdict
 
 KEPT_FAILURES = 20
 _SPOOL_BYTES = 1 << 18
+_HEADER = struct.Struct("<2I")  # a case's size and CRC-32
 
 
 @dataclass
@@ -53,8 +57,12 @@ class CaseLog:
         self.golden: defaultdict[str, Distribution] = defaultdict(Distribution)
 
     def append(self, case: Case) -> None:
+        if case.verdict is Verdict.PASS and case.problems:
+            raise RuntimeError(f"{case.name} was called a pass in spite of this: {case.problems[0]}")
+        data = pickle.dumps(case)
         self._spool.seek(0, 2)
-        self._spool.write(pickle.dumps(case))  # whole or not at all, under Ctrl-C
+        # One write, so that Ctrl-C leaves all of it or none.
+        self._spool.write(_HEADER.pack(len(data), zlib.crc32(data)) + data)
         self.verdicts[case.verdict] += 1
         self.waived.update(case.waived)
         if case.verdict in (Verdict.FAIL, Verdict.ERROR) and len(self.failures) < KEPT_FAILURES:
@@ -86,6 +94,8 @@ class CaseLog:
         position = 0
         for _ in range(len(self)):
             self._spool.seek(position)
-            case: Case = pickle.load(self._spool)
+            size, digest = _HEADER.unpack(self._spool.read(_HEADER.size))
+            if zlib.crc32(data := self._spool.read(size)) != digest:
+                raise OSError(errno.EIO, "the temporary file of the run's cases is damaged")
             position = self._spool.tell()
-            yield case
+            yield pickle.loads(data)

@@ -22,7 +22,7 @@ from harness.workloads.jobs.golden import layer_metrics
 from harness.workloads.models.accuracy import read_answer
 from harness.workloads.models.cpu import CpuWindows
 from harness.workloads.models.passes import Passes, PlanResult
-from harness.workloads.models.plan import PlanModule, Stepped
+from harness.workloads.models.plan import PlanModule, Stepped, Timed
 from harness.workloads.models.shares import with_cpu_steps
 
 
@@ -45,6 +45,21 @@ def case_with_output(package: Package, sample: Sample, output: np.ndarray) -> Ca
     )
     read_answer(case, package, sample, output)
     return case
+
+
+def _impossible_times(answer: Timed, package: Package) -> list[str]:
+    """The CPU's times are reported and gated even where no model predicts them, so they must add up."""
+    times = {name: value for name, value in answer.windows.items() if name.endswith("_cycles")}
+    whole = times.pop("inference_cycles")
+    timed = ["input_copy_cycles", "npu_wait_cycles", *["softmax_cycles"] * bool(package.softmax)]
+    if idle := [name for name in timed if not times[name]]:
+        return [f"{idle[0]}: 0, so the plan does not time this step, or the core's cycle counter stands still"]
+    if not sum(times.values()) <= whole <= answer.call_cycles:
+        return [
+            f"inference_cycles: {whole:,}, though its steps took {sum(times.values()):,} "
+            f"and the whole call {answer.call_cycles:,}"
+        ]
+    return []
 
 
 class PlanGolden:
@@ -92,6 +107,8 @@ class PlanGolden:
             case.problems += differences(
                 (name, case.cpu[name], value, percent) for name, value in case.golden_cpu.items()
             )
+        if not case.problems:
+            case.problems += _impossible_times(answer, self._plan.package)
         case.problems += passes.strays
         if stepped:
             case.problems += [f"layer by layer: {problem}" for problem in stepped.problems]

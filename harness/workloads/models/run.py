@@ -103,6 +103,7 @@ class ModelStream:
         session, result = self._session, self._result
         goldens = worker.submit(lambda: self._golden.result().infer(batch))
         answered: list[Passes] = []
+        cases_before = len(result.cases)
         try:
             for index, sample in enumerate(batch):
                 answered.append(passes := self._ask(sample, goldens, index))
@@ -122,6 +123,8 @@ class ModelStream:
             # What the board has answered is judged, even if the bench then failed.
             for golden, passes in zip(goldens.result(), answered, strict=False):
                 self._record(golden, passes)
+        if (judged := len(result.cases) - cases_before) != len(batch):
+            raise RuntimeError(f"{len(batch)} inputs were run, but {judged} were judged")
 
     def _record(self, golden: "Golden", passes: Passes) -> None:
         result, sample = self._result, passes.timed.sample
