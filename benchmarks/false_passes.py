@@ -24,7 +24,7 @@ def _outcomes(trials: Trials, stage: str) -> Iterator[Outcome]:
 
 
 def _row(what: str, outcomes: list[Outcome], target: str = "none", enough: bool = True) -> Row:
-    green, false = sum(one.green for one in outcomes), sum(one.changed for one in outcomes)
+    green, false = sum(not one.status for one in outcomes), sum(one.false_pass for one in outcomes)
     seen = f"{len(outcomes) - green} red, {green - false} green with the same results"
     return Row(
         f"False passes, {what}", str(false), f"{len(outcomes)} faults", seen, target, enough and not false
@@ -38,7 +38,7 @@ def measure() -> Iterator[Row]:
         for stage in STAGES:
             everything += (outcomes := list(_outcomes(trials, stage)))
             for outcome in outcomes:
-                if outcome.changed:
+                if outcome.false_pass:
                     print(f"false pass: {outcome.fault}", file=sys.stderr)
             yield _row(stage, outcomes)
     yield _row("all stages", everything, f"none of {LEAST_FAULTS} or more", len(everything) >= LEAST_FAULTS)

@@ -40,7 +40,7 @@ def _constant(region, linked, trial):
 
 
 def _field(names, step, linked, trial):
-    layers = list(linked.descriptors)
+    layers, trial.same_counters, trial.same_times = list(linked.descriptors), False, False
     index, name = trial.random.randrange(len(layers)), trial.random.choice(names)
     value = getattr(layers[index], name)
     new = value + step if value <= 0 else value - step
@@ -54,6 +54,7 @@ def _slip(where, trial):
         if not (slipped := sources.with_slip(dict(files), where, trial.same_random())):
             return real(spec, files, flags, *rest)
         trial.struck(slipped[1])
+        trial.same_times = "cycles" in slipped[1]  # then it is the measuring that changed
         return real(spec, slipped[0], [*flags, "-w"], *rest)
 
     trial.wrap(firmware, "_recipe", recipe)
@@ -213,10 +214,10 @@ def _npu(*kinds, seeds):
 # For each kind of fault: how many seeds it gets, and what puts it in.
 STAGES = {
     "compiler": {
-        "a weight bit": (4, partial(_compiled, partial(_constant, "weights"))),
-        "a parameter bit": (4, partial(_compiled, partial(_constant, "params"))),
-        "a descriptor's field": (4, partial(_compiled, partial(_field, _FIELDS, 1))),
-        "a line of the generated C": (8, partial(_slip, sources.GENERATED)),
+        "a weight bit": (30, partial(_compiled, partial(_constant, "weights"))),
+        "a parameter bit": (10, partial(_compiled, partial(_constant, "params"))),
+        "a descriptor's field": (10, partial(_compiled, partial(_field, _FIELDS, 1))),
+        "a line of the generated C": (12, partial(_slip, sources.GENERATED)),
     },
     "linker": {
         "a tensor's place": (3, partial(_compiled, partial(_field, ("input0_base", "output_base"), 64))),
@@ -236,7 +237,7 @@ STAGES = {
         "bytes from the board": (3, partial(_on_the_wire, "read")),
         "a bit of an input": (2, partial(_in_a_call, "input bit")),
         "a lost input": (1, partial(_in_a_call, "lost input")),
-        "a bit of a reply": (12, partial(_in_a_call, "reply bit")),
+        "a bit of a reply": (20, partial(_in_a_call, "reply bit")),
         "the reply before": (1, partial(_in_a_call, "stale reply")),
     },
     "NPU": {

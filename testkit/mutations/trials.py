@@ -25,7 +25,7 @@ from testkit.faults.rig import Rig
 from testkit.mutations.stages import STAGES
 
 INPUTS = 16
-# A line more or less moves the CPU's time a little, and a report of that is true.
+# A resend or a line less moves the CPU's time a little, and a report of that is true.
 TIME_SHARE = 0.05
 _RESULTS = ("name", "verdict", "output", "predicted", "label", "digests")
 
@@ -46,6 +46,8 @@ class Trial:
         self.random = self.same_random()
         self.patches = contextlib.ExitStack()
         self.detail, self.changed = None, False
+        # Other code may compute the same in other cycles, of the NPU or of the CPU, and truly report that.
+        self.same_counters = self.same_times = True
 
     def same_random(self):
         """For a function that is called again, and must make the same choice."""
@@ -86,17 +88,15 @@ class Trials:
 
     def control(self):
         """A run with no fault, which shows that the next red run is its own fault's doing."""
-        _, report, _ = self._run("", lambda trial: None)
+        _, report, trial = self._run("", lambda trial: None)
         self._sound = self._sound or report
-        assert report and not self._differs(report, counters=True), self.said
+        assert report and not self._differs(report, trial), self.said
 
     def outcome(self, stage, kind, seed):
         status, report, trial = self._run(f"{stage} {kind} {seed}", STAGES[stage][kind][1])
         if trial.detail is None:
             return Outcome("", status, False)
-        # Another plan may compute the same in other cycles.
-        same_plan = stage not in ("compiler", "linker")
-        false_pass = not status and (trial.changed or self._differs(report, counters=same_plan))
+        false_pass = not status and (trial.changed or self._differs(report, trial))
         fault = f"{stage}: {kind}, seed {seed}" + (f" ({trial.detail})" if trial.detail else "")
         return Outcome(fault, status, false_pass)
 
@@ -116,16 +116,16 @@ class Trials:
                 trial.struck(struck.read_text(), changed=True)
             return status, None if status else json.loads(Path("report.json").read_text()), trial
 
-    def _differs(self, report, counters):
-        keys = (*_RESULTS, "counters") if counters else _RESULTS
+    def _differs(self, report, trial):
+        keys = (*_RESULTS, "counters") if trial.same_counters else _RESULTS
         ours, sound = (
             [[case.get(key) for key in keys] for case in one["cases"]] for one in (report, self._sound)
         )
         if ours != sound or report["top1"] != self._sound["top1"]:
             return True
-        if counters and report["workloads"][0]["layers"] != self._sound["workloads"][0]["layers"]:
+        if trial.same_counters and report["workloads"][0]["layers"] != self._sound["workloads"][0]["layers"]:
             return True
-        return not all(
+        return trial.same_times and not all(
             math.isclose(case["cpu"][window], cycles, rel_tol=TIME_SHARE)
             for case, right in zip(report["cases"], self._sound["cases"], strict=True)
             for window, cycles in right["cpu"].items()
@@ -133,7 +133,7 @@ class Trials:
 
 
 def _hil(arguments):
-    """The exit status and the output. The command's own `main` would also take over this process's signals."""
+    """The exit status and the output. The command's `main` would also take over this process's signals."""
     done = CliRunner().invoke(app, arguments)
     if isinstance(done.exception, SystemExit | None):
         return done.exit_code, done.output

@@ -53,7 +53,9 @@ def _impossible_times(answer: Timed, package: Package) -> list[str]:
     whole = times.pop("inference_cycles")
     timed = ["input_copy_cycles", "npu_wait_cycles", *["softmax_cycles"] * bool(package.softmax)]
     if idle := [name for name in timed if not times[name]]:
-        return [f"{idle[0]}: 0, so the plan does not time this step, or the core's cycle counter stands still"]
+        return [
+            f"{idle[0]}: 0, so the plan does not time this step, or the core's cycle counter stands still"
+        ]
     if not sum(times.values()) <= whole <= answer.call_cycles:
         return [
             f"inference_cycles: {whole:,}, though its steps took {sum(times.values()):,} "
