@@ -38,7 +38,7 @@ def measure() -> Iterator[Row]:
         for stage in STAGES:
             everything += (outcomes := list(_outcomes(trials, stage)))
             for outcome in outcomes:
-                if outcome.false_pass:
-                    print(f"false pass: {outcome.fault}", file=sys.stderr)
+                ending = "FALSE PASS" if outcome.false_pass else f"status {outcome.status}"
+                print(f"{ending}: {outcome.fault}", file=sys.stderr)
             yield _row(stage, outcomes)
     yield _row("all stages", everything, f"none of {LEAST_FAULTS} or more", len(everything) >= LEAST_FAULTS)
