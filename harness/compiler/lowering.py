@@ -7,7 +7,16 @@ from dataclasses import dataclass
 from harness.compiler.boundary import INDEX_TYPES, RESHAPES, Boundary, find_boundary, softmax_of
 from harness.compiler.graph import QUANTIZE_FULLY, Graph, ObstacleError, Operator, Quantization, Tensor
 from harness.compiler.layers.copies import copy
-from harness.compiler.operators import arithmetic, curves, layout, on_cpu, reductions, selections, windows
+from harness.compiler.operators import (
+    arithmetic,
+    curves,
+    layout,
+    on_cpu,
+    recurrent,
+    reductions,
+    selections,
+    windows,
+)
 from harness.compiler.operators.context import FIXED_SHAPES, Context, require, require_type
 from harness.compiler.operators.variables import LoweredVariable, Variables
 from harness.compiler.program import LoweredLayer, Program, describe
@@ -52,11 +61,18 @@ _LOWERINGS: dict[str, Callable[[Context], View]] = {
 
 _SPLITS = ("SPLIT", "SPLIT_V", "UNPACK")
 
-_RECURRENT = "it is recurrent or conditional", "use Conv1D layers in place of recurrent ones"
+_RECURRENT = (
+    "it is a loop, a condition or a recurrent layer other than a fused LSTM",
+    "use keras.layers.LSTM with keras.Input(shape, batch_size=1), which the converter fuses, "
+    "or give the recurrent layer unroll=True",
+)
 _CURVED = "the compiler has no exact form for this activation", "use ReLU, LeakyReLU or hard swish"
 _REFUSALS = {
     "SVDF": ("its state is not in a resource variable", "export the model in its non-streaming form"),
-    **dict.fromkeys(("UNIDIRECTIONAL_SEQUENCE_LSTM", "LSTM", "RNN", "WHILE", "IF"), _RECURRENT),
+    **dict.fromkeys(
+        ("LSTM", "RNN", "UNIDIRECTIONAL_SEQUENCE_RNN", "BIDIRECTIONAL_SEQUENCE_LSTM", "WHILE", "IF"),
+        _RECURRENT,
+    ),
     **dict.fromkeys(("ELU", "GELU"), _CURVED),
     "CUSTOM TFLite_Detection_PostProcess": (
         "it decodes boxes in floating point",
@@ -210,7 +226,11 @@ def _lower_operator(context: Context, variables: Variables) -> None:
         context.program.note("computed at compile time, with a batch of 1")
         context.folded[operator.output] = value
         return
-    if operator.kind in _SPLITS:
+    if operator.kind == "UNIDIRECTIONAL_SEQUENCE_LSTM":
+        result, state = recurrent.lstm(context)
+        variables.of_operators.append(state)
+        views = [result]
+    elif operator.kind in _SPLITS:
         views = selections.split(context)
     elif operator.kind in _LOWERINGS:
         views = [_LOWERINGS[operator.kind](context)]

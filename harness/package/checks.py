@@ -7,6 +7,7 @@ import numpy as np
 from harness.npu.descriptor import Descriptor, Opcode, Span
 from harness.package.cpu_steps import INDEX_OPS, RESIZE_ENTRY_WORDS, CpuOp, CpuStep
 from harness.package.files import Relocation, relocations
+from harness.package.lstm import LstmTable
 from harness.package.model import Package
 from harness.package.schema import Manifest
 
@@ -48,7 +49,7 @@ def _strays(descriptor: Descriptor, package: Package) -> Iterator[str]:
 
 
 def _step_strays(step: CpuStep, package: Package) -> Iterator[str]:
-    constants = [step.table_span, *(source.span(step.shape) for source in step.sources if source.constant)]
+    constants = [step.table_span, *(source.span(shape) for source, shape in step.operands if source.constant)]
     if not all(map(Span(0, package.arena_bytes).contains, (*step.input_spans, step.output_span))):
         yield "it would reach outside the arena"
     elif not all(map(Span(0, len(package.params)).contains, constants)):
@@ -62,6 +63,8 @@ def _step_strays(step: CpuStep, package: Package) -> Iterator[str]:
 
 
 def _has_valid_table(step: CpuStep, table: bytes) -> bool:
+    if step.op is CpuOp.LSTM:
+        return LstmTable.unpack(table, step.values[0]).is_valid
     words = np.frombuffer(table, "<u4")
     if step.op is CpuOp.RESIZE_BILINEAR:
         rows, columns = np.split(words.reshape(-1, RESIZE_ENTRY_WORDS)[:, :2], [step.values[0]])

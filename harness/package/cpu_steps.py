@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from harness.npu.descriptor import Span
 from harness.package.limits import MAX_RANK
+from harness.package.lstm import STATE_BYTES_PER_UNIT, LstmTable
 
 MAX_VALUES = 7
 # In RESIZE_BILINEAR's table, each output row and then each column has two sources and the second's weight.
@@ -24,9 +25,10 @@ class CpuOp(StrEnum):
     ARG_MAX = "arg_max"
     ARG_MIN = "arg_min"
     RESIZE_BILINEAR = "resize_bilinear"
+    LSTM = "lstm"  # over rows of features; its second source is its state, which its output ends with too
 
 
-BINARY_OPS = (CpuOp.MUL, CpuOp.MAXIMUM, CpuOp.MINIMUM)
+BINARY_OPS = (CpuOp.MUL, CpuOp.MAXIMUM, CpuOp.MINIMUM, CpuOp.LSTM)
 INDEX_OPS = (CpuOp.ARG_MAX, CpuOp.ARG_MIN)
 
 _BYTE, _MULTIPLIER = range(-128, 128), range(1 << 31)
@@ -49,6 +51,14 @@ VALUES: dict[CpuOp, dict[str, range]] = {
         "reverse_right_shift": range(32),
     },
     CpuOp.RESIZE_BILINEAR: {"height": range(1, 1 << 24), "width": range(1, 1 << 24)},
+    CpuOp.LSTM: {
+        "units": range(1, 1 << 16),
+        "output_zero": _BYTE,
+        "cell_low": range(-(1 << 15), 1),
+        "cell_high": range(1 << 15),
+        "cell_factor": range(1 << 14),
+        "cell_right_shift": range(16),
+    },
 }
 
 
@@ -81,6 +91,8 @@ class CpuStep:
     def output_shape(self) -> tuple[int, ...]:
         if self.op is CpuOp.RESIZE_BILINEAR:
             return self.shape[0], *self.values, self.shape[3]
+        if self.op is CpuOp.LSTM:
+            return self.shape[0] + STATE_BYTES_PER_UNIT - 1, self.values[0]
         return self.shape[:-1] if self.op in INDEX_OPS else self.shape
 
     @property
@@ -88,20 +100,34 @@ class CpuStep:
         return Span(self.output_offset, math.prod(self.output_shape) * (4 if self.op in INDEX_OPS else 1))
 
     @property
+    def operands(self) -> list[tuple[Source, tuple[int, ...]]]:
+        """Each source with its shape."""
+        if self.op is CpuOp.LSTM:
+            return [
+                (self.sources[0], self.shape),
+                (self.sources[1], (1, STATE_BYTES_PER_UNIT * self.values[0])),
+            ]
+        return [(source, self.shape) for source in self.sources]
+
+    @property
     def input_spans(self) -> list[Span]:
         """In the arena."""
-        return [source.span(self.shape) for source in self.sources if not source.constant]
+        return [source.span(shape) for source, shape in self.operands if not source.constant]
 
     @property
     def table_span(self) -> Span:
         if self.op is CpuOp.RESIZE_BILINEAR:
             return Span(self.table_offset, 4 * RESIZE_ENTRY_WORDS * sum(self.values))
+        if self.op is CpuOp.LSTM:
+            return Span(self.table_offset, LstmTable.size(self.shape[1], self.values[0]))
         sizes = {CpuOp.LOOKUP: 256, CpuOp.SOFTMAX: 1024, CpuOp.LOG_SOFTMAX: 1024}
         return Span(self.table_offset, sizes.get(self.op, 0))
 
     @property
     def elements(self) -> int:
         """A measure of its work."""
+        if self.op is CpuOp.LSTM:
+            return self.shape[0] * self.values[0] * (self.shape[1] + self.values[0] + 8)
         return max(math.prod(self.shape), math.prod(self.output_shape))
 
     def words(self) -> list[int]:
@@ -111,7 +137,7 @@ class CpuStep:
             return [filler] * (MAX_RANK - len(sizes)) + list(sizes)
 
         words = [list(CpuOp).index(self.op), *self.output_span, self.table_offset, *raised(self.shape, 1)]
-        for source in (self.sources[0], self.sources[-1]):
-            words += [source.constant, source.offset, *source.span(self.shape), *raised(source.strides, 0)]
+        for source, shape in (self.operands[0], self.operands[-1]):
+            words += [source.constant, source.offset, *source.span(shape), *raised(source.strides, 0)]
         words += [*self.values, *[0] * (MAX_VALUES - len(self.values))]
         return [word % (1 << 32) for word in words]

@@ -206,9 +206,10 @@ class CpuStepEntry(Section):
             raise ValueError(f"{self.op} takes {count} sources, with a stride for each axis")
         if set(self.values) != set(ranges) or any(self.values[name] not in ranges[name] for name in ranges):
             raise ValueError(f"the values do not suit {self.op}")
-        if math.prod(self.shape) > MAX_ARENA_BYTES or (
-            self.op is CpuOp.RESIZE_BILINEAR and len(self.shape) != 4
-        ):
+        rank = {CpuOp.RESIZE_BILINEAR: 4, CpuOp.LSTM: 2}.get(self.op, len(self.shape))
+        if self.op is CpuOp.LSTM and self.sources[1].strides != [0, 1]:
+            raise ValueError("the state of an LSTM lies without gaps")
+        if math.prod(self.shape) > MAX_ARENA_BYTES or len(self.shape) != rank:
             raise ValueError(f"the shape does not suit {self.op}")
         return self
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from harness.npu.fixed_point import Raw, logarithm, rescale, shift_rounding
 from harness.package.cpu_steps import RESIZE_ENTRY_WORDS, RESIZE_FRACTION_BITS, CpuOp, CpuStep
+from harness.sim.lstm import lstm
 from harness.sim.softmax import distances, probabilities, sum_of_exponentials
 
 Int8s = NDArray[np.int8]
@@ -15,12 +16,13 @@ Int8s = NDArray[np.int8]
 
 def run_cpu_step(step: CpuStep, params: bytes, arenas: Int8s) -> Int8s:
     """Writes the output into each of the arenas, [N, bytes], and returns that part of them."""
-    shape = len(arenas), *step.shape
     operands: list[Int8s] = [
-        np.ndarray(shape, np.int8, params, source.offset, (0, *source.strides))
+        np.ndarray((len(arenas), *shape), np.int8, params, source.offset, (0, *source.strides))
         if source.constant
-        else np.ndarray(shape, np.int8, arenas, source.offset, (arenas.shape[1], *source.strides))
-        for source in step.sources
+        else np.ndarray(
+            (len(arenas), *shape), np.int8, arenas, source.offset, (arenas.shape[1], *source.strides)
+        )
+        for source, shape in step.operands
     ]
     table = params[step.table_span.address : step.table_span.end]
     result = np.ascontiguousarray(_KERNELS[step.op](step.values, table, *operands))
@@ -77,4 +79,5 @@ _KERNELS: dict[CpuOp, Callable[..., NDArray[Any]]] = {
     CpuOp.ARG_MAX: lambda _, __, source: source.argmax(-1).astype("<i4"),
     CpuOp.ARG_MIN: lambda _, __, source: source.argmin(-1).astype("<i4"),
     CpuOp.RESIZE_BILINEAR: _resize,
+    CpuOp.LSTM: lstm,
 }

@@ -15,7 +15,7 @@ from harness.workloads.models.workload import ModelWorkload
 from testkit.benches import SLOW_CORE, hil, session_on, virtual_target, write_bench
 from testkit.data import public_model
 from tests.unit.compiler.reference import interpreter
-from tests.unit.compiler.staged_models import every_step, streaming
+from tests.unit.compiler.staged_models import every_step, recurrent, streaming
 
 
 @pytest.fixture(scope="module")
@@ -112,6 +112,11 @@ def test_state_stays_on_the_board_and_survives_a_recovery(session, monkeypatch):
         sample.data.reshape(1, 3, 40) for sample in select_inputs(package.inputs, None, 12, 0, InputOptions())
     ]
     assert [case.output for case in result.cases] == on_the_runtime(path, steps)
+
+
+def test_lstms_run_on_the_board_s_core(session, tmp_path):
+    result = run(session, obtain_package(recurrent().save(tmp_path)), 6)
+    assert (result.verdict, result.not_checked) == (Verdict.PASS, []), result.cases.failures
 
 
 def test_a_plan_that_loses_its_state_fails(session, tmp_path):

@@ -48,6 +48,7 @@ class Variables:
         self._current: dict[Name, View] = {}
         # Those that are read before they are assigned, and so are state, with their initial bytes.
         self._kept: dict[Name, tuple[View, bytes]] = {}
+        self.of_operators: list[LoweredVariable] = []  # that no other operator sees, as in an LSTM
 
     @property
     def buffers(self) -> list[Buffer]:
@@ -80,7 +81,7 @@ class Variables:
         return None
 
     def lowered(self) -> list[LoweredVariable]:
-        variables = []
+        variables = list(self.of_operators)
         for name, (first, initial) in self._kept.items():
             last = self._current[name]
             places = last.index.reshape(-1)

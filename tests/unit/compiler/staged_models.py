@@ -38,6 +38,41 @@ def log_softmax(model, x):
     return model.unary("LOG_SOFTMAX", x, (1 / 16, 127))
 
 
+def lstm(model, x, units, cell_scale=2**-11, clip=10.0, time_major=False):
+    def matrix(columns, gain):
+        scale = gain * model.rng.uniform(0.5, 2) / columns**0.5
+        return model.constant(model.rng.integers(-127, 128, (units, columns)), "int8", (scale, 0))
+
+    (*leading, features), result = model.shape(x), (1 / 130, 3)
+    inputs = [matrix(features, 0.0005 / model.quantization(x)[0]) for _ in range(4)]
+    recurrent = [matrix(units, 0.02) for _ in range(4)]
+    scales = [model.quantization(x)[0] * model.quantization(each)[0] for each in inputs]
+    biases = [
+        model.constant(model.rng.uniform(-1, 2, units) / scale, "int32", (scale, 0)) for scale in scales
+    ]
+    state = model.tensor((1, units), "int8", result), model.tensor((1, units), "int16", (cell_scale, 0))
+    for tensor in state:
+        model.graph.tensors[tensor].isVariable = True
+    return model.operator(
+        "UNIDIRECTIONAL_SEQUENCE_LSTM",
+        [x, *inputs, *recurrent, *[-1] * 3, *biases, -1, -1, *state, *[-1] * 4],
+        (*leading, units),
+        result,
+        table="UnidirectionalSequenceLSTM",
+        fusedActivationFunction=schema.ActivationFunctionType.TANH,
+        cellClip=clip,
+        timeMajor=time_major,
+    )
+
+
+def recurrent(seed=0):
+    """Two LSTMs, with cells of a coarse and a fine scale, between NPU jobs."""
+    model = Model((1, 9, 7), seed=seed)
+    first = lstm(model, model.dense(model.input, 33, flatten=False), 11, clip=1.5)
+    model.graph.outputs = [first, model.dense(lstm(model, first, 5, 2**-14, 0.0), 4)]
+    return model
+
+
 def every_step(seed=0, size=14):
     """Two inputs, three outputs, and each kind of step on the CPU, between four NPU jobs."""
     model = Model((1, size, size, 3), seed=seed)

@@ -24,7 +24,9 @@ from tests.unit.compiler.staged_models import (
     extreme,
     index,
     log_softmax,
+    lstm,
     product,
+    recurrent,
     resized,
     streaming,
 )
@@ -142,6 +144,19 @@ def test_state(dtype, tmp_path):
     assert package.state_bytes == 24 and load_package(tmp_path) == package
 
 
+def test_lstms_keep_their_state_from_one_input_to_the_next(tmp_path):
+    package = exact(recurrent().save(tmp_path), steps=30)
+    write_package(package, tmp_path)
+    assert package.state_bytes == 3 * (11 + 5) and load_package(tmp_path) == package
+
+
+@pytest.mark.parametrize("bits", [8, 12, 13, 15])
+def test_an_lstm_with_time_first_and_any_scale_of_its_cell(bits, tmp_path):
+    model = Model((40, 1, 16), seed=bits)
+    lstm(model, model.input, 64, 2**-bits, time_major=True)
+    exact(model.save(tmp_path), steps=20)
+
+
 def test_a_public_streaming_model():
     assert exact(public_model("microwakeword_vad"), steps=40).state_bytes == 1120
 
@@ -178,7 +193,13 @@ def test_a_damaged_step_is_refused(op, key, value, words, tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("build", "xlen", "optimization"),
-    [(every_step, 32, "-O2"), (every_step, 64, "-O0"), (every_step, 32, "-Os"), (streaming, 32, "-Os")],
+    [
+        (every_step, 32, "-O2"),
+        (every_step, 64, "-O0"),
+        (every_step, 32, "-Os"),
+        (streaming, 32, "-Os"),
+        (recurrent, 64, "-O2"),
+    ],
 )
 def test_the_c_plan_builds_strictly_and_needs_only_the_hal(build, xlen, optimization, tmp_path):
     write_package(compile_model(build().save(tmp_path), CompileOptions(cache="zicbom")), tmp_path)
