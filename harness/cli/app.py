@@ -17,6 +17,7 @@ from harness.cli.console import console
 from harness.cli.dashboard import dashboard
 from harness.cli.discover import discover
 from harness.cli.doctor import doctor
+from harness.cli.ending import explain
 from harness.cli.export import export
 from harness.cli.flash import flash
 from harness.cli.fuzz import fuzz
@@ -28,9 +29,9 @@ from harness.cli.options import Verbose
 from harness.cli.probe_server import probe_server
 from harness.cli.qualify import qualify
 from harness.cli.replay import replay
-from harness.cli.streams import explain, outlive_readers
 from harness.errors import ExitStatus
 from harness.startup import collect_garbage_rarely, unwind_on_signals
+from harness.streams import outlive_readers
 
 
 class _Commands(TyperGroup):

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from harness.cli.options import takes
-from harness.cli.streams import output_is_unread
 from harness.options import Options
+from harness.streams import output_is_unread
 
 if TYPE_CHECKING:
     from harness.bench.board import Board

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NoReturn
 import typer
 from rich.console import Console
 
-from harness.cli.streams import explain
+from harness.cli.ending import explain
 from harness.errors import BenchError, ExitStatus
 from harness.options import Options
 from harness.report.accuracy import accuracy_tables
@@ -40,7 +40,8 @@ def console() -> Console:
 
 def conclude(results: Sequence[WorkloadResult], json_file: Path | None) -> NoReturn:
     verdict = overall_verdict(results)
-    _report(results, verdict, json_file)
+    with _disagreement_stands(results):
+        _report(results, verdict, json_file)
     raise typer.Exit(_STATUS[verdict])
 
 
@@ -54,6 +55,33 @@ def _report(results: Sequence[WorkloadResult], verdict: Verdict, json_file: Path
                 console().print(table)
         if results:
             print_summary(console(), results, passed=verdict is Verdict.PASS)
+
+
+@contextlib.contextmanager
+def _disagreement_stands(results: Sequence[WorkloadResult]) -> Iterator[None]:
+    """Whatever goes wrong in the block, a failure among the results decides the status."""
+    try:
+        yield
+    except BaseException as error:
+        if overall_verdict(results) is not Verdict.FAIL:
+            raise
+        explain(error)
+        raise typer.Exit(ExitStatus.DISAGREED) from None
+
+
+@contextlib.contextmanager
+def run_without_board(json_file: Path | None) -> Iterator[list[WorkloadResult]]:
+    """The block lists each result as it begins it. When the block ends, so does the command."""
+    results: list[WorkloadResult] = []
+    with _disagreement_stands(results):
+        try:
+            yield results
+        except BaseException as error:
+            if results and (len(results[-1].cases) or results[-1].findings):
+                results[-1].stop(error)
+                _report(results, overall_verdict(results), json_file)
+            raise
+    conclude(results, json_file)
 
 
 def choose_boards(options: Options) -> "tuple[BenchFile, list[str]]":
@@ -78,7 +106,8 @@ def whole_run(options: Options) -> Iterator[Run]:
         options.for_run(functools.partial(show_progress, stderr)),
         announce=functools.partial(stderr.print, markup=False, emoji=False, soft_wrap=True),
     )
-    with contextlib.closing(Run(shlex.join(["hil", *sys.argv[1:]]), run_options)) as run:
+    run = Run(shlex.join(["hil", *sys.argv[1:]]), run_options)
+    with _disagreement_stands(run.results), contextlib.closing(run):
         try:
             yield run
             run.finish(overall_verdict(run.results))
@@ -89,7 +118,7 @@ def whole_run(options: Options) -> Iterator[Run]:
 
 
 def _end_early(run: Run, cause: BaseException, json_file: Path | None) -> None:
-    """The results so far stand, and a disagreement among them decides the status."""
+    """The results so far stand."""
     failed, bench_failed = (
         overall_verdict(run.results) is Verdict.FAIL,
         isinstance(cause, BenchError | OSError),
@@ -100,9 +129,6 @@ def _end_early(run: Run, cause: BaseException, json_file: Path | None) -> None:
     if failed or bench_failed:
         with contextlib.suppress(BenchError):  # the history may be what failed
             run.finish(verdict)
-    if failed:
-        explain(cause)
-        raise typer.Exit(ExitStatus.DISAGREED)
 
 
 @contextlib.contextmanager

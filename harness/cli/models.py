@@ -72,11 +72,11 @@ def simulate(
         from harness.workloads.models.float_distance import FloatDistance
 
         distance = FloatDistance(as_stored(float_model), package, inputs)
-    result = golden.simulate(model.name, package, inputs, layers)
-    if distance:
-        distance.tell(result)
-    frame.console().print(output_table(result.cases))
-    frame.conclude([result], options.json)
+    with frame.run_without_board(options.json) as results:
+        result = golden.simulate(model.name, package, inputs, layers, results.append)
+        if distance:
+            distance.tell(result)
+        frame.console().print(output_table(result.cases))
 
 
 @takes(OUTPUT, "arena", "cut")

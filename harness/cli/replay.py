@@ -30,7 +30,8 @@ def replay(
             raise InputError("--simulator uses no board, so it takes no board options")
         from harness.workloads.jobs.golden import replay_on_simulator
 
-        frame.conclude([replay_on_simulator(jobs)], options.json)
+        with frame.run_without_board(options.json) as results:
+            replay_on_simulator(jobs, results.append)
 
     from harness.workloads.jobs.replay import JobsWorkload
 

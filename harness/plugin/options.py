@@ -10,6 +10,7 @@ import pytest
 
 from harness.errors import ExitStatus, InputError
 from harness.options import Options, offered_by
+from harness.streams import outlive_readers
 
 
 def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
@@ -64,7 +65,10 @@ def pytest_configure(config: pytest.Config) -> None:
             from harness.report.json_report import claim_report
 
             claim_report(config.option.hil_json)
-        if named := getattr(config.option, "lg_env", None) or os.environ.get("LG_ENV"):
+        named = getattr(config.option, "lg_env", None) or os.environ.get("LG_ENV")
+        if named or any(Path().glob("boards.y*ml")):  # other projects' runs are left as they are
+            outlive_readers()
+        if named:
             from harness.bench.benchfile import check_loadable
 
             check_loadable(Path(named))

@@ -4,6 +4,8 @@ import json
 import os
 import signal
 import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ import pytest
 from harness.history.records import problems
 from harness.history.store import History
 from testkit.benches import DIGITS, HIL, hil, virtual_target, write_bench
+from tests.unit.compiler.builder import Model
 
 WRONG = ("--defect", "stuck-lane")
 # Signals its own process once some inputs have been judged.
@@ -70,6 +73,37 @@ def test_a_bad_input_late_in_a_set_loses_nothing(tmp_path, more, status):
     assert (done.status, len(done.report["cases"])) == (status, 16)
     assert "error: " in done.text and "late.npy[19]" in done.text
     assert [result.verdict for result in stored(tmp_path)[1]] == ["fail" if more else "error"]
+
+
+def test_a_bad_input_hides_no_wrong_plan_on_the_simulator(tmp_path):
+    rows = np.zeros((100, 64), np.float32)
+    rows[99, 3] = np.nan
+    np.save(tmp_path / "late.npy", rows)
+    other = Model((1, 64))
+    other.dense(other.input, 10)
+    done = hil(tmp_path, "simulate", DIGITS, "--inputs", "late.npy", "--reference", other.save(tmp_path))
+    assert (done.status, done.report["verdict"]) == (1, "fail")
+    assert done.report["cases"] and "does not compute" in done.text and "late.npy[99]" in done.text
+
+
+@pytest.mark.parametrize(("more", "status"), [((), 3), (("--json", "/dev/full", "--min-top1", "1"), 1)])
+def test_a_full_disk_is_no_disagreement_and_hides_none(tmp_path, more, status):
+    with Path("/dev/full").open("w") as full:
+        command = [HIL, "run", "builtin:digits", *(more or ("--limit", "1"))]
+        done = subprocess.run(command, cwd=tmp_path, stdout=full, stderr=subprocess.PIPE, timeout=300)
+    assert done.returncode == status
+    assert b"No space" in done.stderr and b"Traceback" not in done.stderr
+
+
+def test_a_closed_pipe_leaves_pytest_s_status_and_report_alone(tmp_path):
+    write_bench(tmp_path)
+    (tmp_path / "test_a.py").write_text(f"def test(board): board.run_model({str(DIGITS)!r}, random=1)")
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "pytest", "--hil-json=report.json"]
+    done = subprocess.run(command, cwd=tmp_path, stdout=writer, stderr=writer, timeout=300)
+    os.close(writer)
+    assert (done.returncode, json.loads((tmp_path / "report.json").read_text())["verdict"]) == (0, "pass")
 
 
 @pytest.mark.parametrize(

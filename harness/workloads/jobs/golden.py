@@ -1,7 +1,7 @@
 """Raw jobs with no board: their estimated counters, and their replay on the simulator."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from harness.errors import InputError
@@ -34,19 +34,21 @@ def estimate_jobs(path: Path, latency: Latency) -> WorkloadResult:
     return result
 
 
-def replay_on_simulator(path: Path) -> WorkloadResult:
-    result = WorkloadResult(name=path.stem, kind=JOBS, board=SIMULATOR)
+def replay_on_simulator(
+    path: Path, begun: Callable[[WorkloadResult], None] = lambda _: None
+) -> WorkloadResult:
+    begun(result := WorkloadResult(name=path.stem, kind=JOBS, board=SIMULATOR))
     jobs = SimulatedJobs()
     deque(read_jobs(path), 0)  # a bad line is refused before there are results to lose
     unlisted = 0
     for job in read_jobs(path):
         unlisted += bool(unlisted_outputs(job, jobs.load(job)))
-        result.cases.append(jobs.check(job).case)
+        result.cases.append(case := jobs.check(job).case)
+        if len(result.findings) < len(result.cases.failures):
+            summary = f"{case.name}: {case.problems[0]}"
+            result.findings.append(Finding(summary=summary, details=case.problems[1:], reproducer=str(path)))
     if unlisted:
         result.not_checked.append(f"the outputs that {unlisted:,} of the jobs do not list under `expect`")
-    for case in result.cases.failures:
-        summary = f"{case.name}: {case.problems[0]}"
-        result.findings.append(Finding(summary=summary, details=case.problems[1:], reproducer=str(path)))
     return result
 
 

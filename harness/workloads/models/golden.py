@@ -1,6 +1,6 @@
 """A model's golden outputs and counters, with no board."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -28,10 +28,14 @@ BATCH_BYTES = 1 << 25
 
 
 def simulate(
-    name: str, package: Package, inputs: InputSet, layers_folder: Path | None = None
+    name: str,
+    package: Package,
+    inputs: InputSet,
+    layers_folder: Path | None = None,
+    begun: Callable[[WorkloadResult], None] = lambda _: None,
 ) -> WorkloadResult:
     scoring, model = Scoring(package, inputs), GoldenModel(package)
-    result = _model_result(name, package, Latency())
+    begun(result := _model_result(name, package, Latency()))
     check_reference(package, inputs).tell(result)
     counters = total(predict(package.relocated()))
     samples, size = iter(inputs), max(1, min(BATCH, BATCH_BYTES // package.arena_bytes))

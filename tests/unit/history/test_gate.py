@@ -140,6 +140,13 @@ def test_a_new_model_that_is_less_accurate_fails(against):
     assert result.findings[0].summary.endswith("top1_percent 100 -> 50 (-50.00 %)")
 
 
+@pytest.mark.parametrize(("auc", "verdict"), [(0.869, "fail"), (0.9, "pass")])
+def test_an_auc_that_falls_fails(against, auc, verdict):
+    before, now = classified([1, 1]), classified([1, 1])
+    before.metrics["auc"], now.metrics["auc"] = 0.87, auc
+    assert against(before, now).verdict == verdict
+
+
 def test_softmax_and_accuracy_are_not_checked_on_other_inputs(against):
     result = against(classified([1, 1]), classified([1, 0], softmax=900, prefix="other"))
     assert result.verdict == "pass"

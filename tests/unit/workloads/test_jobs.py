@@ -97,3 +97,9 @@ def test_descriptors_come_from_any_of_the_three_forms(tmp_path):
     assert [next(found) for _ in range(3)] == [("a", [tuple(words)] * count) for count in (1, 3, 2)]
     with pytest.raises(InputError, match="line 4: memory lacks the descriptor bytes at 0x00000042"):
         next(found)
+
+
+def test_a_name_may_be_that_of_any_file_but_steers_no_terminal(tmp_path):
+    (path := tmp_path / "j.jsonl").write_text(line(name="Screenshot 1\u202fPM\u2028\x1b[2J.png"))
+    write_jobs(path, list(read_jobs(path)))
+    assert [job.name for job in read_jobs(path)] == ["Screenshot 1\u202fPM\u2028?[2J.png"]

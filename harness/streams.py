@@ -1,14 +1,11 @@
-"""A command's standard output and error."""
+"""Standard output and error, when their reader or their disk gives out."""
 
 import errno
 import io
 import os
 import stat
 import sys
-import traceback
 from typing import Any
-
-from harness.errors import BenchError, ExitStatus, InputError
 
 
 class _Output(io.FileIO):
@@ -19,9 +16,11 @@ class _Output(io.FileIO):
             return super().write(data)
         except OSError as error:
             # A terminal that has hung up gives EIO; from a file that is a real fault.
-            if error.errno != errno.EPIPE and not (error.errno == errno.EIO and self._is_device()):
+            gone = error.errno == errno.EPIPE or (error.errno == errno.EIO and self._is_device())
+            # A fault is raised once, as Python's last flush would otherwise replace the status.
+            known, self.unread = self.unread, True
+            if not (gone or known):
                 raise
-        self.unread = True
         return len(data)
 
     def _is_device(self) -> bool:
@@ -42,16 +41,3 @@ def output_is_unread() -> bool:
     """For a command that would otherwise print for ever."""
     raw = getattr(getattr(sys.stdout, "buffer", None), "raw", None)
     return isinstance(raw, _Output) and raw.unread
-
-
-def explain(error: BaseException) -> ExitStatus:
-    """Says on stderr what ended a command, and gives the status for it."""
-    if isinstance(error, InputError):
-        print(f"error: {error}", file=sys.stderr)
-        return ExitStatus.REFUSED
-    if isinstance(error, BenchError | OSError):
-        print(f"bench error: {error}", file=sys.stderr)
-    elif not isinstance(error, KeyboardInterrupt):
-        traceback.print_exception(error)
-        print("error: this is a fault in npu-hil or in a driver, not in the board", file=sys.stderr)
-    return ExitStatus.BENCH_FAILED
