@@ -11,9 +11,10 @@ from benchmarks._boards import KWS, scratch
 from benchmarks.row import Row
 from harness.children import run_command
 from harness.compiler import plan
+from harness.compiler.options import CompileOptions
+from harness.compiler.pipeline import compile_model
 from harness.package import files
 from harness.toolchain.gcc import BUILD_SECONDS, find_gcc
-from harness.workloads.models.packages import obtain_package
 from testkit.data import ROOT
 
 SMALL, LARGE = 2, 20  # megabytes of weights
@@ -29,7 +30,9 @@ print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
 
 def _compile(megabytes: int, folder: Path) -> tuple[float, float]:
     """GCC's CPU seconds and peak megabytes. The plan is KWS's, with random bytes for weights."""
-    package = replace(obtain_package(KWS), weights=np.random.default_rng(0).bytes(megabytes * 10**6))
+    package = replace(
+        compile_model(KWS, CompileOptions()), weights=np.random.default_rng(0).bytes(megabytes * 10**6)
+    )
     header, source = plan.render_plan(package, "none")
     (folder / files.header_name(package.prefix)).write_text(header)
     (folder / "plan.c").write_text(source)

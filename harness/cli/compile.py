@@ -81,10 +81,9 @@ def compile_command(
 
 def _cut(path: Path, tensors: list[str], expected_sha256: str | None) -> Path:
     """The hash is that of the whole model."""
-    from harness.compiler.limits import MAX_MODEL_BYTES
+    from harness.compiler.model_file import read_model
     from harness.compiler.pipeline import checked_digest
-    from harness.userfiles import read_bytes
     from harness.workloads.models.packages import apply_cut
 
-    checked_digest(read_bytes(path, MAX_MODEL_BYTES), expected_sha256)
+    checked_digest(read_model(path), expected_sha256)
     return apply_cut(path, None, tensors)[0]

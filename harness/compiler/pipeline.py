@@ -11,10 +11,10 @@ from pathlib import Path
 from harness.compiler.arena import GAP_BYTES, arena_size, guard_bytes
 from harness.compiler.defects import defect_warnings
 from harness.compiler.graph import Graph, Operator
-from harness.compiler.limits import MAX_MODEL_BYTES
 from harness.compiler.linking import ArenaError, Linked, link
 from harness.compiler.lowering import Lowered, RefusalError, lower
 from harness.compiler.manifest import manifest_of
+from harness.compiler.model_file import read_model
 from harness.compiler.options import CompileOptions
 from harness.compiler.plan import render_plan
 from harness.compiler.program import LoweredLayer, LoweredStep, Work, describe
@@ -25,7 +25,6 @@ from harness.errors import InputError
 from harness.package.limits import PREFIX_PATTERN
 from harness.package.model import Package
 from harness.steps import step
-from harness.userfiles import read_bytes
 
 # Leaving operators out can expose others, such as those that read a refused constant.
 _ROUNDS_OF_REFUSALS = 4
@@ -38,7 +37,7 @@ def compile_model(path: Path, options: CompileOptions) -> Package:
             f"the symbol prefix {options.prefix!r} must be a lower-case letter, "
             "then up to 63 lower-case letters, digits or underscores"
         )
-    data = read_bytes(path, MAX_MODEL_BYTES)
+    data = read_model(path)
     try:
         with step(f"compile {path.name}"):
             digest = checked_digest(data, options.expected_sha256)
@@ -56,7 +55,7 @@ def checked_digest(data: bytes, expected: str | None) -> str:
 
 def compile_the_rest(path: Path, options: CompileOptions) -> tuple[Package, list[Operator]] | None:
     """For estimates alone: a plan of the operators that can run, if any can, and those that it leaves out."""
-    data, left_out = read_bytes(path, MAX_MODEL_BYTES), list[Operator]()
+    data, left_out = read_model(path), list[Operator]()
     with contextlib.suppress(InputError):
         graph = read_graph(data)
         for _ in range(_ROUNDS_OF_REFUSALS):

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import ValidationError
 
-from harness.compiler.limits import MAX_MODEL_BYTES
+from harness.compiler.model_file import read_model
 from harness.errors import InputError
 from harness.folders import cache_folder, source_digest
 from harness.inputs.sets import InputSet
@@ -22,7 +22,6 @@ from harness.reference.outcome import MICRO, Outcome
 from harness.results.records import Finding
 from harness.results.workload import WorkloadResult
 from harness.steps import step
-from harness.userfiles import read_bytes
 
 FEW_INPUTS = 4
 # The most inputs, and their reduction steps in all. A wrong weight may show in only one input of many.
@@ -86,7 +85,7 @@ def _chosen(package: Package, reference: Reference, inputs: InputSet) -> Inputs:
 
 
 def _outcome(package: Package, reference: Reference, inputs: Inputs, runtime: str) -> Outcome:
-    model = read_bytes(reference.path, MAX_MODEL_BYTES)
+    model = read_model(reference.path)
     key = hashlib.sha256()
     for part in _key_parts(package, inputs):
         key.update(hashlib.sha256(part).digest())

@@ -13,14 +13,13 @@ from numpy.typing import NDArray
 
 from harness.children import python_module, run_command
 from harness.compiler.graph import Graph, Operator, Tensor
-from harness.compiler.limits import MAX_MODEL_BYTES
+from harness.compiler.model_file import read_model
 from harness.compiler.reader import read_graph
 from harness.errors import InputError
 from harness.package.model import EdgeTensor, Package
 from harness.reference.layers import Counterpart, counterparts
 from harness.reference.messages import FloatRequest, unpickled
 from harness.reference.micro import time_limit
-from harness.userfiles import read_bytes
 
 _CONVERSIONS = ("QUANTIZE", "DEQUANTIZE")
 _QUANTIZED = ("int8", "uint8", "int16")
@@ -31,7 +30,7 @@ class FloatModel:
         if not find_spec("ai_edge_litert"):
             raise InputError(f"{path}: a float model runs on LiteRT; `pip install ai-edge-litert`")
         self._path, self._package = path, package
-        self._model = read_bytes(path, MAX_MODEL_BYTES)
+        self._model = read_model(path)
         graph = _graph(path, self._model)
         if any(tensor.dtype in _QUANTIZED for operator in graph.operators for tensor in operator.outputs):
             raise InputError(f"{path}: is quantized; give the .tflite file from before the quantization")
@@ -40,7 +39,7 @@ class FloatModel:
         self.layers: list[tuple[Counterpart, Tensor]] = []
         self.unmatched: list[Operator] = []
         if package.reference:
-            quantized = _graph(package.reference.path, read_bytes(package.reference.path, MAX_MODEL_BYTES))
+            quantized = _graph(package.reference.path, read_model(package.reference.path))
             self._match(quantized, graph)
 
     def _edges(self, what: str, edges: Sequence[EdgeTensor], tensors: Sequence[Tensor]) -> Sequence[Tensor]:

@@ -12,7 +12,7 @@ from typing import Literal
 
 from harness.boards.spec import CacheKind
 from harness.compiler.defects import defect_warnings
-from harness.compiler.limits import MAX_MODEL_BYTES
+from harness.compiler.model_file import read_model
 from harness.compiler.options import CompileOptions
 from harness.errors import InputError
 from harness.folders import cache_folder, source_digest
@@ -20,7 +20,6 @@ from harness.package import files
 from harness.package.embedded import disagreements
 from harness.package.model import Package, Reference
 from harness.package.store import load_package, write_package
-from harness.userfiles import read_bytes
 
 # separate: a buffer for each layer. tight: the plan that `hil compile` deploys. upstream: retroSoC's own.
 PlanKind = Literal["separate", "tight", "upstream"]
@@ -34,7 +33,7 @@ def obtain_package(
     target: Path, plan: PlanKind = "separate", cache: CacheKind = "none", reference: Path | None = None
 ) -> Package:
     """A target's package, with the model that it must compute: `reference`, or else its own source."""
-    if reference and read_bytes(reference, MAX_MODEL_BYTES)[4:8] != b"TFL3":
+    if reference and read_model(reference)[4:8] != b"TFL3":
         raise InputError(f"{reference}: the reference must be a TensorFlow Lite model")
     if target.is_dir():
         package, source = _with_defect_warnings(_consistent(load_package(target), target)), None
@@ -57,7 +56,7 @@ def apply_cut(
 def _cut(model: Path, tensors: Sequence[str]) -> Path:
     from harness.compiler.cutting import cut
 
-    data = read_bytes(model, MAX_MODEL_BYTES)
+    data = read_model(model)
     try:
         data = cut(data, tensors)
     except InputError as error:
@@ -109,7 +108,7 @@ def _compiled(target: Path, plan: PlanKind, cache: CacheKind) -> Package:
     options = _options(target, plan, cache)
     # The compiler chooses tiles with the simulator and writes through `package`, so they count too.
     code = source_digest("compiler", "sim", "package", "npu")
-    key = hashlib.sha256(read_bytes(target, MAX_MODEL_BYTES) + repr(options).encode() + code)
+    key = hashlib.sha256(read_model(target) + repr(options).encode() + code)
     folder = cache_folder("packages") / key.hexdigest()[:24]
     if folder.exists():
         try:
