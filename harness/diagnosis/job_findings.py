@@ -8,6 +8,7 @@ from harness.diagnosis.diagnose import Failure
 from harness.diagnosis.investigation import investigation_of
 from harness.diagnosis.rig import RecentJobs
 from harness.diagnosis.symptoms import HANG, observe
+from harness.jobs.build import REFUSED_JOB
 from harness.jobs.lift import self_contained
 from harness.jobs.outputs import expecting_all_outputs
 from harness.jobs.raw import RawJob, read_jobs
@@ -43,6 +44,8 @@ def diagnose_file(session: BoardSession, result: WorkloadResult, path: Path, use
             history, job = RecentJobs(), replace(job, seed=None)
             if use_board:
                 board.restart_npu(seed)
+        if job.name.startswith(REFUSED_JOB):
+            investigation.rig.primer = job  # the reproducer needs it after a reset, so diagnosis does too
         seen = observe(job, case, session.board.spec)
         if seen.symptoms:
             if SimulatedJobs().check(job).case.problems:

@@ -21,6 +21,7 @@ from harness.sim.npu import Npu
 from harness.sim.validation import find_violation
 
 GUARD_BYTES = 32
+REFUSED_JOB = "refused job, which takes the power-on fault"
 # A byte that the job must write starts as its right value with these bits flipped.
 POISON = 0xA5
 # Inputs have this much filler around them and between their rows, so that a stray read shows and repeats.
@@ -68,7 +69,7 @@ def refused_job(spec: BoardSpec) -> RawJob:
     """A record of zeros. It must end with an error, whichever, and changes nothing in the NPU."""
     base = Allocator(spec, GUARD_BYTES, ()).take(ANYWHERE, DESCRIPTOR_BYTES)
     return RawJob(
-        name="refused job, which takes the power-on fault",
+        name=REFUSED_JOB,
         memory=(Block(base, bytes(DESCRIPTOR_BYTES)),),
         job_base=base,
         job_count=1,

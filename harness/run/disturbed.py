@@ -59,6 +59,7 @@ def run_disturbed(board: JobBoard, job: RawJob, max_cycles: int, least_cycles: i
     # The rest of the job's computing, and then more than the watchdog's period with nothing to do.
     silence = least_cycles + 2 * (disturbance.timeout or 0) + LATE_CYCLES
     timed = _disturb(script, board, job, disturbance, silence)
+    valid = script.read(Register.STATUS, Status.RESULT_VALID, Status.RESULT_VALID)
     fields = {name: script.read(Register[name.upper()], 0).step for name in _RESULT_FIELDS}
     token, events = (script.read(name, 0).step for name in (Register.RESULT_JOB_ID, Register.IRQ_STATE))
     _acknowledge(script)
@@ -72,6 +73,8 @@ def run_disturbed(board: JobBoard, job: RawJob, max_cycles: int, least_cycles: i
         problem = f"the NPU hung: {script.problems(seen)[0].partition(':')[0]}; STATUS is {flags}"
         return JobReport(JobResult(result_code=ResultCode.NONE, hung=True), problem)
     result = JobResult(**{name: seen[step] for name, step in fields.items()})  # type: ignore[arg-type]
+    if not valid.holds(seen):  # the registers may still hold the result of the job before
+        result = JobResult(result_code=ResultCode.NONE)
     in_time = 2 * seen[timed] * spec.npu_hz // spec.core_hz + LATE_CYCLES < least_cycles and seen[timed] > 0
     surely_starved = spec.npu_starve_register is not None and spec.is_timed
     problem = _wrong_ending(job, disturbance, result, in_time, surely_starved)
@@ -125,7 +128,8 @@ def _disturb(script: Script, board: JobBoard, job: RawJob, disturbance: Disturba
         if spec.npu_reset_register is None:
             raise InputError(f"job {job.name} is reset, but board {board.name} names no npu_reset_register")
         timed = start_and_write(spec.npu_reset_register, QUIESCE_AND_RESET)
-        script.wait("the job to stop", Register.STATUS, 0, Status.BUSY)
+        # BUSY may last until the reset is released, as the result cannot be handed over before.
+        script.wait("the job to stop", Register.STATUS, 0, Status.DRAINING)
         script.write_at(spec.npu_reset_register, 0)
     elif kind is DisturbanceKind.STARVE and spec.npu_starve_register is not None:
         timed = start_and_write(spec.npu_starve_register, silence)

@@ -336,11 +336,14 @@ def _reset_during_job(control: int, npu: _Driver) -> None:
     npu.start_long_job()
     npu.assume_running()
     npu.write_at(control, _QUIESCE_AND_RESET)
-    npu.wait("the job to stop", Register.STATUS, 0, Status.BUSY)
+    # BUSY may last until the reset is released, as the result cannot be handed over before.
+    npu.wait("the job to stop", Register.STATUS, 0, Status.DRAINING)
     npu.unless(AbortHangs.name, _DRAINING, _DRAINING)
     npu.write_at(control, 0)
     npu.wait_until_idle()
+    npu.unless(AbortHangs.name, _DRAINING, _DRAINING)
     when = "after the resource controller's reset"
-    npu.require(when, npu.read(Register.RESULT_CODE, ResultCode.DONE, equal=False))
+    no_result = npu.read(Register.STATUS, 0, Status.RESULT_VALID)
+    npu.require(when, npu.read(Register.RESULT_CODE, ResultCode.DONE, equal=False), no_result)
     cancelled = npu.read(Register.FAULT_CODE, Fault.RESET_CANCELLED)
     npu.require(when, cancelled, npu.read(Register.RESULT_CODE, ResultCode.CANCELLED, equal=False))

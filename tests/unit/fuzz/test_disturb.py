@@ -12,7 +12,7 @@ import pytest
 
 from harness.jobs.lift import valid_descriptors
 from harness.jobs.raw import DisturbanceKind, read_jobs
-from harness.npu.registers import Control, Irq
+from harness.npu.registers import Control, Irq, Register, Status
 from harness.npu.result import IDEAL_MEMORY, ResultCode
 from harness.results.records import Verdict
 from harness.virtual.soc.memories import Memories
@@ -164,8 +164,21 @@ class SpoilsTheNextJob(NpuPeripheral):
         return replace(report, result=wrong) if aborted else report
 
 
-def test_a_sound_npu_passes_every_kind_of_disturbance(fuzz):
-    result, kinds = fuzz(ScriptedNpu())
+class BusyInReset(NpuPeripheral):
+    """As retroSoC's is: BUSY until the reset is released, and an old result stays behind RESULT_VALID."""
+
+    def _status(self):
+        status = super()._status() | (Status.BUSY if self._requests else 0)
+        return status & ~Status.RESULT_VALID if self._result.result_code == ResultCode.CANCELLED else status
+
+    def read(self, offset):
+        stale = offset == Register.RESULT_CODE and self._result.result_code == ResultCode.CANCELLED
+        return ResultCode.DONE if stale else super().read(offset)
+
+
+@pytest.mark.parametrize("block", [NpuPeripheral, BusyInReset])
+def test_a_sound_npu_passes_every_kind_of_disturbance(fuzz, block):
+    result, kinds = fuzz(ScriptedNpu(block))
     assert (result.verdict, result.cases.verdicts[Verdict.PASS]) == (Verdict.PASS, JOBS)
     assert kinds >= {"abort", "reset", "soft-reset", "invalid"}
 
