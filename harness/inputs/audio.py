@@ -25,7 +25,7 @@ class Recipe(NamedTuple):
     quantization: tuple[float, int]  # of the reference model's input, by which that model is known
     class_names: tuple[str, ...]
     samples: int  # that are read of a clip
-    count: Callable[[int, set[str]], int]  # the inputs in so many samples; it may add notes
+    count_inputs: Callable[[int, set[str]], int]  # in so many samples; it may add notes
     compute: Callable[[Values], Values]  # a row for each input
 
 
@@ -138,7 +138,7 @@ def count_clip(path: Path, features: Features | None, notes: set[str]) -> int:
             f"{path}: has {channels} channels at {rate:,} Hz; the limits are {MAX_CHANNELS} channels, "
             f"and {MIN_RATE:,} to {MAX_RATE:,} Hz"
         )
-    if not frames or (count := RECIPES[features].count(math.ceil(frames * RATE / rate), notes)) < 1:
+    if not frames or (count := RECIPES[features].count_inputs(math.ceil(frames * RATE / rate), notes)) < 1:
         raise InputError(f"{path}: lasts {frames / rate:.3g} s, which is too short for one input")
     notes.add(f"WAV clips read with --features {features}")
     if rate != RATE:
