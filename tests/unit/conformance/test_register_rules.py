@@ -32,6 +32,10 @@ class Shell:
     def after(self, seconds, action):
         self._due = self.seconds + seconds, action
 
+    def cancel(self, action):
+        if self._due and self._due[1] == action:
+            self._due = None
+
     def polls_for(self, cycles):
         return 0, 0
 
