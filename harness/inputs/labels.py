@@ -103,11 +103,13 @@ def _row_reader(header: list[str], head: list[Row], classes: Classes) -> Callabl
 
     if label_at is not None:
         return by_heading
+    if sum(map(classes.knows, header)) > 1:
+        return _one_hot_by_heading(header, classes)
     named = number(first[0]) is None or header[:1] == [""]
     if _hot(first[named:]) is not None:
         votes = sum(_hot(row.cells[named:]) is not None for row in head)
         if len(first) > 3 or votes == len(head):
-            return lambda row: _one_hot(row, first, named, header, classes)
+            return lambda row: _one_hot(row, first, named)
     if _lacks_its_labels(head):
         raise ValueError("the third column is empty; columns are 'file, classes, label'")
     if len(header) == len(first):
@@ -133,12 +135,27 @@ def _hot(cells: list[str]) -> int | None:
     return values.index(1) if is_one_hot else None
 
 
-def _one_hot(row: Row, first: list[str], named: bool, header: list[str], classes: Classes) -> LabelRow:
+def _one_hot_by_heading(header: list[str], classes: Classes) -> Callable[[Row], LabelRow]:
+    file_at = column(header, NAME_HEADINGS - {"id", "index"})
+    if file_at is None and not classes.knows(header[0]):
+        file_at = 0
+    places = [at for at, cell in enumerate(header) if at != file_at and classes.knows(cell)]
+
+    def read(row: Row) -> LabelRow:
+        cells = row.cells + [""] * len(header)
+        if (hot := _hot([cells[at] for at in places])) is None:
+            raise ValueError(f"is not one-hot under '{', '.join(header[at] for at in places):.200}'")
+        return LabelRow(
+            row.line, None if file_at is None else cells[file_at], classes.of_name(header[places[hot]])
+        )
+
+    return read
+
+
+def _one_hot(row: Row, first: list[str], named: bool) -> LabelRow:
     _check_width(row, first)
     if (label := _hot(row.cells[named:])) is None:
         raise ValueError("the label is not one-hot, as the first row's is")
-    if len(header) == len(first) and all(map(classes.knows, header[named:])):
-        label = classes.of_name(header[named + label])
     return LabelRow(row.line, row.cells[0] if named else None, label)
 
 

@@ -77,6 +77,7 @@ def test_folders_of_names_need_a_names_file(tmp_path, text):
         "0,1,2\n0,0,1\n1,0,0",
         "filename, dog, cat, ant\na.bin, 1, 0, 0\nb.bin, 0, 0, 1",
         "dog,cat,ant\n1,0,0\n0,0,1",
+        "Dog,,ant,cat,File,remarks\n1,,0,0,a.bin,1\n0,,1,0,b.bin,",
     ],
 )
 def test_forms_of_labels(tmp_path, text):
