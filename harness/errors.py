@@ -1,5 +1,6 @@
 """The ways a command can end without a verdict, with their exit status."""
 
+import unicodedata
 from enum import IntEnum
 
 
@@ -10,8 +11,16 @@ class ExitStatus(IntEnum):
     BENCH_FAILED = 3
 
 
+def without_controls(text: str, keep: str = "") -> str:
+    """Users' text in a form that cannot steer a terminal."""
+    return "".join("?" if c not in keep and unicodedata.category(c) in ("Cc", "Cs") else c for c in text)
+
+
 class InputError(Exception):
     """The command line or a user's file was refused. The message names the file and the cause."""
+
+    def __str__(self) -> str:
+        return without_controls(super().__str__(), keep="\n\t")
 
 
 class BenchError(Exception):

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import PurePath
 from typing import NamedTuple
 
+from harness.errors import without_controls
 from harness.inputs.encoding import Kind
 from harness.userfiles import composed, folded
 
@@ -75,7 +76,7 @@ class Index:
         return int(self._database.execute(query).fetchone()[0])
 
     def append(self, entry: Entry) -> None:
-        printable = os.fsencode(entry.name).decode(errors="replace")
+        printable = without_controls(os.fsencode(entry.name).decode(errors="replace"))
         row = (self._count, printable, os.fsencode(entry.file), entry.kind.name, *entry[3:])
         self._database.execute("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
         self._count += 1

@@ -3,14 +3,13 @@
 import difflib
 import json
 import struct
-import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from harness.errors import InputError
+from harness.errors import InputError, without_controls
 from harness.npu.descriptor import DESCRIPTOR_BYTES, DESCRIPTOR_WORDS, Span
 from harness.userfiles import unknown_name
 
@@ -210,8 +209,7 @@ def _name(record: Record) -> str:
     name = _required(record, "name")
     if not isinstance(name, str) or not name.strip():
         raise ValueError("name must be text")
-    # A reproducer is named after an input's file, which may hold anything. None of it may steer a terminal.
-    return "".join("?" if unicodedata.category(c) in ("Cc", "Cs") else c for c in name.strip())
+    return without_controls(name.strip())  # a reproducer is named after a file, which may be called anything
 
 
 def _word(value: object, what: str) -> int:

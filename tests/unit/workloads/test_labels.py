@@ -149,6 +149,14 @@ def test_a_name_may_hold_another_separator(tmp_path, name):
     assert labels(tmp_path) == [("one", None), (name.strip('"'), None)]
 
 
+def test_no_name_or_cell_steers_a_terminal(tmp_path):
+    (path := tmp_path / "x.csv").write_text("name,a,b,c,d\n\x1b[2Jone,0.5,1,2,3\n")
+    assert labels(path) == [("?[2Jone", None)]
+    path.write_text("0.5,1,2,\x1b[2J\n")
+    with pytest.raises(InputError, match=r"'\?\[2J' is not"):
+        opened(path)
+
+
 def test_a_total_is_no_input(tmp_path):
     (tmp_path / "x.csv").write_text("name,a,b,c,d,label\none,0.5,1,2,3,1\nGrand Total:,0.5,1,2,3,\n")
     assert labels(tmp_path) == [("one", 1)] and "'Grand Total:' was left out" in notes(tmp_path)
