@@ -60,5 +60,5 @@ def test_a_regression_that_agrees_with_the_golden_values_is_caught_and_explained
     assert (row["figure"], row["measured"], row["golden"]) == ("active_cycles", cycles, cycles)
 
     hil("dashboard", "--out", "site")
-    overview = Path("site/hil-dashboard/overview.data.js").read_text()
-    assert all(text in overview for text in (by_branch, "rtl: r1 -> r2", new))
+    overview = Path("site/index.html").read_text()
+    assert all(text in overview for text in ("regression against branch main", "new rtl", new))

@@ -1,47 +1,56 @@
 """Writes the site: index.html, and one folder with everything else.
 
-A page opened from a file may load scripts but not JSON, so the data is wrapped in scripts. It is
-split by workload and by stretch of time, and loaded when it is looked at.
+index.html holds the page's code and the summary. The other data is split by workload and by stretch of
+time, and loaded when it is looked at. A page opened from a file may load scripts but not JSON, so that
+data is wrapped in scripts.
 """
 
 import base64
 import json
 import secrets
-import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import jinja2
 
 from harness.errors import InputError
-from harness.history.records import Result, RunRecord
+from harness.history.records import OPERATOR_METRICS
 from harness.history.references import Lineage
 from harness.history.store import History
-from harness.history.trends import steps_of
-from harness.report.dashboard import data
-from harness.results.metrics import LAYER_METRICS
+from harness.report.dashboard import results
+from harness.report.dashboard.findings import Findings
+from harness.report.dashboard.overview import Overview
+from harness.report.dashboard.runs import PAGE_RUNS, Runs
+from harness.report.dashboard.series import Series
 
 FOLDER = "hil-dashboard"
-PAGE_RESULTS = 250
 _STATIC = Path(__file__).with_name("static")
 _MARK = '<meta name="generator" content="npu-hil">'
 
 
-def write_site(history: History, out: Path, branch: str | None = None) -> Path:
+def write_site(
+    history: History, out: Path, branch: str | None = None, default_branch: str | None = None
+) -> Path:
     """Replaces an earlier site only once the new one is whole, and leaves other files alone."""
-    runs = {run.id: run for run in reversed(history.runs(branch=branch))}
-    if not runs:
-        raise InputError(f"{history.path}: no runs {f'of branch {branch}' if branch else 'yet'}")
-    index, folder = out / "index.html", out / FOLDER
+    if branch and branch not in history.branches():
+        raise InputError(f"{history.path}: no runs of branch {branch}")
+    lineage = Lineage(history, branch or default_branch)
+    runs = Runs(lineage, branch)
+    if not runs.ordered:
+        raise InputError(f"{history.path}: no runs yet")
+    index, folder, build = out / "index.html", out / FOLDER, secrets.token_hex(4)
     try:
         _refuse_foreign_files(index, folder)
         out.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=out, prefix=".hil-") as scratch:
             draft = Path(scratch)
-            _write_page(draft)
-            _write_data(history, runs, draft / FOLDER)
+            (draft / FOLDER).mkdir()
+            summary = _write_data(history, lineage, runs, partial(_write_script, draft / FOLDER, build))
+            _write_page(draft, build, summary)
             if folder.exists():
                 folder.rename(draft / "replaced")
             (draft / FOLDER).rename(folder)
@@ -54,53 +63,51 @@ def write_site(history: History, out: Path, branch: str | None = None) -> Path:
 def _refuse_foreign_files(index: Path, folder: Path) -> None:
     if index.exists() and _MARK.encode() not in index.read_bytes():
         raise InputError(f"{index}: not written by `hil dashboard`; choose another folder")
-    if folder.exists() and not (folder / "overview.data.js").exists():
+    if folder.exists() and not any(folder.glob("*.data.js")):
         raise InputError(f"{folder}: not written by `hil dashboard`; choose another folder")
 
 
-def _write_page(draft: Path) -> None:
-    folder = draft / FOLDER
-    folder.mkdir()
-    for asset in (*_STATIC.glob("*.js"), *_STATIC.glob("*.css")):
-        shutil.copyfile(asset, folder / asset.name)
-    (folder / "plotly.min.js").write_bytes((files("plotly") / "package_data/plotly.min.js").read_bytes())
-    # The build's name is in every address, so that a browser never mixes two builds from its cache.
-    template = jinja2.Template((_STATIC / "index.html").read_text(), autoescape=True)
-    (draft / "index.html").write_text(template.render(folder=FOLDER, build=secrets.token_hex(4)))
+def _write_page(draft: Path, build: str, summary: dict[str, Any]) -> None:
+    plotly = files("plotly") / "package_data/plotly.min.js"
+    (draft / FOLDER / plotly.name).write_bytes(plotly.read_bytes())
+    sources = sorted(_STATIC.glob("*/*.js"))  # scripts/, then views/ in the order of their tabs
+    page = jinja2.Template((_STATIC / "index.html").read_text(), autoescape=True).render(
+        folder=FOLDER,
+        build=build,
+        summary=summary,
+        style=(_STATIC / "style.css").read_text(),
+        code="\n".join(source.read_text() for source in sources),
+    )
+    (draft / "index.html").write_text(page)
 
 
-def _write_data(history: History, runs: Mapping[str, RunRecord], folder: Path) -> None:
-    places = {run_id: place for place, run_id in enumerate(runs)}
-    cells: list[object] = []
-    lineage = Lineage(history)
+def _write_data(
+    history: History, lineage: Lineage, runs: Runs, write: Callable[[str, object], None]
+) -> dict[str, Any]:
+    """One series is in memory at a time. Returns the summary."""
+    overview, findings = Overview(lineage, runs), Findings(history)
     for key in history.keys():  # noqa: SIM118 - not a mapping
-        series = data.one_for_each_run([result for result in history.series(key) if result.run_id in runs])
-        if not series:
+        stored = [result for result in history.series(key) if result.run_id in runs.places]
+        if not stored:
             continue
-        steps = steps_of(series, lineage)
-        _write_script(folder, f"trends-{len(cells)}", data.trends(series, steps, places))
-        for number, start in enumerate(range(0, len(series), PAGE_RESULTS)):
-            _write_script(
-                folder, f"page-{len(cells)}-{number}", data.page(series[start : start + PAGE_RESULTS])
-            )
-        _write_reproducers(history, series, folder)
-        cells.append(data.cell(series, steps, places) | {"masked": data.masked_failure(series, runs)})
-    overview = {
-        "runs": [data.run_row(run) for run in runs.values()],
-        "cells": cells,
-        "pageResults": PAGE_RESULTS,
-        "layerMetrics": LAYER_METRICS,
-    }
-    _write_script(folder, "overview", overview)
+        place, series = runs.add(key, stored), Series(history, lineage, key, stored)
+        head = series.positions[overview.add(series).run_id]
+        write(f"series-{place}", series.trend(runs.places) | {"head": head, "pageSize": results.PAGE_RESULTS})
+        for number, page in enumerate(results.pages(series, findings)):
+            write(f"results-{place}-{number}", page)
+    for digest in findings.reproducers:
+        write(f"reproducer-{digest}", base64.b64encode(history.blob(digest)).decode())
+    write("index", runs.index())
+    write("runs", runs.listing())
+    for number, wholes in enumerate(runs.pages()):
+        write(f"run-{number}", wholes)
+    summary, matrices = overview.finish()
+    for number, cells in enumerate(matrices):
+        write(f"matrix-{number}", cells)
+    return summary | {"layerMetrics": OPERATOR_METRICS, "runsPerPage": PAGE_RUNS}
 
 
-def _write_script(folder: Path, name: str, content: object) -> None:
+def _write_script(folder: Path, build: str, name: str, content: object) -> None:
     text = json.dumps(content, separators=(",", ":"))
     # As a string to parse: that is quicker than a literal, and leaves a key named __proto__ a key.
-    (folder / f"{name}.data.js").write_text(f'received("{name}", JSON.parse({json.dumps(text)}));\n')
-
-
-def _write_reproducers(history: History, series: Sequence[Result], folder: Path) -> None:
-    findings = (finding for result in series for finding in result.details.get("findings", ()))
-    for digest in {finding["reproducer"]["digest"] for finding in findings if finding["reproducer"]}:
-        _write_script(folder, f"reproducer-{digest}", base64.b64encode(history.blob(digest)).decode())
+    (folder / f"{name}.data.js").write_text(f'received("{build}", JSON.parse({json.dumps(text)}));\n')

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from harness.errors import InputError
-from harness.report.dashboard import data
+from harness.report.dashboard import results
 from harness.report.dashboard.site import write_site
 from testkit.history_samples import failed_result, model_result, store
 
@@ -35,13 +35,13 @@ def test_the_files_of_another_site_are_not_replaced(history, name):
 
 
 def test_a_failed_build_leaves_the_old_site(history, monkeypatch):
-    def fill_disk(_):
+    def fill_disk(*_):
         raise OSError(28, "No space left on device")
 
     store(history, model_result())
     write_site(history, SITE)
     before = contents()
-    monkeypatch.setattr(data, "page", fill_disk)
+    monkeypatch.setattr(results, "pages", fill_disk)
     with pytest.raises(InputError, match="No space left"):
         write_site(history, SITE)
     assert contents() == before
