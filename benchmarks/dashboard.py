@@ -1,7 +1,6 @@
 """Building and using the dashboard with 1,000 and 10,000 runs stored."""
 
 import random
-import shutil
 import sqlite3
 import tempfile
 import time
@@ -11,12 +10,13 @@ from json import loads
 from pathlib import Path
 from unittest.mock import patch
 
-from playwright.sync_api import Page, sync_playwright
+from playwright.sync_api import Page
 
 from benchmarks.row import Row
 from harness.history.checkout import Checkout
 from harness.history.store import History
 from harness.report.dashboard.site import write_site
+from testkit.browsers import chromium
 from testkit.history_samples import PHYSICAL, model_result, store
 
 SIZES = (1_000, 10_000)
@@ -25,16 +25,14 @@ LAYERS = 12
 
 def measure() -> list[Row]:
     rows = []
-    with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
+    with tempfile.TemporaryDirectory() as scratch, chromium() as browser:
         path, sites = Path(scratch) / "history.sqlite", []
         for done, size in zip((0, *SIZES), SIZES, strict=False):
             _add_runs(path, range(done, size))
             sites.append(Path(scratch) / str(size))
             rows.append(_build_row(path, sites[-1], size))
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         _browse(browser.new_page(), sites[0])  # warms the browser up
         small, large = (_browse(browser.new_page(), site) for site in sites)
-        browser.close()
     for what, few, many in zip(("first view", "opening another run"), small, large, strict=True):
         ours, peer = f"{many:.2f} s", f"{few:.2f} s with {SIZES[0]:,}"
         rows.append(
@@ -89,8 +87,8 @@ def _browse(page: Page, site: Path) -> tuple[float, float]:
     page.goto((site / "index.html").as_uri() + "#board=fpga&kind=physical&workload=kws")
     page.wait_for_selector("body[data-shown]", timeout=120_000)
     shown = time.perf_counter()
-    page.select_option("select[name=Run]", index=50)
-    page.wait_for_selector("body[data-shown*='run=']")
+    [run] = page.select_option("select[name=Run]", index=50)
+    page.wait_for_selector(f"body[data-shown*='#board=fpga&kind=physical&workload=kws&run={run}']")
     switched = time.perf_counter()
     page.close()
     return shown - start, switched - shown

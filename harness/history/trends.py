@@ -25,7 +25,7 @@ class Step(NamedTuple):
 def steps_of(series: Sequence[Result], lineage: Lineage) -> list[Step]:
     """Each branch is followed along its commits, setting out from the default branch where it left that."""
     places = {id(result): index for index, result in enumerate(series)}
-    branches = lineage.by_branch(filter(_has_sound_metrics, series))
+    branches = lineage.by_branch(filter(has_sound_metrics, series))
     trunk = branches.get(lineage.default_branch, [])
     forks = {result.run_id: place + 1 for place, result in enumerate(trunk)}
     references = lineage.references(series) if len(branches) > 1 else {}
@@ -40,7 +40,7 @@ def steps_of(series: Sequence[Result], lineage: Lineage) -> list[Step]:
     return sorted(steps, key=lambda step: step.at)
 
 
-def _has_sound_metrics(result: Result) -> bool:
+def has_sound_metrics(result: Result) -> bool:
     """A result that the gate failed has them. One that computed wrongly or broke off has not."""
     return result.kind.gated and not result.details.keys() & {"failures", "bench_error", "stopped"}
 

@@ -10,7 +10,6 @@ from types import SimpleNamespace
 from urllib.parse import urlencode, urlsplit
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 from harness.history.store import History
 from harness.report.dashboard import results
@@ -18,8 +17,9 @@ from harness.report.dashboard.site import write_site
 from harness.results.records import Finding
 from harness.results.workload import WorkloadResult
 from harness.workloads.models import MODEL
-from testkit.dashboard import BROWSERS, Team, launch
+from testkit.browsers import chromium, firefox
 from testkit.history_samples import PHYSICAL, REPRODUCER, VIRTUAL, failed_result, hil, model_result
+from testkit.team import Team
 
 ODD = "</script><b>"
 KWS = {"board": "mini", "kind": "virtual", "workload": "kws"}
@@ -68,9 +68,9 @@ def site(tmp_path_factory):
     return SimpleNamespace(index=index, history=history.path, runs=runs, slower=slower, red=red, head=head)
 
 
-@pytest.fixture(scope="module", params=BROWSERS)
-def browser(request):
-    with sync_playwright() as playwright, launch(playwright, request.param) as launched:
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as launched:
         yield launched
 
 
@@ -265,7 +265,6 @@ def test_nothing_is_cut_off_on_a_phone_and_a_tap_goes_to_the_detail(page, site):
     assert out_of_view(page, "html, main :is(.card, table, th, td, pre, select)") == []
 
 
-@pytest.mark.parametrize("browser", ["chromium"], indirect=True)  # only its protocol can move a finger
 def test_a_finger_on_a_chart_scrolls_the_page(browser, site):
     with browser.new_context(viewport=PHONE, has_touch=True, is_mobile=True) as context:
         page = context.new_page()
@@ -307,3 +306,24 @@ def test_a_broken_connection_and_a_rebuild_never_show_other_data(browser, server
         page.wait_for_selector("#metrics")  # still without the chart library
         assert page.inner_text("h1") == "kws on mini (virtual) ✕ fail"
         assert page.input_value("select[name=Run]") == first
+
+
+def test_firefox_shows_each_view_as_chromium_does(page, site, tmp_path):
+    look = """async hash => {
+        location.hash = hash;
+        while (document.body.dataset.shown !== location.hash) await new Promise(requestAnimationFrame);
+        const all = selector => [...document.querySelectorAll(`main :is(${selector})`)];
+        return {
+            texts: all("h1, h2, p, li, pre, th, td, .legendtext").map(each => each.textContent),
+            marks: all(".point, .hm image").length,
+            cutOff: all(".card, table, th, td, pre").some(e => e.getBoundingClientRect().right > innerWidth),
+        };
+    }"""
+    views = [{}, {"view": "runs"}, {"view": "run", "run": site.red}, {"view": "boards", "workload": "kws"}]
+    with firefox(tmp_path) as other:
+        other.set_viewport_size(PHONE)
+        other.goto(site.index.as_uri())
+        for place in (*views, DIGITS, KWS | {"run": site.slower}):
+            seen = other.evaluate(look, urlencode(place))
+            assert seen == page.evaluate(look, urlencode(place))
+            assert len(seen["texts"]) > 20 and not seen["cutOff"]

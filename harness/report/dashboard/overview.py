@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from harness.history.comparison import Change, Comparison
 from harness.history.records import INCOMPLETE, Key, Result, RunRecord
 from harness.history.references import Lineage
+from harness.history.trends import has_sound_metrics
 from harness.report.dashboard.findings import first_problem
 from harness.report.dashboard.runs import Runs, address_of, brief
 from harness.report.dashboard.series import Series, headline
@@ -115,7 +116,11 @@ class Overview:
 def _cell(series: Series, result: Result) -> Json:
     at = series.positions[result.run_id]
     base = series.reference(at)
-    moved = [] if base is None else series.compare(base, at).gated("worse", "better")
+    moved = (
+        []
+        if base is None or not has_sound_metrics(result)
+        else series.compare(base, at).gated("worse", "better")
+    )
     change = min(moved, key=lambda each: each.status != "worse", default=None)
     return {
         "key": address_of(series.key),

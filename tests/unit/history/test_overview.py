@@ -8,8 +8,8 @@ import pytest
 from harness.results.records import Finding
 from harness.results.workload import Kind, WorkloadResult
 from harness.workloads.models import MODEL
-from testkit.dashboard import Team
 from testkit.history_samples import VIRTUAL, failed_result, hil, model_result
+from testkit.team import Team
 
 SITE = Path("site")
 

@@ -13,11 +13,11 @@ function pointsOf(series, metric) {
 }
 
 // A line is { name, points, from }, and sets out from the point `from` of another line, if it has one.
-// `onPick(line, run, withShift)` hears of a click.
-function trendChart(metric, lines, selectedRun, onPick) {
+// `onPick(line, run, withShift)` hears of a click. Runs with one `tickOf(run)` stand above each other.
+function trendChart(metric, lines, { selectedRun, onPick, tickOf = (run) => run.id }) {
   const points = lines.flatMap((line) => line.points);
-  const runs = [...new Set(points.map((point) => point.run))].sort((a, b) => a.place - b.place);
-  const positions = new Map(runs.map((run, position) => [run, position]));
+  const ticks = [...Map.groupBy(points.map((point) => point.run).sort((a, b) => a.place - b.place), tickOf).values()];
+  const positions = new Map(ticks.flatMap((runs, position) => runs.map((run) => [run, position])));
   const place = (some, value = "value") => ({ x: some.map((point) => positions.get(point.run)), y: some.map((point) => point[value]) });
   const figure = (width) => {
     const traces = [...lines.flatMap((line, at) => lineTraces(line, at, place)), ...markTraces(points, place)].filter(hasValues);
@@ -27,15 +27,15 @@ function trendChart(metric, lines, selectedRun, onPick) {
     const layout = {
       showlegend: true,
       hovermode: "closest",
-      xaxis: dateAxis(runs, width),
+      xaxis: dateAxis(ticks.map(([first]) => first), width),
       yaxis: { tickformat: ",.12~r", rangemode: flat ? "tozero" : "normal" },
       shapes: selected == null ? [] : [band],
       annotations: stepLabels(points, positions, width),
     };
     return { traces, layout };
   };
-  const onClick = (hit, event) => onPick(lines[hit.data.meta], runs[hit.x], event.shiftKey);
-  return chart("trend", `${metric} over ${counted(runs.length, "run")}`, figure, onClick);
+  const onClick = ({ data, pointIndex }, event) => onPick(lines[data.meta], lines[data.meta].points[pointIndex].run, event.shiftKey);
+  return chart("trend", `${metric} over ${counted(positions.size, "run")}`, figure, onClick);
 }
 
 function lineTraces({ name, points, from }, at, place) {

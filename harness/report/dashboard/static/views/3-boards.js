@@ -58,8 +58,9 @@ function boardTrends(both, { before, after }, metric) {
     points: pointsOf(both[at], metric).filter((point) => point.run.branch === run.branch),
     parameter: at ? "run2" : "run",
   }));
+  const tickOf = (run) => (/^[0-9a-f]+$/.test(run.revision) ? run.revision : run.id); // a clean commit's runs go together
   return card("trend-card", "Trends", metricPicker(both[1].metrics.size ? both[1] : both[0], metric),
-    trendChart(metric, lines, null, (line, run) => go({ [line.parameter]: run.id })));
+    trendChart(metric, lines, { onPick: (line, run) => go({ [line.parameter]: run.id }), tickOf }));
 }
 
 function boardLayers(pair, counter) {

@@ -26,7 +26,8 @@ VIEWS.set("workload", {
       columns(metric && branchTrends(series, after.run, metric, place), before && causesCard(series, pair, judged, counter)),
       columns(layersChartCard(after.layers, counter), phasesCard(after.layers)),
       layersCard(pair, counter),
-      columns(metricsCard(pair), element("div", { className: "stack" }, remarksCard(after), setupCard(pair))),
+      metricsCard(pair),
+      columns(setupCard(pair), remarksCard(after)),
     ];
   },
 });
@@ -44,8 +45,9 @@ function branchTrends(series, selected, metric, place) {
     return { name: branchName(name), points: own, from: from && shown.includes(from.run.branch) ? from : null };
   });
   const choices = [["", branches.length > BRANCH_LINES ? `${BRANCH_LINES} recent` : "all"], ...present(branches).map((name) => [name, name])];
+  const onPick = (_, run, asBase) => go(asBase ? { base: run.id } : { run: run.id, base: null });
   return card("trend-card", "Trend", [metricPicker(series, metric), picker("Branch", choices, chosen, (branch) => go({ branch }))],
-    trendChart(metric, lines, selected, (_, run, asBase) => go(asBase ? { base: run.id } : { run: run.id, base: null })),
+    trendChart(metric, lines, { selectedRun: selected, onPick }),
     hint("In the order of the commits, with the date of each run in UTC. Click a point to open it, or shift-click to compare with it."));
 }
 

@@ -1,22 +1,17 @@
-"""A made-up team's history, with branches and dates, and the browsers that show its dashboard."""
+"""A made-up team's history, with branches and dates."""
 
 import json
 import re
 import secrets
-import shutil
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from unittest.mock import patch
-
-from playwright.sync_api import Browser, Playwright
 
 from harness.history.checkout import Checkout
 from harness.history.graph import Commit
 from harness.history.store import History
 from harness.report.dashboard.site import write_site
 from harness.results.workload import WorkloadResult, overall_verdict
-
-BROWSERS = ("chromium", "firefox")
 
 
 class Team:
@@ -59,19 +54,3 @@ class Team:
         """What index.html holds of the overview."""
         page = write_site(self.history, out).read_text()
         return json.loads(re.search(r'<script id="summary"[^>]*>(.*?)</script>', page)[1])
-
-
-def launch(playwright: Playwright, name: str) -> Browser:
-    """The system's own browser, which may look up no host name."""
-    program = shutil.which(name) or shutil.which(
-        {"chromium": "chromium-browser", "firefox": "firefox-esr"}[name]
-    )
-    assert program, f"{name} is not on PATH; `./run test` installs it"
-    if name == "chromium":
-        rules = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-        return playwright.chromium.launch(executable_path=program, args=[rules])
-    # On this channel Playwright speaks WebDriver BiDi, and needs no patched build.
-    preferences = {"network.dns.disabled": True, "fission.autostart": False, "dom.ipc.processCount": 1}
-    return playwright.firefox.launch(
-        channel="moz-firefox", executable_path=program, firefox_user_prefs=preferences
-    )
