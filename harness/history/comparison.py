@@ -245,22 +245,6 @@ def obstacle_to_comparing(name: str, before: Snapshot, now: Snapshot, kind: Kind
     return f"it depends on the inputs, which {differ}" if metric.needs_same == "inputs" or scatters else ""
 
 
-class Shift(NamedTuple):
-    name: str
-    before: float
-    after: float
-
-
-def layer_shifts(
-    metric: str, before: Mapping[str, Mapping[str, int]], after: Mapping[str, Mapping[str, int]]
-) -> list[Shift]:
-    """Every layer of either side, in order. One that a side lacks counts 0 there."""
-    return [
-        Shift(name, before.get(name, {}).get(metric, 0), after.get(name, {}).get(metric, 0))
-        for name in dict.fromkeys([*after, *before])
-    ]
-
-
 def moved(name: str, before: float, after: float, threshold_percent: float = 0) -> bool:
     poll = metric_named(name).poll_cycles
     polling = max(poll, before * MINIMUM_EFFECT) if poll else 0

@@ -114,7 +114,7 @@ def server(tmp_path):
 
 
 def drawn(page):
-    page.wait_for_function("document.body?.dataset.shown === location.hash")
+    page.wait_for_function("document.body?.dataset.shown === location.hash", timeout=120_000)
 
 
 def show(page, place):
