@@ -1,4 +1,4 @@
-// Reads the data files: all runs, one workload's series on one board, and a single result.
+// Reads the data files: all runs, a whole run, one workload's series on one board, and a single result.
 
 const readOnce = new WeakMap();
 
@@ -10,6 +10,17 @@ async function loadIndex() {
     readOnce.set(stored, { runs, keys: stored.keys });
   }
   return readOnce.get(stored);
+}
+
+async function loadRun(id) {
+  const { runs, keys } = await loadIndex();
+  const run = runs.find((each) => each.id === id);
+  if (!run) throw new MissingError(`There is no run ${id} here.`);
+  const page = await load(`run-${Math.floor(run.place / SUMMARY.runsPerPage)}`);
+  const stored = page[run.place % SUMMARY.runsPerPage];
+  const results = stored.results.map(([at, verdict, cases, cycles, seconds, problem, notChecked]) =>
+    ({ key: keys[at], verdict, cases, cycles, seconds, problem, notChecked }));
+  return { ...stored, run, results };
 }
 
 async function loadSeries({ board, kind, workload }) {

@@ -2,13 +2,7 @@
 
 VIEWS.set("run", {
   async show(place) {
-    const { runs, keys } = await loadIndex();
-    const run = runs.find((each) => each.id === place.run);
-    if (!run) throw new MissingError(`There is no run ${place.run} here.`);
-    const page = await load(`run-${Math.floor(run.place / SUMMARY.runsPerPage)}`);
-    const stored = page[run.place % SUMMARY.runsPerPage];
-    const results = stored.results.map(([at, verdict, cases, cycles, seconds, problem, notChecked]) =>
-      ({ key: keys[at], verdict, cases, cycles, seconds, problem, notChecked }));
+    const { run, results, ...stored } = await loadRun(place.run);
     return [
       heading([`Run ${run.id} `, badge(run.verdict)]),
       run.verdict === "incomplete" && notice("This run did not finish: it was killed, or was still going when the site was built. What it did not reach was not checked."),
