@@ -1,5 +1,6 @@
 """The NPU and memory of a board that the run has started, reached without its core and UART."""
 
+import select
 from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any
@@ -9,6 +10,7 @@ from harness.children import EXIT_SECONDS
 from harness.errors import BoardGoneError
 
 REPLY_SECONDS = 180  # the first start compiles the core
+LONGEST_POLL_SECONDS = 2_000_000  # that fit its 32 bits of milliseconds
 
 
 class Simulation:
@@ -19,6 +21,8 @@ class Simulation:
     ) -> None:
         self._connection, self._raise_if_ended = connection, raise_if_ended
         self._unanswered = 0
+        self._answers = select.poll()  # Connection.poll makes a selector each time
+        self._answers.register(connection, select.POLLIN)
         # With the NPU's ports come its registers, a monitor, a seed and a waveform.
         self.has_ports = bool(settings.npu_command) and settings.npu_protocol == 2
         self.seed = settings.seed if self.has_ports else None
@@ -45,7 +49,7 @@ class Simulation:
             raise BoardGoneError("npu-command", "the virtual board has hung up") from None
 
     def _receive(self, seconds: float) -> Any:
-        if not self._connection.poll(seconds):
+        if not self._answers.poll(min(seconds, LONGEST_POLL_SECONDS) * 1000):
             raise BoardGoneError(
                 "npu-command", f"the simulation did not answer within {seconds:g} s; raise `npu_timeout`"
             )

@@ -162,7 +162,10 @@ class BoardSpec(UserModel):
         return "flash" if self.memories[memory].kind == "flash" else "sram" if memory == "sram" else "sdram"
 
     def in_ram(self, span: Span) -> bool:
-        return any(m.kind == "ram" and m.span.contains(span) for m in self.memories.values())
+        start, end = span.address, span.end
+        return any(
+            m.kind == "ram" and m.base <= start and end <= m.base + m.size for m in self.memories.values()
+        )
 
     def is_free_ram(self, span: Span) -> bool:
         return self.in_ram(span) and not any(area.span.overlaps(span) for _, area in self.layout)

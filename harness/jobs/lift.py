@@ -3,15 +3,15 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import takewhile
+from typing import cast
 
 from harness.jobs.build import memory_of
 from harness.jobs.raw import Block, RawJob
 from harness.jobs.spec import SCALARS, LayerSpec, Place
-from harness.npu.descriptor import DESCRIPTOR_BYTES, WEIGHTED_OPCODES, Descriptor, Opcode, Span, unpack_words
+from harness.npu.descriptor import DESCRIPTOR_BYTES, WEIGHTED_OPCODES, Descriptor, Opcode, Span
 from harness.sim.layer import load_layer
 from harness.sim.memory import ADDRESS_SPACE, SparseMemory
-from harness.sim.npu import Npu
-from harness.sim.validation import find_violation
+from harness.sim.npu import Npu, decode_record
 
 
 class _ReadMemory(SparseMemory):
@@ -43,10 +43,8 @@ def valid_descriptors(job: RawJob, memory: SparseMemory | None = None) -> list[D
     """Those in `memory`, or else in the job's own, up to the first that is invalid."""
     memory, array = memory or memory_of(job.memory), Span(job.job_base, job.job_count * DESCRIPTOR_BYTES)
     addresses = range(array.address, min(array.end, ADDRESS_SPACE) - DESCRIPTOR_BYTES + 1, DESCRIPTOR_BYTES)
-    records = (unpack_words(memory.read(address, DESCRIPTOR_BYTES))[0] for address in addresses)
-    return [
-        Descriptor.from_words(words) for words in takewhile(lambda w: not find_violation(w, array), records)
-    ]
+    records = (decode_record(memory.read(address, DESCRIPTOR_BYTES), array) for address in addresses)
+    return cast(list[Descriptor], list(takewhile(lambda record: isinstance(record, Descriptor), records)))
 
 
 def lift(job: RawJob) -> list[LayerSpec] | None:

@@ -50,7 +50,9 @@ def merged(spans: Iterable[Span]) -> list[Span]:
 
 def runs_of(mask: NDArray[np.bool_]) -> list[Span]:
     """The stretches where it is true."""
-    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist()
+    padded = np.zeros(len(mask) + 2, np.bool_)  # np.diff takes several times as long
+    padded[1:-1] = mask
+    edges = (padded[1:] != padded[:-1]).nonzero()[0].tolist()
     return [Span(start, end - start) for start, end in zip(edges[::2], edges[1::2], strict=True)]
 
 

@@ -20,7 +20,14 @@ from harness.results.records import Case, Verdict
 from harness.results.workload import WorkloadResult
 from harness.run.board import JobBoard
 from harness.run.counters import HANG_MARGIN_CYCLES, has_wide_band
-from harness.sim.known_defects import KNOWN_DEFECTS, AbortHangs, PowerOnFault, known_defects, spelled_out
+from harness.sim.known_defects import (
+    KNOWN_DEFECTS,
+    AbortHangs,
+    KnownDefect,
+    PowerOnFault,
+    known_defects,
+    spelled_out,
+)
 from harness.sim.memory import SparseMemory
 from harness.sim.tiling import depends_on_previous
 from harness.userfiles import unknown_name
@@ -203,6 +210,8 @@ class Scoreboard:
             npu = model.copy()
             npu.latency = self.board.spec.latency or IDEAL_MEMORY
             npu.defects = tuple(defect for defect in npu.defects if defect.name in names)
+            for defect in _models_of(npu):
+                defect.has_shown = False
             return transaction.simulated(npu), npu
 
         counts = range(len(self._waivers), -1, -1)
@@ -214,13 +223,18 @@ class Scoreboard:
                 self._model = after if kept and ending.done else None
                 break
         else:
-            expected, _ = simulate(self._waivers)
-        needed = self._waivers
-        for name in self._waivers:
+            expected, after = simulate(self._waivers)
+        shown = {defect.name: defect.has_shown for defect in _models_of(after)}
+        needed = [name for name in self._waivers if shown[name] is not False]
+        for name in [name for name in needed if shown[name] is None]:
             others = [other for other in needed if other != name]
             if simulate(others)[0] == expected:
                 needed = others
         return JobComparison(transaction, [expected], needed)
+
+
+def _models_of(npu: "Npu") -> list[KnownDefect]:
+    return [defect for defect in npu.defects if isinstance(defect, KnownDefect)]
 
 
 def conclude(case: Case, waived: Sequence[str]) -> None:

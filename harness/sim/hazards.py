@@ -17,6 +17,11 @@ def hazards(descriptor: Descriptor, previous: Descriptor | None) -> list[str]:
     return [name for name, triggered in _TRIGGERS.items() if triggered(descriptor, previous)]
 
 
+def triggers(defect: str, descriptor: Descriptor, previous: Descriptor | None) -> bool:
+    """Whether `hazards` names this defect."""
+    return defect in _TRIGGERS and _TRIGGERS[defect](descriptor, previous)
+
+
 def stale_store_words(layer: Descriptor) -> int | None:
     """How many words are really fetched for an unaligned position's first beat, if too few."""
     words = slot_bytes(layer) // 4

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from harness.npu.descriptor import LANES, MAX_TILE_POSITIONS, WEIGHTED_OPCODES, Descriptor, Opcode
 from harness.npu.result import Counters, Fault, JobResult
-from harness.sim.hazards import TILE_EXTENT_WRAP, hazards, positions_collide, stale_store_words
+from harness.sim.hazards import TILE_EXTENT_WRAP, positions_collide, stale_store_words, triggers
 from harness.sim.layer import Defect, FaultError, HangError, Int8s, Int64s, Layer
 from harness.sim.memory import Memory
 from harness.sim.tiling import STAGING_BYTES, schedule, skips_setup, slot_bytes
@@ -23,12 +23,14 @@ class KnownDefect(Defect):
     # kind of damage, and nothing can be concluded from a job that meets the condition.
     exact: ClassVar[bool]
     condition: ClassVar[str]
+    # Whether an exact model has changed a result since this was set to False. None means that it may have.
+    has_shown: bool | None = False
 
     @classmethod
     def meets_condition(cls, descriptors: Sequence[Descriptor], previous: Descriptor | None = None) -> bool:
         """Whether a job's valid descriptors meet the trigger, as far as `hazards` can tell from them."""
         pairs = zip(descriptors, [previous, *descriptors], strict=False)
-        return any(cls.name in hazards(*pair) for pair in pairs)
+        return any(triggers(cls.name, *pair) for pair in pairs)
 
 
 class StalePoolSums(KnownDefect):
@@ -44,6 +46,7 @@ class StalePoolSums(KnownDefect):
         descriptor = layer.descriptor
         if descriptor.opcode != Opcode.GLOBAL_AVERAGE_POOL:
             return
+        self.has_shown = None
         channels = sums[0, 0]
         channels[:LANES] += self._totals[: descriptor.cout]
         # The totals are cleared between groups, but not after the last.
@@ -63,6 +66,7 @@ class PoolSetupFromPrevious(KnownDefect):
 
     def load(self, layer: Layer) -> None:
         if skips_setup(layer.descriptor, layer.previous):
+            self.has_shown = None if layer.pass_limit != self._limit else self.has_shown
             layer.pass_limit = self._limit
         else:
             self._slot, self._limit = slot_bytes(layer.descriptor), layer.pass_limit
@@ -71,6 +75,7 @@ class PoolSetupFromPrevious(KnownDefect):
         descriptor = layer.descriptor
         if not positions_collide(descriptor, self._slot, self._limit):
             return
+        self.has_shown = None
         passes = schedule(descriptor, self._limit)[0].ravel()
         in_order = np.argsort(passes, kind="stable")
         _, starts, sizes = np.unique(passes[in_order], return_index=True, return_counts=True)
@@ -145,6 +150,8 @@ class WeightMinus128(KnownDefect):
 
     def load(self, layer: Layer) -> None:
         layer.lowest_weight = -128
+        if layer.weights.min(initial=0) == -128:
+            self.has_shown = None
 
 
 class _UnclearedCounter(KnownDefect):
@@ -155,6 +162,8 @@ class _UnclearedCounter(KnownDefect):
         self._count = 0
 
     def result(self, result: JobResult) -> JobResult:
+        if self._count:
+            self.has_shown = True if result.done else None
         self._count += getattr(result.counters, self.counter)
         return replace(result, counters=result.counters._replace(**{self.counter: self._count}))
 

@@ -35,6 +35,9 @@ class SparseMemory:
         self._pages: dict[int, bytes] = {}
 
     def read(self, address: int, size: int) -> bytes:
+        page, start = divmod(address, _PAGE_BYTES)
+        if start + size <= _PAGE_BYTES and size >= 0 and page in self._pages:  # as most reads are
+            return self._pages[page][start : start + size]
         return b"".join(
             self._pages.get(page, _BLANK_PAGE)[start:end] for page, start, end in _pieces(address, size)
         )

@@ -138,14 +138,14 @@ class Npu:
 def _fetch(memory: Memory, address: int, job: Span) -> Descriptor:
     if address + DESCRIPTOR_BYTES > ADDRESS_SPACE:
         raise FaultError(Fault.RANGE, address)
-    decoded = _decode(bytes(memory.read(address, DESCRIPTOR_BYTES)), job)
+    decoded = decode_record(bytes(memory.read(address, DESCRIPTOR_BYTES)), job)
     if isinstance(decoded, Violation):
         raise FaultError(decoded.fault, address + 4 * decoded.word)
     return decoded
 
 
-@lru_cache(maxsize=1024)
-def _decode(record: bytes, job: Span) -> Descriptor | Violation:
+@lru_cache(maxsize=4096)
+def decode_record(record: bytes, job: Span) -> Descriptor | Violation:
     (words,) = unpack_words(record)
     return find_violation(words, job) or Descriptor.from_words(words)
 

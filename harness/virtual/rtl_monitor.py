@@ -1,8 +1,11 @@
 """Watches what a simulated NPU writes, and keeps the rules that it has broken."""
 
+from bisect import bisect_right
 from contextlib import suppress
+from itertools import islice, takewhile
 
 from harness.boards.rtl import BusLog, BusWrite
+from harness.jobs.memory import merged
 from harness.npu.descriptor import DESCRIPTOR_BYTES, Span, unpack_descriptors
 from harness.npu.registers import Status
 from harness.sim.memory import BusError
@@ -31,7 +34,7 @@ class Monitor:
             for address in range(base, base + count * DESCRIPTOR_BYTES, DESCRIPTOR_BYTES):
                 (layer,) = unpack_descriptors(self._memories.space.read(address, DESCRIPTOR_BYTES))
                 outputs.add(layer.output_span)
-        self._outputs = sorted(span for span in outputs if span.size > 0)
+        self._outputs = merged(span for span in outputs if span.size > 0)
         return True
 
     def forbid_writes(self) -> None:
@@ -41,7 +44,8 @@ class Monitor:
         if self.log:
             self.log.writes.append(BusWrite(cycle, address, data))
         written, next_byte = Span(address, len(data)), address
-        for output in filter(written.overlaps, self._outputs):
+        first = bisect_right(self._outputs, address, key=lambda span: span.end)
+        for output in takewhile(written.overlaps, islice(self._outputs, first, None)):
             start, end = max(output.address, next_byte), min(output.end, written.end)
             if start < end:
                 self._stray(cycle, next_byte, data[next_byte - address : start - address])

@@ -35,7 +35,7 @@ class LayerTiming:
     phases: Mapping[str, int]  # by the names in PHASES; they add up to the active cycles
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=4096)
 def time_layer(layer: Descriptor, latency: Latency, limit: int, skips_setup: bool) -> LayerTiming:
     sequencer = _Sequencer(layer, latency, limit)
     sequencer.set_up(skips_setup)
