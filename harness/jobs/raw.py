@@ -17,6 +17,7 @@ FORMAT = 2
 _FIRST_FORMAT = 1  # for a line that needs no more, so that every release reads it
 MAX_LINE_CHARACTERS = 128 << 20
 MAX_JOB_DESCRIPTORS = 0xFFFF
+MAX_STARVE_TIMEOUT = 1_000_000  # the memory is held up for twice as long
 ADDRESS_SPACE = 1 << 32
 OPTIONAL_FIELDS = ("fault_code", "fault_descriptor", "fault_address", "fault_info", "completed_descriptors")
 
@@ -194,8 +195,10 @@ def _disturbance(given: object) -> Disturbance | None:
         raise ValueError(f"disturbance: {unknown_name('kind', kind, kinds)}")
     cycle = _word(_required(given, "cycle"), "disturbance.cycle")
     timeout = None if given.get("timeout") is None else _word(given["timeout"], "disturbance.timeout")
-    if timeout == 0 or (timeout is None) == (kind == DisturbanceKind.STARVE):
-        raise ValueError("disturbance.timeout goes with the kind 'starve' alone, which needs one above 0")
+    if (timeout is None) == (kind == DisturbanceKind.STARVE):
+        raise ValueError("the kind 'starve' needs a disturbance.timeout, and no other kind takes one")
+    if timeout is not None and not 1 <= timeout <= MAX_STARVE_TIMEOUT:
+        raise ValueError(f"disturbance.timeout must be from 1 to {MAX_STARVE_TIMEOUT:,}, not {timeout:,}")
     return Disturbance(DisturbanceKind(kind), cycle, timeout)
 
 

@@ -50,6 +50,8 @@ def run_disturbed(board: JobBoard, job: RawJob, max_cycles: int, least_cycles: i
     assert disturbance and spec.npu_base is not None
     if "registers" in spec.npu_stand_ins:
         raise InputError(f"job {job.name} is disturbed, but the NPU registers of {board.name} are a model's")
+    # A later moment is past the job's end too, and would only make the firmware wait.
+    disturbance = disturbance._replace(cycle=min(disturbance.cycle, max_cycles))
     script = Script(spec.npu_base)
     _acknowledge(script)
     script.write(Register.JOB_BASE, job.job_base)

@@ -51,6 +51,7 @@ def diagnose_failures(
         finding.occurrences = count
         examiner = _Examiner(session, result, plan, failure, finding)
         if use_board and examiner.upload_is_intact() and not (plan.on_npu and examiner.diagnose_raw_job()):
+            session.announce(result, f"found {finding.summary}")
             examiner.run_plan_again()
 
 

@@ -22,6 +22,15 @@ def line(**changes):
     return json.dumps(LINE | changes)
 
 
+def test_only_a_line_that_needs_it_is_written_in_the_newer_format(tmp_path):
+    path, starved = tmp_path / "jobs.jsonl", {"kind": "starve", "cycle": 9, "timeout": 4}
+    path.write_text("\n".join([line(), line(disturbance=starved), line(power_cycle=True)]))
+    write_jobs(path, jobs := list(read_jobs(path)))
+    written = [json.loads(text) for text in path.read_text().splitlines()]
+    assert ([one["format"] for one in written], written[1]["disturbance"]) == ([1, 2, 2], starved)
+    assert list(read_jobs(path)) == jobs
+
+
 @pytest.mark.parametrize(("name", "count"), [("vectors", 137), ("deviations", 14)])
 def test_measured_jobs_are_written_back_as_they_were(tmp_path, name, count):
     source, copy = measurements_file(f"{name}.jsonl"), tmp_path / "new" / "copy.jsonl"
@@ -57,6 +66,12 @@ def test_an_interrupted_write_keeps_the_old_file(tmp_path):
         (line()[:-5], "not one whole JSON object"),
         ("[1]", "one JSON object"),
         pytest.param("[" * 100_000, "nested too deeply", id="deep"),
+        (line(disturbance={"kind": "abrt", "cycle": 1}), "did you mean 'abort'"),
+        (line(disturbance={"kind": "abort"}), "'cycle' is missing"),
+        (line(disturbance={"kind": "starve", "cycle": 1}), "needs a disturbance.timeout"),
+        (line(disturbance={"kind": "starve", "cycle": 1, "timeout": 72_000_000}), "from 1 to 1,000,000"),
+        (line(disturbanse={}), "did you mean 'disturbance'"),
+        (line(power_cycle="yes"), "true or false"),
         (line(format=3), "format 3 is newer"),
         (line(fault_adress=4), "did you mean 'fault_address'"),
         (line().replace("expect", "expected"), "'expect' is missing"),
