@@ -154,7 +154,14 @@ def test_lstms_keep_their_state_from_one_input_to_the_next(tmp_path):
 def test_an_lstm_with_time_first_and_any_scale_of_its_cell(bits, tmp_path):
     model = Model((40, 1, 16), seed=bits)
     lstm(model, model.input, 64, 2**-bits, time_major=True)
-    exact(model.save(tmp_path), steps=20)
+    package, reference = exact(path := model.save(tmp_path)), interpreter(path)
+    # The cell shows a gate that is off by one, which the result seldom does.
+    rows = model.rng.integers(-128, 128, (20, 640), np.int8)
+    for row, inference in zip(rows, GoldenModel(package).run(rows), strict=True):
+        reference.set_input(row.reshape(40, 1, 16), 0)
+        reference.invoke()
+        cell = reference.GetTensor(model.graph.operators[0].inputs[19], 0)["tensor_data"]
+        assert inference.state[64:].tobytes() == cell.tobytes()
 
 
 def test_a_public_streaming_model():
