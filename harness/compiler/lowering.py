@@ -57,6 +57,7 @@ _LOWERINGS: dict[str, Callable[[Context], View]] = {
     "PACK": layout.concatenation,
     "CONCATENATION": layout.concatenation,
     **dict.fromkeys(layout.MOVES, layout.move),
+    **dict.fromkeys(("PAD", "PADV2"), layout.pad_with_value),
 }
 
 _SPLITS = ("SPLIT", "SPLIT_V", "UNPACK")

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from harness.compiler.graph import ObstacleError
 from harness.compiler.layers import elementwise
-from harness.compiler.layers.copies import image_of, stack
+from harness.compiler.layers.copies import copy, image_of, stack
 from harness.compiler.layers.primitives import select_channels
 from harness.compiler.operators.context import FIXED_SHAPES, Context, axes_of, require
 from harness.compiler.views import PADDING, Pair, View, check_elements
@@ -57,12 +57,22 @@ def _padded(context: Context, array: Array, numbers: list[int]) -> Array:
 
 
 def _pad(context: Context, array: Array) -> Array:
-    if (
-        context.operator.optional(2)
-        and (context.constant(2, "int8") != context.quantization.zero_point).any()
-    ):
-        raise ObstacleError("it pads with a value other than zero", "pad with zeros")
     return _padded(context, array, context.integers(1))
+
+
+def pad_with_value(context: Context) -> View:
+    """Padding stands for the zero point, so another value is stored by a copy that takes it for that."""
+    own = context.quantization
+    values = context.constant(2, "int8") if context.operator.optional(2) else np.array(own.zero_point)
+    require(values.size == 1, "it does not pad with one value")
+    if (value := int(values.sum())) == own.zero_point:
+        return move(context)
+    view = context.view()
+    context.require_same_quantization(view.quantization)
+    view = copy(context.program, view) if PADDING in view.index else view
+    filled = View(view.buffer, view.index, own._replace(zero_point=value)).at(_pad(context, view.index))
+    filled = copy(context.program, filled)
+    return View(filled.buffer, filled.index, own)
 
 
 def _slice(context: Context, array: Array) -> Array:
@@ -219,8 +229,8 @@ _ON_SHAPES: dict[str, Callable[[list[list[int]]], list[int]]] = {
 
 
 def concatenation(context: Context) -> View:
-    views = [context.view(position) for position in range(len(context.operator.inputs))]
-    require(views and context.operator.option("FusedActivationFunction") == 0, "it has a fused activation")
+    views = _parts(context)
+    require(context.operator.option("FusedActivationFunction") == 0, "it has a fused activation")
     is_pack = context.operator.kind == "PACK"
     (axis,) = axes_of([context.operator.option("Axis")], len(views[0].shape) + is_pack)
     if is_pack:
@@ -236,6 +246,19 @@ def concatenation(context: Context) -> View:
     context.program.note("its inputs are copied into one buffer")
     copies = stack(context.program, rows)
     return copies[0].at(np.concatenate([copied.index for copied in copies], axis=2))
+
+
+def _parts(context: Context) -> list[View]:
+    """Constants are written to the arena."""
+    tensors = list(map(context.operator.operand, range(len(context.operator.inputs))))
+    computed = {n: context.view(n) for n, tensor in enumerate(tensors) if context.value(tensor) is None}
+    require(computed, "all its inputs are constants")
+    beside = next(iter(computed.values()))
+    return [
+        computed.get(n)
+        or elementwise.constant(context.program, context.constant(n, "int8"), t.quantization, beside)
+        for n, t in enumerate(tensors)
+    ]
 
 
 def _column_by_column(context: Context, parts: list[View]) -> View:

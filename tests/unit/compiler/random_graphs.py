@@ -3,6 +3,7 @@
 import math
 
 from tests.unit.compiler.builder import SAME, VALID, Model
+from tests.unit.compiler.staged_models import extreme, index, log_softmax, product, resized
 
 CURVES = {"LOGISTIC": (1 / 256, -128), "TANH": (1 / 128, 0)}
 _LARGEST = 6000
@@ -25,6 +26,23 @@ def random_graph(seed: int) -> Model:
         x = model.dense(x, _pick(model, _CHANNELS), per_channel=bool(ending))
     if ending in (1, 2) and model.shape(x)[-1] < 256:  # the runtime aborts on 512 near-equal classes
         model.softmax(x)
+    return model
+
+
+def random_branching_graph(seed: int) -> Model:
+    """With many channels, steps on the CPU, and several inputs and outputs."""
+    model = Model([1], seed=seed)
+    h, w = _pick(model, [(5, 4), (6, 6), (1, 14), (19, 1), (1, 1)])
+    model.graph.tensors[model.input].shape = [1, h, w, _pick(model, [3, 24, 35, 48, 70, 132])]
+    tensors = [model.input]
+    for _ in range(_between(model, 2, 6)):
+        x = _pick(model, tensors[-2:])
+        steps = [_pool] if math.prod(model.shape(x)) > _LARGEST else _pick(model, [_STEPS, _WIDE_STEPS])
+        tensors.append(_pick(model, steps)(model, x))
+    outputs = [tensors[-1], *(_pick(model, tensors[1:]) for _ in range(_between(model, 0, 2)))]
+    if _between(model, 0, 3) == 0:
+        outputs.append(index(model, _pick(model, tensors), _between(model, 1, 3)))
+    model.graph.outputs = list(dict.fromkeys(outputs))
     return model
 
 
@@ -134,6 +152,50 @@ def _concatenate(model, x):
     return model.concatenate([x, model.unary("RELU", x)], _between(model, 1, 3))
 
 
+def _large_depthwise(model, x):
+    kernel, stride, padding, dilation = _window(model, x, [3, 5, 5, 7, 18], [1, 1, 1, 2])
+    more = {"dilation": dilation, "lowest": _pick(model, [-127] * 7 + [-128])}
+    return model.depthwise(x, kernel, stride, padding, _pick(model, [1, 1, 1, 2]), **more)
+
+
+def _padded_sum(model, x):
+    pads = [_pick(model, [0, 0, 3, 16]), _pick(model, [4, 8, 13, 140])]
+    padded = model.pad(x, [[0, 0], [0, _between(model, 0, 1)], [0, 0], pads])
+    return model.binary("ADD", padded, model.conv(padded, model.shape(padded)[3]))
+
+
+def _with_another(model, x):
+    shape = [_pick(model, [size, size, 1]) for size in model.shape(x)][_between(model, 0, 3) :]
+    other, kind = model.another_input(shape, quantization=model.quantization(x)), _between(model, 0, 3)
+    pair = _pick(model, [(x, other), (other, x)])
+    if kind < 2:
+        return extreme(model, ["MAXIMUM", "MINIMUM"][kind], *pair)
+    return product(model, *pair) if kind == 2 else model.binary("ADD", *pair)
+
+
+def _on_cpu(model, x):
+    _, h, w, channels = model.shape(x)
+    kind = _between(model, 0, 3 if channels < 256 else 1)
+    if kind == 0:
+        return resized(model, x, 2 * h, 2 * w, halfPixelCenters=bool(_between(model, 0, 1)))
+    if kind == 1:
+        return model.unary("HARD_SWISH", x, model.any_quantization(0.2))
+    return model.softmax(x) if kind == 2 else log_softmax(model, x)
+
+
+def _with_fixed_values(model, x):
+    quantization, (*leading, _) = model.quantization(x), model.shape(x)
+    if _between(model, 0, 1):
+        fixed = model.constant(model.rng.integers(-128, 128, (*leading, 3)), "int8", quantization)
+        return model.concatenate([x, fixed], 3)
+    pads = [[0, 0], [1, 0], [1, 2], [0, _pick(model, [0, 5])]]
+    operands = [x, model.constant(pads), model.constant([_between(model, -128, 127)], "int8", quantization)]
+    return model.operator(
+        "PADV2", operands, [size + sum(pad) for size, pad in zip(model.shape(x), pads, strict=True)]
+    )
+
+
+_WIDE_STEPS = [*[_large_depthwise, _with_another] * 2, _padded_sum, _on_cpu, _with_fixed_values]
 _CHANNELS = [1, 3, 4, 8, 10, 16, 30, 33]
 _STEPS = [
     *[_convolution] * 4,
