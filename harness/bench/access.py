@@ -24,6 +24,7 @@ from harness.bench.places import HeldPlace
 from harness.bench.resources import CmsisDapProbe, NetworkCmsisDapProbe, VirtualBoard
 from harness.bench.simulated import SimulatedBoard
 from harness.bench.strategy import NpuStrategy
+from harness.bench.variants import Variants
 from harness.errors import InputError
 
 DEFAULT_WAIT, LONGEST_WAIT = 3600, 7 * 86_400
@@ -49,7 +50,7 @@ def open_board(bench: BenchFile, name: str, say: Callable[[str], None] = say_on_
 
     environment, wait = bench.environment, _wait_of(bench)
     settings = environment.config.get_targets()[name]
-    local, request = _without_place(settings, f"{bench.path}: {name}")
+    _, request = _without_place(settings, f"{bench.path}: {name}")
     with contextlib.ExitStack() as stack:
         place = None
         if request:
@@ -59,20 +60,45 @@ def open_board(bench: BenchFile, name: str, say: Callable[[str], None] = say_on_
             place = stack.enter_context(
                 contextlib.closing(HeldPlace(str(address), *request, wait, say_of_board))
             )
-        target = _make_target(
-            bench, name, settings | {"resources": local + (place.exported if place else [])}
-        )
+        board = stack.enter_context(_open_target(bench, name, place, set(), say_of_board))
+        board.variants = Variants(bench, name, partial(_reopen, board, name, place))
+        yield board
+
+
+@contextlib.contextmanager
+def _reopen(board: Board, name: str, place: HeldPlace | None, bench: BenchFile) -> Iterator[Board]:
+    """The board as another bench file has it, without letting go of its place and locks."""
+    target = board.strategy.target
+    board.forget_state()
+    board.line.close()
+    target.deactivate_all_drivers()
+    with contextlib.ExitStack() as stack:
         if place:
-            place.adopt(target.resources[len(local) :])
-        stack.enter_context(lock_all(set(_shared_things(target)), wait, say_of_board))
+            stack.callback(place.adopt, target.resources[len(target.resources) - len(place.exported) :])
+        locked = set(_shared_things(target))
+        yield stack.enter_context(_open_target(bench, name, place, locked, board.strategy.say))
+
+
+@contextlib.contextmanager
+def _open_target(
+    bench: BenchFile, name: str, place: HeldPlace | None, locked: set[str], say: Callable[[str], None]
+) -> Iterator[Board]:
+    environment = bench.environment
+    settings = environment.config.get_targets()[name]
+    local, _ = _without_place(settings, f"{bench.path}: {name}")
+    target = _make_target(bench, name, settings | {"resources": local + (place.exported if place else [])})
+    if place:
+        place.adopt(target.resources[len(local) :])
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(lock_all(set(_shared_things(target)) - locked, _wait_of(bench), say))
         environment.targets[name] = target
         stack.callback(environment.targets.pop, name, None)
         stack.callback(target.cleanup)
         virtual = [resource for resource in target.resources if isinstance(resource, VirtualBoard)]
         for resource in virtual:
-            resource.settings(say_of_board)  # building RTL takes longer than a power switch may
+            resource.settings(say)  # building RTL takes longer than a power switch may
         strategy = target.get_driver(NpuStrategy, activate=False)
-        strategy.say = say_of_board
+        strategy.say = say
         quieten(getattr(strategy.console, "serial", None))
         open_twin = partial(_open_twin, bench, name, local) if virtual else None
         yield Board(place.name if place else name, strategy, open_twin)

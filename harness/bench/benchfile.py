@@ -29,6 +29,7 @@ BUILT_IN = SUITE / "built-in-board.yaml"
 # A virtual board compiles its loops on first use, and a co-simulation is as slow as RTL simulation is.
 VIRTUAL_NPU_TIMEOUT, SIMULATED_NPU_TIMEOUT = 120, 900
 VIRTUAL_REPLY_TIMEOUT = 10
+VIRTUAL_BOOT_TIMEOUT = 0.3  # it is up as soon as it has power, or never
 SIMULATED_REPLY_TIMEOUT = 60
 
 _TOP_KEYS = ("version", "imports", "targets", "options", "features", "paths", "images", "tools")
@@ -43,6 +44,8 @@ class BenchFile:
     path: Path
     environment: Environment
     boards: dict[str, BoardSpec]
+    defects: Sequence[str] = ()  # these two come from the command line
+    npu_command: str | None = None
 
     def choose(self, name: str | None) -> str:
         """The board that a command is for."""
@@ -79,7 +82,7 @@ def read_bench_file(
     boards = {}
     for name, target in environment.config.data["targets"].items():
         where = f"{path}: {name}"
-        classes = dict(_checked_classes(target, where))
+        classes = dict(classes_of(target, where))
         if not classes.keys() & {"NpuBoard", "NpuStrategy"}:
             continue  # a bench file may hold other equipment
         if not classes.keys() >= {"NpuBoard", "NpuStrategy"}:
@@ -87,6 +90,7 @@ def read_bench_file(
         _rename_former_keys(classes["NpuBoard"], f"{where}: NpuBoard")
         if "VirtualBoard" in classes:
             _complete_virtual(classes["NpuBoard"], classes["VirtualBoard"], defects, npu_command, where)
+            _complete_virtual_instruments(classes, where)
         elif defects or npu_command:
             raise InputError(f"{where}: --defect and --npu-command are for a virtual board")
         if "SimulatedBoard" in classes:
@@ -96,7 +100,7 @@ def read_bench_file(
             _complete_virtual_core(boards[str(name)], classes["VirtualBoard"], where)
     if not boards:
         raise InputError(f"{path}: no target has an NpuBoard resource")
-    return BenchFile(path, environment, boards)
+    return BenchFile(path, environment, boards, defects, npu_command)
 
 
 def check_loadable(path: Path) -> None:
@@ -138,7 +142,7 @@ def _check_keys(settings: object, known: Sequence[str], where: object) -> None:
             raise InputError(f"{where}: {unknown_name('key', key, known)}")
 
 
-def _checked_classes(target: Settings, where: str) -> Iterator[tuple[str, Settings]]:
+def classes_of(target: Settings, where: str) -> Iterator[tuple[str, Settings]]:
     """Each resource and driver with its own settings. labgrid itself only warns of a mistyped key."""
     _check_keys(target, _TARGET_KEYS, where)
     for section, known in (("resources", target_factory.resources), ("drivers", target_factory.drivers)):
@@ -196,6 +200,22 @@ def _complete_virtual(
             board.pop("memory_latency", None)  # which is that program's own affair
     board.setdefault("reply_timeout", VIRTUAL_REPLY_TIMEOUT)
     board.setdefault("npu_timeout", SIMULATED_NPU_TIMEOUT if cosimulated else VIRTUAL_NPU_TIMEOUT)
+
+
+def _complete_virtual_instruments(classes: dict[str, Settings], where: str) -> None:
+    """Its invented supply, clock and meter, unless the file names others."""
+    board = classes["NpuBoard"]
+    virtual = validate(VirtualSettings, _own_keys(classes["VirtualBoard"], "port", "speed"), where)
+    if not virtual.boot_seconds:
+        classes["NpuStrategy"].setdefault("boot_timeout", VIRTUAL_BOOT_TIMEOUT)
+    if virtual.rtl or virtual.npu_command or "VirtualPowerDriver" not in classes:
+        return
+    driver, megahertz = {"driver": "VirtualPowerDriver"}, virtual.npu_hz / 1e6
+    supply = {"method": "set_supply", "unit": "V", "min": 0.5, "max": 1.3, "nominal": 1.0}
+    clock = {"method": "set_clock", "unit": "MHz", "clock": "npu_hz", "nominal": megahertz}
+    clock |= {"min": megahertz / 8, "max": megahertz * 4}
+    board.setdefault("controls", {"supply": driver | supply, "clock": driver | clock})
+    board.setdefault("meters", {"npu": driver | {"method": "read_energy", "measures": "energy"}})
 
 
 def _complete_rtl_memory(board: Settings, virtual: VirtualSettings, where: str) -> None:

@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from harness.bench.console import LabgridConsole
 from harness.bench.simulation import Simulation
@@ -24,6 +24,9 @@ from harness.npu.registers import IDENTITY, Control, Irq, Register, Status
 from harness.results.records import BoardInfo
 from harness.steps import step
 from harness.toolchain.image import Image
+
+if TYPE_CHECKING:
+    from harness.bench.variants import Variants
 
 # The core cycles of one poll: five instructions at the least. retroSoC's bus makes them 43 to 52, which
 # is doubled for a board that states no wait states.
@@ -54,6 +57,7 @@ class Board:
     ) -> None:
         self.name = name
         self.open_twin = open_twin  # starts another board like this one, if it is one that a run starts
+        self.variants: Variants | None = None  # opens it again with other keys in its bench file
         self.strategy = strategy
         self.spec = strategy.spec
         self._job_ids = itertools.count(secrets.randbits(30))
@@ -155,12 +159,16 @@ class Board:
 
     def check_power(self) -> None:
         """Switch the board off and on, if it has a switch, and see that the switch follows."""
+        self.switch_off()
+        self.strategy.power_on()
+        self.strategy.expect_switch(on=True)
+
+    def switch_off(self) -> None:
+        """For as long as a power cycle would, if it has a switch."""
         if switch := self.strategy.power:
             self.strategy.transition(State.off)
             self.strategy.expect_switch(on=False)
             time.sleep(getattr(switch, "delay", 0))
-        self.strategy.power_on()
-        self.strategy.expect_switch(on=True)
 
     def open_line(self, power_on: bool = False) -> None:
         """Open the serial port and send nothing. A physical board is switched on only if asked."""

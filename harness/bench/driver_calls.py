@@ -22,14 +22,20 @@ class _Overdue(BaseException):
 
 
 def call_driver(
-    stage: str, driver: Any, action: str, *arguments: str, seconds: float, say: Callable[[str], None]
+    stage: str,
+    driver: Any,
+    action: str,
+    *arguments: object,
+    seconds: float,
+    say: Callable[[str], None],
+    limit: str = "`power_timeout` under NpuStrategy",  # where the user sets `seconds`
 ) -> Any:
     """The drivers share no exception class, so any is a failure of `stage`."""
     name = f"{type(driver).__name__}.{action}"
     try:
-        with _time_limit(LONG_SECONDS, stage, f"{type(driver).__name__}'s start", say):
+        with _time_limit(LONG_SECONDS, stage, f"{type(driver).__name__}'s start", say, limit):
             driver.target.activate(driver)
-        with _time_limit(seconds, stage, name, say):
+        with _time_limit(seconds, stage, name, say, limit):
             return getattr(driver, action)(*arguments)
     except (BenchError, InputError):
         raise
@@ -42,7 +48,9 @@ def call_driver(
 
 
 @contextlib.contextmanager
-def _time_limit(seconds: float, stage: str, what: str, say: Callable[[str], None]) -> Iterator[None]:
+def _time_limit(
+    seconds: float, stage: str, what: str, say: Callable[[str], None], limit: str
+) -> Iterator[None]:
     """By a signal, as labgrid's steps must stay in one thread. Only the main thread gets signals."""
     if threading.current_thread() is not threading.main_thread():
         yield
@@ -66,7 +74,7 @@ def _time_limit(seconds: float, stage: str, what: str, say: Callable[[str], None
             signal.setitimer(signal.ITIMER_REAL, 0)
     except _Overdue as overdue:
         _kill_commands(overdue)
-        advice = "" if seconds == LONG_SECONDS else ", or raise `power_timeout` under NpuStrategy"
+        advice = "" if seconds == LONG_SECONDS else f", or raise {limit}"
         raise UnrecoverableError(
             stage, f"{what} did not end within {seconds:g} s; try it by hand{advice}"
         ) from None

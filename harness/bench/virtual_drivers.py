@@ -55,6 +55,7 @@ class VirtualPowerDriver(Driver, PowerProtocol):
     bindings: ClassVar = {"board": VirtualBoard}
     board: VirtualBoard
     process: VirtualProcess
+    caveat = "the virtual board's supply, clock, failure edge and meter are invented, and describe no chip"
 
     def on_activate(self) -> None:
         settings = self.board.settings()
@@ -85,6 +86,15 @@ class VirtualPowerDriver(Driver, PowerProtocol):
 
     def get(self) -> bool:
         return self.process.command("power get") == "on"
+
+    def set_supply(self, volts: float) -> None:
+        self.process.command(f"supply {volts}")
+
+    def set_clock(self, megahertz: float) -> None:
+        self.process.command(f"clock {megahertz}")
+
+    def read_energy(self) -> float:
+        return float(self.process.command("energy"))
 
     def raise_if_ended(self) -> None:
         if hasattr(self, "process"):

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
+from harness.boards.instruments import Control, Meter, Name, check_rails
 from harness.npu.descriptor import Opcode, Span
 from harness.npu.result import Latency
 from harness.userfiles import UserModel, unknown_name
@@ -104,6 +105,13 @@ class BoardSpec(UserModel):
     defines: dict[MacroName, int] = Field(default_factory=dict)
     rtl_revision: str | None = None
     known_defects: tuple[str, ...] = ()
+    controls: dict[Name, Control] = Field(default_factory=dict)
+    meters: dict[Name, Meter] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _check_rails(self) -> Self:
+        check_rails(self.controls, self.meters)
+        return self
 
     @model_validator(mode="after")
     def _check_layout(self) -> Self:

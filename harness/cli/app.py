@@ -29,6 +29,7 @@ from harness.cli.options import Verbose
 from harness.cli.probe_server import probe_server
 from harness.cli.qualify import qualify
 from harness.cli.replay import replay
+from harness.cli.sweep import sweep
 from harness.errors import ExitStatus
 from harness.startup import collect_garbage_rarely, unwind_on_signals
 from harness.streams import outlive_readers
@@ -81,7 +82,7 @@ def _describe(
 app.command("compile", rich_help_panel="Without a board")(compile_command)
 for _panel, _commands in {
     "Without a board": (simulate, estimate, init),
-    "On a board": (run, replay, fuzz, qualify),
+    "On a board": (run, replay, fuzz, sweep, qualify),
     "The bench": (discover, doctor, calibrate, flash, console, probe_server, include_dir),
     "Stored runs": (compare, dashboard, export),
 }.items():

@@ -235,6 +235,7 @@ def _details_of(result: WorkloadResult, keep: Callable[[bytes], str]) -> dict[st
         "digests": digests and keep(_json(digests).encode()),
         "descriptors": descriptors and keep(_json(descriptors).encode()),
         "compared_with": result.compared_with,
+        "sweep": result.sweep and asdict(result.sweep),
         "same_causes": result.same_causes,
         "kind": asdict(result.kind),
         "cases": dict(result.cases.verdicts),

@@ -33,6 +33,8 @@ def setup_of(result: WorkloadResult) -> dict[str, str]:
         inputs.update(f"{case.input_digest},".encode())
         cases.update(ascii((case.name, case.label)).encode())
         outputs.update(ascii(case.outputs or case.output).encode())
+    if result.sweep:  # whose metrics compare only over the same points
+        cases.update(ascii(result.sweep.axes).encode())
     parts = {
         "bitstream": board.bitstream_sha256,
         "rtl": board.rtl_revision,

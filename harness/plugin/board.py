@@ -67,6 +67,32 @@ class BoardUnderTest:
         workload = ModelWorkload(name or target_name(path), package, samples, min_top1, source, min_auc)
         return passed(workload.run(self._session))
 
+    def sweep(
+        self,
+        model: AnyPath,
+        settings: Mapping[str, Sequence[Any] | str],
+        *,
+        inputs: AnyPath | None = None,
+        random: int | None = None,
+        seed: int = 0,
+        search: bool = False,
+        edge_repeat: int = 0,
+        rank: str | None = None,
+        name: str | None = None,
+        **input_options: Any,
+    ) -> WorkloadResult:
+        """Run a model at every combination of `settings`: lists of values, or text as after `--set`."""
+        from harness.sweep.settings import SweptModel, parse_values
+        from harness.sweep.workload import SweepOptions, SweepWorkload, sweep_name
+
+        values = {key: parse_values(key, v) if isinstance(v, str) else list(v) for key, v in settings.items()}
+        swept, options = SweptModel(Path(model)), validate(InputOptions, input_options, "sweep")
+        edges = swept.package(self._session.board.spec).inputs
+        samples = select_inputs(edges, None if inputs is None else Path(inputs), random, seed, options)
+        how = SweepOptions(search=search, edge_repeat=edge_repeat, rank=rank)
+        title, source = (name, None) if name else (sweep_name(target_name(swept.path), values), swept.path)
+        return passed(SweepWorkload(title, swept, samples, values, how, source).run(self._session))
+
     def replay(self, jobs: AnyPath, *, name: str | None = None) -> WorkloadResult:
         """Run a file of raw jobs from a reset."""
         from harness.workloads.jobs.replay import JobsWorkload

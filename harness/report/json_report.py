@@ -58,6 +58,10 @@ def _head(verdict: Verdict, results: Sequence[WorkloadResult]) -> Record:
     head: Record = {"schema": SCHEMA, "verdict": verdict, **_totals(results)}
     if findings := [_origin(result) | asdict(finding) for result in results for finding in result.findings]:
         head["findings"] = findings
+    if sweeps := [(result, result.sweep) for result in results if result.sweep]:
+        head["points"] = [
+            asdict(point) | _origin(result) for result, sweep in sweeps for point in sweep.points
+        ]
     return head | {"workloads": [_workload(result) for result in results]}
 
 
@@ -77,6 +81,8 @@ def _origin(result: WorkloadResult) -> Record:
 def _workload(result: WorkloadResult) -> Record:
     own = {key: value for key, value in vars(result).items() if key not in ("cases", "findings", "link")}
     own["figures"] = own.pop("metrics")
+    if sweep := own.pop("sweep"):
+        own["sweep"] = {key: value for key, value in asdict(sweep).items() if key != "points"}
     layers = [
         vars(layer)
         | {"golden": layer.golden._asdict(), "measured": layer.measured and layer.measured._asdict()}

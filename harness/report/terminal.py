@@ -10,6 +10,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.table import Table
 from rich.text import Text
 
+from harness.report.sweep import sweep_report
 from harness.results.records import Verdict
 from harness.results.workload import WorkloadResult
 
@@ -48,6 +49,10 @@ def new_table(*columns: str, left: int = 1, title: str | None = None) -> Table:
 
 
 def print_summary(console: Console, results: Sequence[WorkloadResult], *, passed: bool) -> None:
+    for result in results:
+        title = f"{result.name} on {result.board.name}"
+        for part in sweep_report(title, result.sweep, console.width) if result.sweep else ():
+            console.print(part, soft_wrap=isinstance(part, Text))
     latencies = "NPU ms", "p99", "Whole ms"
     table = new_table("Board", "Workload", "Verdict", "Passed", "Top-1", "NPU cycles", *latencies, left=3)
     for (board, name), pooled in _rows(results).items():

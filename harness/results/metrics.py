@@ -43,6 +43,9 @@ _TABLE = (
     Metric("image_bytes", "bytes", gated=True, needs_same="workload"),
     Metric("top1_percent", "percent", better="higher", gated=True, needs_same="cases"),
     Metric("auc", "ratio", better="higher", gated=True, needs_same="cases"),
+    Metric("energy_microjoules", "microjoules", noisy=True, gated=True, needs_same="inputs"),
+    Metric("margin", "setting", better="higher", noisy=True, gated=True, needs_same="cases"),
+    Metric("passing_points", "points", better="higher", noisy=True, gated=True, needs_same="cases"),
     # Parts and ratios of those are not gated: a part may rise while the whole falls.
     Metric("inference_cycles", "cycles", noisy=True),  # the sum of the windows, and what lies between
     Metric("clock_pause_cycles", "cycles", noisy=True),
@@ -56,6 +59,14 @@ _TABLE = (
     Metric("cpu_step_percent", "percent", noisy=True),
     Metric("macs_per_cycle", "ratio", better="higher", noisy=True),
     Metric("npu_speedup", "ratio", better="higher", noisy=True),
+    Metric("inference_microseconds", "microseconds", noisy=True),
+    # Timed windows. Each meter has one of the last four, with its own name after a colon.
+    Metric("inferences_per_second", "hertz", better="higher", noisy=True),
+    Metric("power_milliwatts", "milliwatts", noisy=True),
+    Metric("meter_milliwatts", "milliwatts", noisy=True),
+    Metric("meter_milliamperes", "milliamperes", noisy=True),
+    Metric("meter_volts", "volts", better="higher", noisy=True),
+    Metric("meter_celsius", "celsius", noisy=True),
     # A soak, fuzzing and flashing.
     Metric("inferences", "inferences", better="higher"),
     Metric("errors_per_inference", "ratio"),
@@ -85,4 +96,4 @@ LAYER_METRICS = tuple(row.name for row in _TABLE if row.per_layer)
 
 def metric_named(name: str) -> Metric:
     """A history from a later release may hold others. They are shown without a unit, and never gated."""
-    return METRICS.get(name) or Metric(name, "")
+    return METRICS.get(name.partition(":")[0]) or Metric(name, "")

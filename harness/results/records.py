@@ -58,6 +58,7 @@ class Case:
     output: list[int] | list[float] = field(default_factory=list)
     outputs: list[list[int] | list[float]] = field(default_factory=list)  # all of them, if there are several
     digests: list[int] = field(default_factory=list)  # the CRC-32 of each layer
+    first_wrong_layer: int | None = None  # its place among them
     counters: Counters | None = None
     golden_counters: Counters | None = None
     cpu: dict[str, int] = field(default_factory=dict)  # the CPU's metrics, by name

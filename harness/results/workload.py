@@ -14,6 +14,7 @@ from harness.results.records import (
     LinkTraffic,
     Verdict,
 )
+from harness.results.sweep import Sweep
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class WorkloadResult:
     metrics: dict[str, float] = field(default_factory=dict)  # of the whole workload; see metrics.py
     accuracy: Accuracy | None = None
     float_model: FloatComparison | None = None
+    sweep: Sweep | None = None
     source: str | None = None  # the file that it is named after, from the current folder
     model_sha256: str | None = None
     image_id: str | None = None

@@ -13,7 +13,7 @@ from harness.sim.cpu.hart import Hart
 from harness.sim.cpu.state import READABLE, WORD
 from harness.sim.known_defects import UNDRIVEN, PowerOnFault, spelled_out
 from harness.sim.memory import BusError, Memory
-from harness.sim.npu import faulted
+from harness.sim.npu import Npu, faulted
 from harness.virtual.bench_defects import CLOCK_DIVISOR, STUCK_ADDRESS_BIT, STUCK_DATA_LINE
 from harness.virtual.nor import NorFlash
 from harness.virtual.npu_backend import NPU_DEFECTS, create_npu
@@ -21,6 +21,7 @@ from harness.virtual.rtl_link import RtlLink
 from harness.virtual.soc.chip import Chip, ChipOptions
 from harness.virtual.soc.memories import WAIT_STATE_KEYS, Memories
 from harness.virtual.soc.npu import with_stalls
+from harness.virtual.supply import Supply
 
 NOISE_BYTES = 200
 
@@ -35,8 +36,18 @@ class _Engine:
         command = settings.npu_command if settings.npu_protocol == 1 else None
         self.backend = create_npu(defects, latency, command, settings.seed)
         self.hang_next = self.fault_next = False
+        self.supply = Supply(settings.npu_hz, settings.seed)
+        self._cosimulated = bool(settings.npu_command)
         self._jitter = settings.jitter / 100
         self._random = np.random.default_rng([settings.seed, 1])
+
+    def connected_supply(self) -> Supply:
+        """It has a say in the NPU's results from when it is first set."""
+        if self._cosimulated or not isinstance(self.backend, Npu):
+            raise InputError("a co-simulated NPU has no invented supply or clock")
+        if self.supply not in self.backend.defects:
+            self.backend.defects += (self.supply,)
+        return self.supply
 
     def run(self, memory: Memory, base: int, count: int) -> JobResult:
         if self.hang_next:
@@ -46,6 +57,7 @@ class _Engine:
             self.fault_next = False
             return faulted(JobResult(result_code=ResultCode.NONE), Fault.DESCRIPTOR, UNDRIVEN)
         result = self.backend.run(memory, base, count)
+        self.supply.count_job(result.counters.active_cycles)
         if not self._jitter:
             return result
         return with_stalls(
@@ -129,6 +141,12 @@ class BoardModel:
         if self.chip:
             self._boot()
 
+    def set_supply(self, volts: float) -> None:
+        self.engine.connected_supply().set_volts(volts)
+        if self.powered and not self.engine.supply.boots:
+            self.power_off()
+            self.powered = True
+
     def reset_npu(self) -> None:
         (self.rtl or self.engine.backend).reset()
         if self.chip:
@@ -186,10 +204,14 @@ class BoardModel:
 
     def _boot(self) -> None:
         self.boots_at = None
+        if not self.engine.supply.boots:
+            return
         self._flash.finish()  # the reset line does not reach the flash
         (self.rtl or self.engine.backend).reset()
         npu = None if "npu-absent" in self._settings.defects else self.rtl or self.engine
-        self.chip = Chip(self._options, self.memories, self._flash, npu)
+        self.chip = Chip(
+            self._options._replace(npu_hz=self.engine.supply.npu_hz), self.memories, self._flash, npu
+        )
         for number in range(32):
             self.chip.hart.write_register(number, int(self._random.integers(1 << 32)))
         if "boot-noise" in self._settings.defects:

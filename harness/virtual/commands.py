@@ -12,7 +12,8 @@ from harness.virtual.board import BoardModel
 MAX_LINE_BYTES = 8192
 MAX_CLIENTS = 64
 USAGE = (
-    "power on|off|get, reset, bitstream PATH, hang-core, hang-npu, pause-npu, fail-burst N, flip ADDRESS BIT"
+    "power on|off|get, reset, bitstream PATH, hang-core, hang-npu, pause-npu, fail-burst N, "
+    "flip ADDRESS BIT, supply VOLTS, clock MEGAHERTZ, energy"
 )
 
 
@@ -35,6 +36,12 @@ def answer(board: BoardModel, line: str) -> str:
             board.flip(int(words[1], 0), int(words[2], 0))
         elif words[0] == "fail-burst" and len(words) == 2:
             board.fail_burst(int(words[1], 0))
+        elif words[0] == "supply" and len(words) == 2:
+            board.set_supply(float(words[1]))
+        elif words[0] == "clock" and len(words) == 2:
+            board.engine.connected_supply().set_clock(float(words[1]))
+        elif words == ("energy",):
+            return f"ok {board.engine.supply.picojoules}e-12"
         elif words != ("power", "get"):
             return f"error unknown command; known: {USAGE}"
     except (InputError, ValueError, OSError) as error:

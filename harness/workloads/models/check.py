@@ -4,6 +4,7 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from operator import ne
 
 import numpy as np
 
@@ -97,6 +98,9 @@ class PlanGolden:
         case = case_with_output(self._plan.package, sample, answer.output)
         case.cpu, case.golden_cpu, case.problems = answer.windows, golden.windows, timed.problems
         case.digests = answer.digests or (passes.stepped.digests if passes.stepped else [])
+        right = (stepped if stepped and answer.digests is None else timed).expected.digests
+        wrong = (index for index, pair in enumerate(zip(case.digests, right, strict=False)) if ne(*pair))
+        case.first_wrong_layer = next(wrong, None)
         if self._plan.on_npu:
             case.counters, case.golden_counters = answer.job.result.counters, timed.expected.counters[0]
         if timed.waived and self._plan.package.is_staged:  # its steps then have other operands

@@ -31,9 +31,16 @@ BATCH_BYTES = 1 << 25
 
 class ModelStream:
     def __init__(
-        self, session: BoardSession, result: WorkloadResult, package: Package, *, use_npu: bool = True
+        self,
+        session: BoardSession,
+        result: WorkloadResult,
+        package: Package,
+        *,
+        use_npu: bool = True,
+        diagnose: bool = True,
     ) -> None:
         self._session, self._board, self._result = session, session.board, result
+        self._diagnoses = diagnose
         spec = self._board.spec
         result.model_sha256 = package.model_sha256
         self._plan = plan = PlanModule(package, spec, use_npu=use_npu)
@@ -85,7 +92,7 @@ class ModelStream:
         return golden
 
     def _diagnose(self, use_board: bool) -> None:
-        if self._failures:
+        if self._failures and self._diagnoses:
             from harness.workloads.models.findings import ModelFailure, diagnose_failures  # loads numba
 
             failures = list(map(ModelFailure._make, self._failures))

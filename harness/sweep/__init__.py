@@ -1,0 +1,1 @@
+"""Characterizing a board: sweeps of its settings, and what an inference costs."""

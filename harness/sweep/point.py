@@ -1,0 +1,174 @@
+"""One point of a sweep: bring the bench there, start the board cold, and run the model."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import TypeVar
+
+from harness.bench.board import Board
+from harness.boards.spec import BoardSpec
+from harness.errors import BenchError, BoardGoneError
+from harness.history.summary import metrics_of
+from harness.inputs.sets import InputSet
+from harness.package.model import Package
+from harness.results.records import Finding, Verdict
+from harness.results.sweep import Point, PointVerdict
+from harness.results.workload import WorkloadResult
+from harness.run.npu_clock import check_npu_clock
+from harness.run.session import BoardSession
+from harness.sweep.controls import Controls
+from harness.sweep.settings import Conditions
+from harness.toolchain.gcc import BuildError
+from harness.workloads.models import MODEL, soak
+from harness.workloads.models.run import ModelStream
+
+Answer = TypeVar("Answer")
+_NOT_THE_BOARDS_DOING = (BoardGoneError, BuildError)
+
+
+class _NpuHungError(Exception):
+    pass
+
+
+class _PointSession(BoardSession):
+    """It recovers from nothing: a fault is the point's result, and the next point starts cold."""
+
+    def recovering(
+        self,
+        result: WorkloadResult,
+        action: Callable[[], Answer],
+        restore: Callable[[], object] = lambda: None,
+    ) -> Answer:
+        return action()
+
+    def clear_hang(self, result: WorkloadResult) -> None:
+        raise _NpuHungError
+
+
+class Rig:
+    """The board and its controls. It stays open, with changed keys too, while the next point allows it."""
+
+    def __init__(self, session: BoardSession, controls: list[str], inputs: InputSet) -> None:
+        self._session, self._control_names, self._inputs = session, controls, inputs
+        self._opened = contextlib.ExitStack()
+        self._keys: dict[str, object] | None = None
+        self.caveats = Controls(session.board, controls).caveats
+
+    def close(self) -> None:
+        self._keys = None
+        self._opened.close()
+
+    def spec_at(self, conditions: Conditions) -> BoardSpec:
+        board = self._session.board
+        assert board.variants
+        if not conditions.keys:
+            return board.spec
+        return board.variants.changed(conditions.keys).boards[board.variants.target]
+
+    def visit(self, point: Point, conditions: Conditions, package: Package, repeat: int) -> WorkloadResult:
+        """Fills in `point`. What raises BenchError here is a fault of the bench and not of the board."""
+        board = self._open(conditions)
+        self._controls.set(conditions.controls)
+        with _stating(board, conditions) as clocked:
+            session = _PointSession(board, self._session.run)
+            result = WorkloadResult(name="point", kind=MODEL, board=board.info)
+            stream = ModelStream(session, result, package, diagnose=False)
+            if problem := _boot(board):
+                point.verdict, point.problem, result.bench_error = PointVerdict.NO_BOOT, problem, problem
+                return result
+            options = replace(session.run.options, repeat=repeat)
+            hung = _run(session, result, lambda: stream.run(soak.passes(self._inputs, options), lambda: None))
+            soak.report_error_rate(result, options)
+            result.board = board.info
+        if clocked and result.verdict is Verdict.PASS and (wrong := check_npu_clock(result.cases, clocked)):
+            raise BenchError("control", f"the clock did not follow its control: {wrong.summary}")
+        _judge(point, result, hung)
+        return result
+
+    def _open(self, conditions: Conditions) -> Board:
+        if conditions.keys != self._keys:
+            self.close()
+            self._board = board = self._session.board
+            if conditions.keys:
+                assert board.variants
+                self._board = self._opened.enter_context(board.variants.open(conditions.keys))
+            self._opened.callback(board.forget_state)
+            self._controls = Controls(self._board, self._control_names)
+            self._opened.callback(self._controls.close)
+            self._keys = conditions.keys
+        return self._board
+
+
+def loses_stated_timing(conditions: Conditions) -> bool:
+    """What the bench file says of the memory's and the core's timing was found at the nominal point."""
+    return bool(conditions.controls) or any(not key.startswith("NpuBoard.") for key in conditions.keys)
+
+
+@contextlib.contextmanager
+def _stating(board: Board, conditions: Conditions) -> Iterator[BoardSpec | None]:
+    """Gives the board the facts that hold at this point. Yields its spec if a control has set its clock."""
+    spec, swept = board.spec, {key.split(".")[1] for key in conditions.keys if key.startswith("NpuBoard.")}
+    moved = [(spec.controls[name], value) for name, value in conditions.controls.items()]
+    clocks = {control.clock: control.hertz(value) for control, value in moved if control.clock == "npu_hz"}
+    board.spec = clocked = spec.model_copy(update=clocks)
+    if loses_stated_timing(conditions):
+        unknown = dict.fromkeys({"memory_latency", "cpu_model"} - swept)
+        board.spec = clocked.model_copy(update=unknown)
+    try:
+        yield clocked if clocks else None
+    finally:
+        board.spec = spec
+
+
+def _boot(board: Board) -> str | None:
+    """Why the board did not come up, if it did not."""
+    board.switch_off()
+    try:
+        if not board.power_driver_name:
+            list(board.ladder().values())[-1]()
+            board.check_npu()
+        board.connect()
+    except BenchError as error:
+        problem = _as_data(board, error)
+        board.strategy.expect_switch(on=True)
+        return problem
+    return None
+
+
+def _run(session: BoardSession, result: WorkloadResult, action: Callable[[], None]) -> bool:
+    """Whether the NPU or the core hung."""
+    try:
+        action()
+        result.findings += [Finding(summary=text) for text in session.board.take_violations()]
+    except _NpuHungError:
+        return True
+    except BenchError as error:
+        result.bench_error = _as_data(session.board, error)
+        return True
+    return False
+
+
+def _as_data(board: Board, error: BenchError) -> str:
+    if isinstance(error := board.explain(error), _NOT_THE_BOARDS_DOING):
+        raise error from None
+    board.forget_state()
+    return str(error)
+
+
+def _judge(point: Point, result: WorkloadResult, hung: bool) -> None:
+    failures = result.cases.failures
+    problems = [f"{case.name}: {case.problems[0]}" for case in failures]
+    problems += [finding.summary for finding in result.findings]
+    if hung:
+        point.verdict, point.problem = PointVerdict.HANG, result.bench_error or problems[-1]
+    elif result.verdict is Verdict.FAIL:
+        point.verdict, point.problem = PointVerdict.WRONG, problems[0]
+    elif result.verdict is Verdict.PASS:
+        point.verdict = PointVerdict.PASS
+    else:
+        point.verdict, point.problem = PointVerdict.NOT_RUN, result.unavailable
+    wrong = [case.first_wrong_layer for case in failures if case.first_wrong_layer is not None]
+    point.first_wrong_layer = result.layers[min(wrong)].name if wrong else None
+    point.figures = {name: seen.value for name, seen in metrics_of(result).items()}
+    if cycles := point.figures.get("inference_cycles"):
+        point.figures["inference_microseconds"] = round(1e6 * cycles / result.board.core_hz, 3)
