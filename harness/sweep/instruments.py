@@ -19,12 +19,12 @@ class Connection:
     def __init__(self, board: Board, title: str, settings: Instrument) -> None:
         self.title, self._settings, self._say = title, settings, board.strategy.say
         self.folder = base_folder(board.strategy.target)
-        self.driver = self._find_driver(board) if settings.driver else None
+        self.driver: Any = self._find_driver(board) if settings.driver else None
 
     @property
     def caveats(self) -> list[str]:
         """What a driver wants every report to say about its values."""
-        return [self.driver.caveat] if hasattr(self.driver, "caveat") else []
+        return [caveat] if (caveat := getattr(self.driver, "caveat", None)) else []
 
     def words(self, value: float = 0) -> list[str]:
         return [word.replace(VALUE, value_text(value)) for word in shlex.split(self._settings.command or "")]

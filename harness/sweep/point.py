@@ -109,8 +109,8 @@ def _stating(board: Board, conditions: Conditions) -> Iterator[BoardSpec | None]
     """Gives the board the facts that hold at this point. Yields its spec if a control has set its clock."""
     spec, swept = board.spec, {key.split(".")[1] for key in conditions.keys if key.startswith("NpuBoard.")}
     moved = [(spec.controls[name], value) for name, value in conditions.controls.items()]
-    clocks = {control.clock: control.hertz(value) for control, value in moved if control.clock == "npu_hz"}
-    board.spec = clocked = spec.model_copy(update=clocks)
+    clocks = [control.hertz(value) for control, value in moved if control.clock == "npu_hz"]
+    board.spec = clocked = spec.model_copy(update={"npu_hz": clocks[-1]} if clocks else None)
     if loses_stated_timing(conditions):
         unknown = dict.fromkeys({"memory_latency", "cpu_model"} - swept)
         board.spec = clocked.model_copy(update=unknown)

@@ -73,7 +73,7 @@ def parse_settings(texts: Iterable[str]) -> dict[str, list[Any]]:
 def parse_values(name: str, text: str) -> list[Any]:
     """Each is a number, a range, or what YAML would take in the bench file."""
     try:
-        node = yaml.compose(source := f"[{text}]", yaml.SafeLoader)
+        node: Any = yaml.compose(source := f"[{text}]", yaml.SafeLoader)
         values = []
         for each in node.value:
             word = source[each.start_mark.index : each.end_mark.index]
