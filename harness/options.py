@@ -77,7 +77,7 @@ class Options:
         default="separate",
     )
     cut: list[str] | None = _entry(
-        RUNNING, HIL, "TENSOR", "End the model at this tensor, given by name or number. Repeatable."
+        RUNNING, HIL, "TENSOR", "End the model at this tensor, or start it at from:TENSOR. Repeatable."
     )
     reference: Path | None = _entry(
         RUNNING, HIL, "MODEL", "Fail unless the package computes this model, by TensorFlow Lite Micro."

@@ -1,4 +1,4 @@
-"""Ending a model at some of its tensors. The result is a .tflite file too, which any runtime can run."""
+"""Cutting a model at some of its tensors. The result is a .tflite file too, which any runtime can run."""
 
 import struct
 from collections import defaultdict
@@ -12,13 +12,15 @@ from harness.compiler.reader import checked_model
 from harness.errors import InputError
 from harness.userfiles import unknown_name
 
+FROM = "from:"
+
 # Of the fields of a SubGraph.
 _INPUTS_SLOT, _OUTPUTS_SLOT, _OPERATORS_SLOT = 6, 8, 10
 _Kind = tflite.BuiltinOperator
 
 
 def cut(data: bytes, names: Sequence[str]) -> bytes:
-    """With these tensors as its outputs, and without the operators and inputs that they do not need."""
+    """With these tensors as its outputs, or as inputs where FROM precedes a name, and with nothing idle."""
     with checked_model(data) as model:
         graph = model.Subgraphs(0)
         if (count := graph.OperatorsLength()) > limits.MAX_OPERATORS:
@@ -30,15 +32,20 @@ def cut(data: bytes, names: Sequence[str]) -> bytes:
         known = {
             tensor: (graph.Tensors(tensor).Name() or b"").decode(errors="replace") for tensor in producers
         }
-        outputs = list(dict.fromkeys(_find(name, known) for name in names))
+        starts = [_find(name.removeprefix(FROM), known) for name in names if name.startswith(FROM)]
+        ends = [_find(name, known) for name in names if not name.startswith(FROM)]
+        outputs = list(dict.fromkeys(ends or _list(graph, "Outputs")))
+        producers = {tensor: index for tensor, index in producers.items() if tensor not in starts}
         kept = _needed(model, operators, producers, outputs)
         read = {tensor for index in kept for tensor in _list(operators[index], "Inputs")}
+        if unread := [tensor for tensor in starts if tensor not in read]:
+            raise InputError(f"the model cannot start at {known[unread[0]]!r}: no output is computed from it")
         edited, table = bytearray(data), graph._tab
         # Offsets only point forwards, so the list of operators shrinks where it is.
         start = table.Vector(table.Offset(_OPERATORS_SLOT))
         offsets = [operators[index]._tab.Pos - start - 4 * place for place, index in enumerate(kept)]
         struct.pack_into(f"<{1 + len(kept)}I", edited, start - 4, len(kept), *offsets)
-        inputs = [tensor for tensor in _list(graph, "Inputs") if tensor in read]
+        inputs = [tensor for tensor in dict.fromkeys([*_list(graph, "Inputs"), *starts]) if tensor in read]
         for slot, tensors in ((_INPUTS_SLOT, inputs), (_OUTPUTS_SLOT, outputs)):
             if not table.Offset(slot):
                 raise InputError("the model has no input or no output")
@@ -89,7 +96,7 @@ def _needed(model: Any, operators: list[Any], producers: dict[int, int], outputs
         if kinds[index] == _Kind.ASSIGN_VARIABLE:
             writers[variables.get(operator.Inputs(0))].append(index)
     initializers = [index for index, kind in enumerate(kinds) if kind == _Kind.CALL_ONCE]
-    kept, waiting = set(), [producers[tensor] for tensor in outputs]
+    kept, waiting = set(), [producers[tensor] for tensor in outputs if tensor in producers]
     while waiting:
         if (index := waiting.pop()) not in kept:
             kept.add(index)

@@ -134,7 +134,7 @@ class _Obstacles:
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
-        self._refused: set[Operator] = set()
+        self.refused: set[Operator] = set()
         self._places: dict[str, list[str]] = {}
 
     @contextmanager
@@ -143,15 +143,15 @@ class _Obstacles:
             yield
         except ObstacleError as obstacle:
             self._places.setdefault(str(obstacle), []).append(place)
-            self._refused.update([operator] if operator else [])
+            self.refused.update([operator] if operator else [])
 
     def refuse_if_any(self) -> None:
         lines = []
         for cause, places in self._places.items():
             lines += [f"- {cause}", *(f"    {place}" for place in places)]
         if lines:
-            advice = ways_around(self._graph, self._refused) if self._refused else ()
-            raise RefusalError([*lines, *advice], self._refused)
+            advice = ways_around(self._graph, self.refused) if self.refused else ()
+            raise RefusalError([*lines, *advice], self.refused)
 
 
 def lower(graph: Graph, *, upstream: bool, staged: bool = False) -> Lowered:
@@ -179,6 +179,8 @@ def lower(graph: Graph, *, upstream: bool, staged: bool = False) -> Lowered:
             _lower_operator(context, variables)
         _stand_in(context, operator)
     for end, result in zip(boundary.outputs, boundary.results, strict=True):
+        if any(result in operator.outputs for operator in obstacles.refused):
+            continue
         with obstacles.at(f"output '{end.outer.name}'"):
             end.check()
             if boundary.softmax:

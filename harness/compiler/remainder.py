@@ -1,10 +1,11 @@
 """What is left of a model without the operators that the compiler refuses."""
 
 import shlex
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
+from harness.compiler.cutting import FROM
 from harness.compiler.graph import Graph, Operator, Tensor
 
 _LONGEST_NAME = 60
@@ -27,25 +28,42 @@ def without(graph: Graph, refused: Collection[Operator]) -> Graph:
 
 def ways_around(graph: Graph, refused: Collection[Operator]) -> Iterator[str]:
     """Advice for the end of a refusal."""
-    tainted: set[Tensor] = set()
-    wanted, clean = set(graph.outputs), []
+    part = max(_parts(graph, refused), key=_work, default=[])
+    if not _work(part):
+        return
+    others = set(graph.operators).difference(part)
+    given = {tensor for operator in others for tensor in operator.outputs}
+    wanted = {*graph.outputs, *(tensor for operator in others for tensor in operator.inputs)}
+    starts = dict.fromkeys(t for o in part for t in o.inputs if t in given and t.dtype == "int8")
+    ends = [t for o in part for t in o.outputs if t in wanted and (t.dtype == "int8" or t in graph.outputs)]
+    names = Counter(tensor.name for operator in graph.operators for tensor in operator.outputs)
+    words = [*(FROM + _spelling(t, names) for t in starts), *(_spelling(t, names) for t in ends)]
+    if ends:
+        flags = " ".join(f"--cut {shlex.quote(word)}" for word in words)
+        yield f"To run {len(part)} of its {len(graph.operators)} operators, add {flags}"
+    yield "`hil estimate` gives the cycles of all the operators that are not listed here."
+
+
+def _parts(graph: Graph, refused: Collection[Operator]) -> list[list[Operator]]:
+    """The other operators, by how many refused ones lie on the way to them."""
+    depths: dict[Tensor | None, int] = {}
+    parts = defaultdict(list)
     for operator in graph.operators:
-        if operator in refused or tainted.intersection(operator.inputs):
-            tainted.update(operator.outputs)
-            wanted.update(filter(None, operator.inputs))
-        else:
-            clean.append(operator)
-    ends = [t for o in clean for t in o.outputs if t in wanted and (t.dtype == "int8" or t in graph.outputs)]
-    if ends and any(operator.kind not in _WORKLESS for operator in clean):
-        names = Counter(tensor.name for operator in graph.operators for tensor in operator.outputs)
-        words = (
-            shlex.quote(t.name) if names[t.name] == 1 and _is_typable(t.name) else str(t.index) for t in ends
-        )
-        yield f"To run the operators before that, add {' '.join(f'--cut {word}' for word in words)}"
-    if any(o not in refused and o.kind not in _WORKLESS for o in graph.operators):
-        yield "`hil estimate` gives the cycles of all the operators that are not listed here."
+        depth = max((depths.get(tensor, 0) for tensor in operator.inputs), default=0)
+        depths |= dict.fromkeys(operator.outputs, depth + (operator in refused))
+        if operator not in refused:
+            parts[depth].append(operator)
+    return list(parts.values())
 
 
-def _is_typable(name: str) -> bool:
+def _work(operators: list[Operator]) -> int:
+    return sum(operator.kind not in _WORKLESS for operator in operators)
+
+
+def _spelling(tensor: Tensor, names: Counter[str]) -> str:
     """The reader shortens long names, makes up missing ones, and hides characters that do not print."""
-    return len(name) <= _LONGEST_NAME and "?" not in name and not name.startswith(("-", "tensor "))
+    name = tensor.name
+    is_typable = (
+        len(name) <= _LONGEST_NAME and "?" not in name and not name.startswith(("-", "tensor ", FROM))
+    )
+    return name if is_typable and names[name] == 1 else str(tensor.index)

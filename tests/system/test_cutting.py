@@ -32,12 +32,21 @@ def test_the_option_that_a_refusal_gives_runs_the_model_up_to_there(tmp_path):
     path = detector().save(tmp_path)
     with pytest.raises(InputError) as refusal:
         obtain_package(path)
-    flags = shlex.split(str(refusal.value).split("before that, add ")[1].splitlines()[0])
+    flags = shlex.split(str(refusal.value).split("4 of its 6 operators, add ")[1].splitlines()[0])
     assert flags[1::2] == ["t2", "head/boxes;BiasAdd", "head/scores"]
     assert hil(tmp_path, "compile", path, *flags, "--output-dir", "out", report=False).status == 0
     done = hil(tmp_path, "run", "out", "--reference", path, *flags, "--random", 2)
     assert (done.status, done.report["workloads"][0]["not_checked"]) == (0, []), done.text
     assert [len(output) for output in done.report["cases"][0]["outputs"]] == [3, 144, 72]
+
+
+def test_a_model_whose_first_operator_is_refused_starts_after_it(tmp_path):
+    model = Model((1, 8), dtype="float32")
+    model.dense(model.unary("CUSTOM", model.input, (0.1, 0)), 3)
+    with pytest.raises(InputError, match="add --cut from:t1 --cut t4"):
+        obtain_package(path := model.save(tmp_path))
+    done = hil(tmp_path, "simulate", path, "--cut", "from:t1", "--random", 1)
+    assert done.status == 0 and "agrees with model-cut.tflite" in done.text
 
 
 def test_an_estimate_covers_the_operators_on_both_sides_of_a_refused_one(tmp_path):
@@ -60,6 +69,7 @@ def test_one_cut_drops_the_inputs_that_it_does_not_need_and_gives_a_simple_plan(
         ("head", "names 2 tensors"),
         ("head/scorse", "did you mean 'head/scores'"),
         ("0", "an operator's result"),
+        ("from:15", "cannot start at"),
     ],
 )
 def test_a_name_that_does_not_fit_is_refused(name, words):
