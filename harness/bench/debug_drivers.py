@@ -8,7 +8,7 @@ import attr
 from labgrid.driver import Driver
 from labgrid.factory import target_factory
 
-from harness.bench.resources import CmsisDapProbe, NetworkCmsisDapProbe, VirtualBoard, base_folder
+from harness.bench.resources import CmsisDapProbe, NetworkCmsisDapProbe, NpuBoard, VirtualBoard, base_folder
 from harness.bench.simulated import SimulatedBoard
 from harness.debug.port import DebugPort
 
@@ -41,7 +41,8 @@ class PyOCDDriver(Driver, RiscvDebugProtocol):
 class RiscvOpenOCDDriver(Driver, RiscvDebugProtocol):
     """OpenOCD, with the adapter that `config` and `commands` name, or on a `remote_bitbang` port."""
 
-    bindings: ClassVar = {"virtual": {VirtualBoard, SimulatedBoard, None}}
+    bindings: ClassVar = {"board": {NpuBoard, None}, "virtual": {VirtualBoard, SimulatedBoard, None}}
+    board: NpuBoard | None
     virtual: VirtualBoard | SimulatedBoard | None
     config: list[str] = attr.ib(factory=list, validator=TEXTS)
     commands: list[str] = attr.ib(factory=list, validator=TEXTS)
@@ -55,6 +56,7 @@ class RiscvOpenOCDDriver(Driver, RiscvDebugProtocol):
 
         base = base_folder(self.target)
         bitbang = self.virtual.bitbang if self.virtual else None
+        spec = self.board.spec() if self.board else None
         return open_openocd(
             # A name that is no file beside the bench file is left to OpenOCD's own search path.
             config=[base / name if (base / name).exists() else Path(name) for name in self.config],
@@ -64,6 +66,7 @@ class RiscvOpenOCDDriver(Driver, RiscvDebugProtocol):
             idcode=idcode,
             frequency_hz=self.frequency,
             executable=self.target.env.config.get_tool("openocd") if self.target.env else "openocd",
+            extra_timeout=spec.reply_timeout if spec and spec.kind == "simulated" else 0,
         )
 
 

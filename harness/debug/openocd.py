@@ -1,5 +1,6 @@
 """A DebugPort on OpenOCD, for FTDI and J-Link adapters and for a simulator's remote_bitbang port."""
 
+import math
 import re
 import tempfile
 from collections.abc import Sequence
@@ -10,6 +11,9 @@ from harness.debug.port import GPR_NAMES, WIRING_ADVICE, check_address_range, ch
 from harness.errors import BenchError, InputError
 
 _CHUNK = 8192  # keeps each command short, and with it the time that OpenOCD can outlast us
+_SIMULATED_CHUNK = 1024  # some 100,000 of its cycles, and 256 round trips
+_CORE_SECONDS = 2  # to halt, or to finish a debug command, as in OpenOCD
+_RESET_SECONDS = 30
 _OUR_TARGET = "npu_hil.cpu"
 _CORE_ADVICE = "Expected a halted RISC-V core: check its clock and reset, or power-cycle the board"
 _MEMORY_ADVICE = "Expected a halted core and memory at that address: check the board's `memories` and supply"
@@ -29,10 +33,12 @@ def open_openocd(
     idcode: int | None,
     frequency_hz: int | None = None,
     executable: str = "openocd",
+    extra_timeout: float = 0,
 ) -> "OpenOcdPort":
     """`config` files, then Tcl `commands`, set up the adapter. A missing TAP or target is added.
 
     Their `reset_config` and `adapter speed` replace ours, unless `frequency_hz` is given.
+    `extra_timeout` is for a simulated SoC, and lengthens every wait by that many seconds.
     """
     if not (config or commands or remote_bitbang):
         raise InputError("OpenOCD needs an adapter: give `config`, `commands` or `remote_bitbang`")
@@ -52,14 +58,21 @@ def open_openocd(
         setup.append(f"adapter speed {max(1, frequency_hz // 1000)}")
     expected = "" if idcode is None else f" -expected-id {idcode:#x}"
     setup.append(f"if {{[jtag names] eq {{}}}} {{jtag newtap soc cpu -irlen 5{expected}}}")
-    return OpenOcdPort(executable, setup, idcode, abrupt=remote_bitbang is not None)
+    return OpenOcdPort(
+        executable, setup, idcode, abrupt=remote_bitbang is not None, extra_timeout=extra_timeout
+    )
 
 
 class OpenOcdPort:
     """OpenOCD first starts with no target of ours: examining one would send commands to any TAP at all."""
 
-    def __init__(self, executable: str, setup: Sequence[str], idcode: int | None, *, abrupt: bool) -> None:
+    def __init__(
+        self, executable: str, setup: Sequence[str], idcode: int | None, *, abrupt: bool, extra_timeout: float
+    ) -> None:
         self._executable, self._setup, self._idcode, self._abrupt = executable, setup, idcode, abrupt
+        self._extra_timeout = math.ceil(extra_timeout)
+        self._chunk = _SIMULATED_CHUNK if extra_timeout else _CHUNK
+        self._halt_ms = 1000 * (_CORE_SECONDS + self._extra_timeout)
         self._folder = tempfile.TemporaryDirectory(prefix="npu-hil-openocd-")
         self._block = Path(self._folder.name, "block.bin")
         try:
@@ -69,7 +82,11 @@ class OpenOcdPort:
             raise
 
     def _start(self, *more_setup: str) -> None:
-        self._openocd = OpenOcdProcess(self._executable, [*self._setup, *more_setup], abrupt=self._abrupt)
+        setup = [*self._setup, *more_setup]
+        if extra := self._extra_timeout:  # OpenOCD has these commands only once it has a RISC-V target
+            waits = {"command": _CORE_SECONDS + extra, "reset": _RESET_SECONDS + extra}
+            setup += [f"catch {{riscv set_{what}_timeout_sec {seconds}}}" for what, seconds in waits.items()]
+        self._openocd = OpenOcdProcess(self._executable, setup, abrupt=self._abrupt, extra_timeout=extra)
 
     def idcode(self) -> int:
         return self._find_tap()[1]
@@ -124,7 +141,7 @@ class OpenOcdPort:
 
     def halt(self) -> None:
         self._attach()
-        self._core("halt 2000")
+        self._core(f"halt {self._halt_ms}")
 
     def resume(self, address: int | None = None) -> None:
         # OpenOCD does the fence.i.
@@ -133,15 +150,15 @@ class OpenOcdPort:
 
     def reset(self, halt: bool) -> None:
         self._attach()
-        self._core("reset halt; wait_halt 2000")
+        self._core(f"reset halt; wait_halt {self._halt_ms}")
         if not halt:
             self.resume()
 
     def read(self, address: int, size: int) -> bytes:
         check_address_range(address, size)
         return b"".join(
-            self._read_chunk(address + offset, min(_CHUNK, size - offset))
-            for offset in range(0, size, _CHUNK)
+            self._read_chunk(address + offset, min(self._chunk, size - offset))
+            for offset in range(0, size, self._chunk)
         )
 
     def _read_chunk(self, address: int, size: int) -> bytes:
@@ -157,8 +174,8 @@ class OpenOcdPort:
 
     def write(self, address: int, data: bytes) -> None:
         check_address_range(address, len(data))
-        for offset in range(0, len(data), _CHUNK):
-            self._block.write_bytes(data[offset : offset + _CHUNK])
+        for offset in range(0, len(data), self._chunk):
+            self._block.write_bytes(data[offset : offset + self._chunk])
             script = f"load_image {quote(self._block)} {address + offset:#x} bin"
             self._openocd.run(script, "load", _MEMORY_ADVICE)
 

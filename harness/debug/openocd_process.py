@@ -8,12 +8,15 @@ from pathlib import Path
 from harness.children import Child
 from harness.errors import BenchError
 
-TIMEOUT_S = 60.0  # for one command; a simulated SoC is slow
+TIMEOUT_S = 60.0  # for one command
 _END = b"\x1a"
 _MARK = "<npu-hil>"
 _INSTALL_ADVICE = "Install OpenOCD 0.12 or later (sudo apt-get install openocd, or brew install open-ocd)"
 _ADAPTER_ADVICE = (
     "Check the adapter's cable and serial number, OpenOCD's configuration, and that no other debugger has it"
+)
+_SIMULATION_ADVICE = (
+    "Check that the simulation runs and serves JTAG; if it is only slow, raise `reply_timeout`"
 )
 
 
@@ -24,19 +27,24 @@ def quote(text: str | Path) -> str:
 
 
 class OpenOcdProcess:
-    """`abrupt` kills it: an orderly end sends "quit", at which retroSoC's Verilator model ends too."""
+    """`abrupt` kills it: an orderly end sends "quit", at which retroSoC's Verilator model ends too.
 
-    def __init__(self, executable: str, setup: Sequence[str], *, abrupt: bool = False) -> None:
-        self._abrupt, self._closed = abrupt, False
+    A simulation is given `extra_timeout` more seconds for each command.
+    """
+
+    def __init__(
+        self, executable: str, setup: Sequence[str], *, abrupt: bool = False, extra_timeout: float = 0
+    ) -> None:
+        self._abrupt, self._extra_timeout, self._closed = abrupt, extra_timeout, False
         servers = ["gdb_port disabled", "telnet_port disabled", "tcl_port pipe"]
         # Before, for a configuration that calls `init`; after, for one that sets ports of its own.
         script = [*servers, *setup, *(f"catch {{{line}}}" for line in servers)]
-        self._child = Child([executable, *(word for line in script for word in ("-c", line))], _failure)
+        self._child = Child([executable, *(word for line in script for word in ("-c", line))], self._failure)
         self._exchange("poll off")
 
     def run(self, script: str, stage: str, advice: str) -> str:
         if self._closed:
-            raise _failure("has ended")
+            raise self._failure("has ended")
         logged = len(self._child.log)
         status, _, result = self._exchange(script).partition(" ")
         if status != "0":
@@ -46,9 +54,10 @@ class OpenOcdProcess:
 
     def _exchange(self, script: str) -> str:
         line = f'format "{_MARK}%d %s" [catch {quote(script)} npu_hil_result] $npu_hil_result'
+        timeout = TIMEOUT_S + self._extra_timeout
         try:
-            self._child.write(line.encode() + _END, TIMEOUT_S)
-            return self._child.read_until(_END, TIMEOUT_S).decode(errors="replace").rpartition(_MARK)[2]
+            self._child.write(line.encode() + _END, timeout)
+            return self._child.read_until(_END, timeout).decode(errors="replace").rpartition(_MARK)[2]
         except BaseException:
             self._abrupt = True  # or its late reply would be taken for the next one
             self.close()
@@ -58,11 +67,11 @@ class OpenOcdProcess:
         self._closed = True
         self._child.close(grace=0 if self._abrupt else 2)
 
-
-def _failure(how: str) -> BenchError:
-    advice = _INSTALL_ADVICE if how.startswith("cannot be started") else _ADAPTER_ADVICE
-    ending, _, said = how.partition(": ")
-    return BenchError("probe", f"OpenOCD {ending}{': ' * bool(said)}{_errors(said)}. {advice}")
+    def _failure(self, how: str) -> BenchError:
+        advice = _SIMULATION_ADVICE if self._extra_timeout else _ADAPTER_ADVICE
+        advice = _INSTALL_ADVICE if how.startswith("cannot be started") else advice
+        ending, _, said = how.partition(": ")
+        return BenchError("probe", f"OpenOCD {ending}{': ' * bool(said)}{_errors(said)}. {advice}")
 
 
 def _errors(log: str) -> str:

@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from harness.bench.access import open_board
+from harness.bench.benchfile import read_bench_file
 from harness.debug import openocd_process
 from harness.debug.openocd import open_openocd
 from harness.debug.openocd_process import OpenOcdProcess, quote
@@ -19,6 +21,7 @@ from harness.virtual.jtag.debug_module import DebugModule
 from harness.virtual.jtag.servers import WRONG_IDCODE, JtagServers
 from harness.virtual.jtag.tap import Tap
 from harness.virtual.jtag.timing import timing_of
+from testkit.benches import write_bench
 from testkit.processes import children_of, open_files
 from tests.unit.debug.rig import RAM, core_with_ram, running_rig
 
@@ -74,6 +77,40 @@ def test_a_hung_openocd_is_ended(monkeypatch: pytest.MonkeyPatch) -> None:
     with pytest.raises(BenchError, match=r"probe: .*did not answer"):
         openocd.run("sleep 20000", "load", "")
     assert children_of(os.getpid()) == before
+
+
+@pytest.mark.slow
+def test_a_simulation_gets_its_reply_timeout_and_short_commands(tmp_path, monkeypatch) -> None:
+    monkeypatch.setattr(openocd_process, "TIMEOUT_S", 0)  # as if every command took too long for hardware
+    scripts, run = [], OpenOcdProcess.run
+    monkeypatch.setattr(OpenOcdProcess, "run", lambda *call: scripts.append(call[1]) or run(*call))
+    data = bytes(range(1, 251)) * 5
+    with running_rig() as rig:
+        resources = {
+            "NpuBoard": {"kind": "simulated", "reply_timeout": 70},
+            "RawSerialPort": {"port": str(tmp_path / "unused")},
+        }
+        drivers = {
+            "SerialDriver": {},
+            "RiscvOpenOCDDriver": {"bitbang_port": rig.bitbang[1]},
+            "NpuStrategy": {},
+        }
+        bench = read_bench_file(write_bench(tmp_path, soc={"resources": resources, "drivers": drivers}))
+        with open_board(bench, "soc") as board, board.debugger() as port:
+            port.halt()
+            port.write(RAM.address, data)
+            assert port.read(RAM.address, len(data)) == rig.memory.read(RAM.address, len(data)) == data
+    assert "halt 72000" in scripts
+    assert [script.split()[0] for script in scripts if "_image" in script] == ["load_image"] * 2 + [
+        "dump_image"
+    ] * 2
+
+
+def test_a_simulation_that_is_too_slow_is_not_blamed_on_a_cable(monkeypatch: pytest.MonkeyPatch) -> None:
+    openocd = OpenOcdProcess("openocd", ["noinit"], extra_timeout=0.05)
+    monkeypatch.setattr(openocd_process, "TIMEOUT_S", 0)
+    with pytest.raises(BenchError, match="raise `reply_timeout`"):
+        openocd.run("sleep 20000", "load", "")
 
 
 def test_openocd_does_not_outlive_a_killed_parent() -> None:
