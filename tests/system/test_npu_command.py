@@ -55,3 +55,19 @@ def test_a_program_that_dies_or_answers_nonsense_is_status_3(tmp_path, statement
     done = hil(tmp_path, "run", DIGITS, "--random", 2, "--npu-command", _answering(statement))
     assert (done.status, done.report["verdict"]) == (3, "error")
     assert said in done.text
+
+
+@pytest.mark.parametrize(
+    ("statement", "said"),
+    [
+        ("sys.exit('%Fatal: an assertion')", "%Fatal: an assertion"),
+        ("print('ok 1')", "not a line of version 2"),
+    ],
+)
+def test_a_simulator_of_ports_that_dies_or_answers_nonsense_is_a_bench_error(tmp_path, statement, said):
+    script = f"import sys\nfor line in sys.stdin: {statement}"
+    virtual = {"npu_command": shlex.join([sys.executable, "-S", "-u", "-c", script]), "npu_protocol": 2}
+    with session_on(tmp_path, virtual_target(virtual=virtual)) as session:
+        result = ConformanceWorkload("clamp").run(session)
+    assert result.verdict is Verdict.ERROR
+    assert said in result.bench_error
