@@ -91,6 +91,12 @@ class Options:
     speedup: bool = _entry(
         RUNNING, HIL, None, "Also run the inputs on the CPU, and report the NPU's speed-up.", default=False
     )
+    energy: bool = _entry(
+        RUNNING, HIL, None, "Also measure latency and energy, by MLPerf Tiny's method.", default=False
+    )
+    window: str | None = _entry(
+        RUNNING, HIL, "TIME", "Of each of the five windows of --energy. Default: 10s."
+    )
     split: bool = _entry(RUNNING, BOTH, None, "Share a model's inputs among all boards.", default=False)
     reset_each: bool = _entry(RUNNING, BOTH, None, "Reset the board before each input.", default=False)
     repeat: int = _entry(RUNNING, BOTH, "N", "Soak: run a model's inputs N times.", default=1, min=1)
@@ -115,6 +121,16 @@ class Options:
         from harness.inputs.options import InputOptions
 
         return InputOptions(**{name: getattr(self, name) for name in InputOptions.model_fields})
+
+    def for_energy(self) -> float | None:
+        """The seconds of a window, if energy is to be measured."""
+        from harness.run.run import parse_duration
+
+        if self.window and not self.energy:
+            raise InputError("--window needs --energy")
+        if self.energy and (self.split or self.speedup):
+            raise InputError("--energy cannot go with --split or --speedup")
+        return parse_duration(self.window or "10s") if self.energy else None
 
     def for_run(self, progress: "Progress") -> "RunOptions":
         """Refuses options that contradict each other."""

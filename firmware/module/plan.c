@@ -18,7 +18,7 @@
 #define HARNESS_CODE __attribute__((section(".harness.text")))
 #define HARNESS_DATA __attribute__((section(".harness.rodata")))
 
-enum { INFER, STEP };
+enum { INFER, STEP, REPEAT };
 /* Where an inference takes its state from. */
 enum { STATE_KEPT, STATE_INITIAL, STATE_SENT };
 
@@ -70,6 +70,14 @@ static struct {
         uint32_t changed; /* a bit for each of the layer's watched spans */
     } layers[LAYERS];
 } steps;
+
+static struct {
+    hil_job_report_t last_job;
+    uint64_t cycles;
+    uint32_t done, jobs_done, differing; /* inferences; jobs of the last; outputs unlike the first */
+    uint32_t digests[LAYERS];            /* of the last inference */
+    int8_t first[PLAN_CONSTANT(OUTPUT_BYTES)];
+} window;
 
 HARNESS_CODE static void *start_of(span_t span)
 {
@@ -201,8 +209,45 @@ HARNESS_CODE static hil_reply_t step(uint32_t job_id, rs_timeout_t polls, uint32
     return (hil_reply_t){&steps, sizeof steps.last_job + count * sizeof steps.layers[0]};
 }
 
+/* The input that is in place, `count` times over. It stops at an inference that fails. */
+HARNESS_CODE static hil_reply_t repeat(uint32_t job_id, rs_timeout_t polls, uint32_t count, bool digests)
+{
+    const span_t last = outputs[LAYERS - 1];
+    PLAN(regions_t) regions;
+    PLAN(profile_t) profile = {0};
+    rs_status_t status = PLAN(default_regions)(&hil_plan.workspace, &regions);
+    window.done = window.differing = 0;
+    const uint64_t start = hil_cycles();
+    while (status == RS_OK && window.done < count) {
+        int8_t *const output = window.done ? inference.output : window.first;
+        /* What the inference before left must not pass for this one's. */
+        hil_fill(start_of(last), last.size, 0x5A3C96E1U + window.done * 0x01010101U);
+        hil_cache_flush((uintptr_t)start_of(last), last.size);
+        choose_state(STATE_SENT);
+        status = PLAN(prepare)(&hil_plan.workspace, &regions, hil_input, PLAN_CONSTANT(INPUT_BYTES));
+        if (status != RS_OK) break;
+        hil_job_acknowledge();
+        const uint32_t id = job_id + window.done % 2 * DESCRIPTORS;
+        status = PLAN(execute)(&hil_plan.workspace, id, polls, output, sizeof window.first, &profile);
+        if (status != RS_OK) break;
+        int8_t difference = 0;
+        for (uint32_t i = 0; i < sizeof window.first; ++i) difference |= output[i] ^ window.first[i];
+        window.differing += difference != 0;
+        ++window.done;
+    }
+    window.cycles = hil_cycles() - start;
+    hil_job_describe(&window.last_job, status);
+    window.last_job.counters = profile.counters;
+#if IS_STAGED
+    window.jobs_done = profile.jobs_done;
+#endif
+    for (uint32_t layer = 0; digests && layer < LAYERS; ++layer) window.digests[layer] = digest(outputs[layer]);
+    return (hil_reply_t){&window, offsetof(__typeof__(window), first) + sizeof window.first};
+}
+
 HARNESS_CODE hil_reply_t hil_module_main(const uint32_t arguments[HIL_MODULE_ARGUMENTS])
 {
     if (arguments[0] == STEP) return step(arguments[1], arguments[2], arguments[3]);
+    if (arguments[0] == REPEAT) return repeat(arguments[1], arguments[2], arguments[3], arguments[4] & 1);
     return infer(arguments[1], arguments[2], arguments[3], arguments[4] & 1, arguments[4] >> 1);
 }

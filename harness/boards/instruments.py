@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from harness.userfiles import UserModel
+from harness.userfiles import UserModel, unknown_name
 
 HERTZ = {"hz": 1, "khz": 10**3, "mhz": 10**6, "ghz": 10**9}
 VALUE = "{value}"  # in a control's command
@@ -36,6 +36,8 @@ class Control(Instrument):
     nominal: Number
     safe: Number | None = None
     settle: float = Field(default=0, ge=0, le=86_400)
+    read_back: Name | None = None  # a meter that must agree, in the control's unit
+    tolerance: float | None = Field(default=None, ge=0)
     clock: Literal["npu_hz", "core_hz"] | None = None  # the board's clock that it sets
 
     @model_validator(mode="after")
@@ -47,6 +49,8 @@ class Control(Instrument):
         for key, value in (("nominal", self.nominal), ("safe", self.safe_value)):
             if not self.min <= value <= self.max:
                 raise ValueError(f"{key} is {value:g}, outside the limits of {self.min:g} to {self.max:g}")
+        if (self.read_back is None) != (self.tolerance is None):
+            raise ValueError("`read_back` and its `tolerance` go together")
         if self.clock and (self.unit.lower() not in HERTZ or self.min <= 0):
             raise ValueError("a clock has the unit Hz, kHz, MHz or GHz, and a `min` above 0")
         return self
@@ -82,6 +86,10 @@ class Meter(Instrument):
 
 
 def check_rails(controls: dict[str, Control], meters: dict[str, Meter]) -> None:
+    """That each name of a control or a meter means one."""
+    for name, control in controls.items():
+        if control.read_back and control.read_back not in meters:
+            raise ValueError(f"controls.{name}.read_back: {unknown_name('meter', control.read_back, meters)}")
     voltages = {name for name, meter in meters.items() if meter.measures == "voltage"}
     voltages |= {name for name, control in controls.items() if control.unit == "V"}
     for name, meter in meters.items():

@@ -14,6 +14,7 @@ class Format(StrEnum):
     BENCHER = "bencher"
     OPENMETRICS = "openmetrics"
     CSV = "csv"
+    SWEEP_CSV = "sweep-csv"
     MARKDOWN = "markdown"
 
 

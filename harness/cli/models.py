@@ -17,10 +17,12 @@ def run(target: Target, options: Options) -> None:
     """Run a model on a board, and compare every layer and counter with the golden values."""
     from harness.cli import frame
     from harness.cli.targets import inputs_of, model_and_reference
+    from harness.sweep.energy import EnergyMethod
     from harness.workloads.models.packages import obtain_package
     from harness.workloads.models.speedup import SpeedupWorkload
     from harness.workloads.models.workload import ModelWorkload
 
+    energy = EnergyMethod(seconds) if (seconds := options.for_energy()) else None
     bench, names = frame.choose_boards(options)
     model, reference = model_and_reference(target, options)
     package = obtain_package(model.path, options.arena, bench.boards[names[0]].cache, reference)
@@ -39,6 +41,7 @@ def run(target: Target, options: Options) -> None:
                 workload = ModelWorkload(
                     model.name, package, samples, options.min_top1, model.source, options.min_auc
                 )
+                workload.measure = energy.on(session.board) if energy else None
                 workload.run(session)
 
 

@@ -1,5 +1,6 @@
 """`hil sweep`."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -13,7 +14,7 @@ _SET_HELP = (
 )
 
 
-@takes(BOARD, INPUTS, HISTORY, OUTPUT, "arena", "cut", "reference", "repeat")
+@takes(BOARD, INPUTS, HISTORY, OUTPUT, "arena", "cut", "reference", "repeat", "energy", "window")
 def sweep(
     target: Target,
     options: Options,
@@ -26,19 +27,33 @@ def sweep(
         str | None, Option(metavar="METRIC", help="List the points by this, such as inference_cycles.")
     ] = None,
     restart: Annotated[bool, Option("--restart", help="Do not resume a sweep that was stopped.")] = False,
+    csv: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the points as CSV.", rich_help_panel=OUTPUT)
+    ] = None,
 ) -> None:
     """Run a model at every combination of some settings, and show where the board stops working."""
     from harness.cli import frame
     from harness.cli.targets import inputs_of, model_and_reference
+    from harness.history.summary import key_of
+    from harness.report.exports.spreadsheet import points_table
+    from harness.report.json_report import claim_report
+    from harness.sweep.energy import EnergyMethod
     from harness.sweep.settings import PlanOptions, SweptModel, parse_settings
     from harness.sweep.workload import SweepOptions, SweepWorkload, sweep_name
 
+    if csv:
+        claim_report(csv)
     values = parse_settings(settings)
-    how = SweepOptions(search=search, edge_repeat=edge_repeat, rank=rank, restart=restart)
+    energy = EnergyMethod(seconds) if (seconds := options.for_energy()) else None
+    how = SweepOptions(search=search, edge_repeat=edge_repeat, rank=rank, restart=restart, energy=energy)
     bench, name = frame.choose_board(options)
     model, reference = model_and_reference(target, options)
     plan = PlanOptions(**{key: getattr(options, key) for key in PlanOptions.model_fields})
     swept = SweptModel(model.path, plan, reference)
     inputs = inputs_of(model, swept.package(bench.boards[name]).inputs, options)
     with frame.board_session(bench, name, options) as session:
-        SweepWorkload(sweep_name(model.name, values), swept, inputs, values, how, model.source).run(session)
+        workload = SweepWorkload(sweep_name(model.name, values), swept, inputs, values, how, model.source)
+        result = workload.run(session)
+        if csv and result.sweep:
+            text = points_table([(key_of(result), result.sweep)])
+            csv.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")

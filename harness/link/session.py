@@ -5,10 +5,11 @@ names the slots of that burst, and the board runs it only when it has them all. 
 new until the reply, so the board's FIFO never fills while it computes.
 """
 
+import contextlib
 import math
 import secrets
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
@@ -86,6 +87,17 @@ class Session:
         self._sequence = 0
         # The least seconds for a byte in which the board has taken a request. A simulated one needs many.
         self._pace: float | None = None
+        self._is_silent = False
+        self._meanwhile: Callable[[], None] | None = None
+
+    @contextlib.contextmanager
+    def silent(self, meanwhile: Callable[[], None] | None = None) -> Iterator[None]:
+        """Never ask again while the board works. `meanwhile` is called each time that it still does."""
+        self._is_silent, self._meanwhile = True, meanwhile
+        try:
+            yield
+        finally:
+            self._is_silent, self._meanwhile = False, None
 
     def request(
         self, kind: FrameKind, arguments: bytes = b"", writes: Iterable[Write] = (), seconds: float = 0
@@ -137,7 +149,9 @@ class Session:
             on_wire = self._seconds_for(size) + self.wire.seconds_for(self.frame_bytes + FRAME_OVERHEAD_BYTES)
             if to_send or first:
                 give_up = started + on_wire + seconds + self.timeout
-            this = _Round(started, started + on_wire + backoff, give_up)
+            this = _Round(
+                started, give_up if self._is_silent and first else started + on_wire + backoff, give_up
+            )
             self._await(this, kind, offset, eager=rounds < MAX_ROUNDS)
             reply, give_up = this.reply, this.give_up
             if reply and reply.status == Status.NO_SESSION:
@@ -197,10 +211,12 @@ class Session:
         size = 0
         while True:
             left = min(this.resend_at, this.give_up) - time.monotonic()
-            data = self.wire.read(max(0, left))
+            data = self.wire.read(0 if self._meanwhile else max(0, left))
+            if self._meanwhile and not data and left > 0:
+                self._meanwhile()
             now = time.monotonic()
             if data:
-                this.first_byte_at = this.first_byte_at or now
+                this.first_byte_at, self._meanwhile = this.first_byte_at or now, None
                 self._take(this, data, kind, offset, eager)
                 if this.reply:
                     return

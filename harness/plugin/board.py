@@ -48,10 +48,13 @@ class BoardUnderTest:
         arena: PlanKind = "separate",
         reference: AnyPath | None = None,
         cut: str | Sequence[str] = (),
+        energy: bool = False,
+        window: float = 10,
         name: str | None = None,
         **input_options: Any,
     ) -> WorkloadResult:
         """Run a .tflite file or a package folder. `input_options` are those of workloads.yaml."""
+        from harness.sweep.energy import EnergyMethod
         from harness.workloads.models.workload import ModelWorkload
 
         cache = self._session.board.spec.cache
@@ -65,6 +68,7 @@ class BoardUnderTest:
         check_share(min_top1, samples, "run_model: min_top1", inputs)
         source = None if name else Path(model)
         workload = ModelWorkload(name or target_name(path), package, samples, min_top1, source, min_auc)
+        workload.measure = EnergyMethod(window).on(self._session.board) if energy else None
         return passed(workload.run(self._session))
 
     def sweep(
@@ -78,10 +82,13 @@ class BoardUnderTest:
         search: bool = False,
         edge_repeat: int = 0,
         rank: str | None = None,
+        energy: bool = False,
+        window: float = 10,
         name: str | None = None,
         **input_options: Any,
     ) -> WorkloadResult:
         """Run a model at every combination of `settings`: lists of values, or text as after `--set`."""
+        from harness.sweep.energy import EnergyMethod
         from harness.sweep.settings import SweptModel, parse_values
         from harness.sweep.workload import SweepOptions, SweepWorkload, sweep_name
 
@@ -89,7 +96,8 @@ class BoardUnderTest:
         swept, options = SweptModel(Path(model)), validate(InputOptions, input_options, "sweep")
         edges = swept.package(self._session.board.spec).inputs
         samples = select_inputs(edges, None if inputs is None else Path(inputs), random, seed, options)
-        how = SweepOptions(search=search, edge_repeat=edge_repeat, rank=rank)
+        method = EnergyMethod(window) if energy else None
+        how = SweepOptions(search=search, edge_repeat=edge_repeat, rank=rank, energy=method)
         title, source = (name, None) if name else (sweep_name(target_name(swept.path), values), swept.path)
         return passed(SweepWorkload(title, swept, samples, values, how, source).run(self._session))
 

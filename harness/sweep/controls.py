@@ -13,6 +13,7 @@ from harness.errors import BenchError
 from harness.results.sweep import value_text
 from harness.steps import step
 from harness.sweep.instruments import Connection
+from harness.sweep.meters import MeterReader
 
 # Unless it is sent a line, it runs its arguments when its input closes: that is, when we are killed.
 _WATCHDOG = ("sh", "-c", 'read _ || exec "$@" >/dev/null', "sh")
@@ -24,6 +25,7 @@ class Controls:
     def __init__(self, board: Board, names: Iterable[str]) -> None:
         self._settings = {name: each for name, each in board.spec.controls.items() if name in names}
         self._connections = {n: Connection(board, f"control {n}", each) for n, each in self._settings.items()}
+        self._meters = {n: MeterReader(board, c.read_back) for n, c in self._settings.items() if c.read_back}
         self._say = board.strategy.say
         self._values: dict[str, float | None] = {}  # of those touched; None while it is uncertain
         self._watchdogs: dict[str, Child] = {}
@@ -41,6 +43,15 @@ class Controls:
                 self._apply(name, value)
                 settled = max(settled, time.monotonic() + control.settle)
         time.sleep(max(0, settled - time.monotonic()))
+
+    def read_back(self) -> None:
+        """A control that does nothing would read as a margin without end."""
+        for name, meter in self._meters.items():
+            with contextlib.closing(meter):
+                seen, wanted, control = meter.read(), self._values[name] or 0, self._settings[name]
+            if abs(seen - wanted) > (control.tolerance or 0):
+                said = f"it was set to {wanted:g} {control.unit}".strip()
+                raise BenchError(f"control {name}", f"{said}, but meter {meter.name} reads {seen:g}")
 
     def close(self) -> None:
         """Each is tried, whatever becomes of the others."""

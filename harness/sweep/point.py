@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 from harness.bench.board import Board
@@ -17,13 +18,15 @@ from harness.results.workload import WorkloadResult
 from harness.run.npu_clock import check_npu_clock
 from harness.run.session import BoardSession
 from harness.sweep.controls import Controls
+from harness.sweep.energy import EnergyMethod
+from harness.sweep.meters import MeterError
 from harness.sweep.settings import Conditions
 from harness.toolchain.gcc import BuildError
 from harness.workloads.models import MODEL, soak
 from harness.workloads.models.run import ModelStream
 
 Answer = TypeVar("Answer")
-_NOT_THE_BOARDS_DOING = (BoardGoneError, BuildError)
+_NOT_THE_BOARDS_DOING = (BoardGoneError, BuildError, MeterError)
 
 
 class _NpuHungError(Exception):
@@ -48,7 +51,12 @@ class _PointSession(BoardSession):
 class Rig:
     """The board and its controls. It stays open, with changed keys too, while the next point allows it."""
 
-    def __init__(self, session: BoardSession, controls: list[str], inputs: InputSet) -> None:
+    def __init__(
+        self, session: BoardSession, controls: list[str], inputs: InputSet, energy: EnergyMethod | None
+    ) -> None:
+        self._energy = energy
+        if energy:
+            energy.meters_of(session.board)
         self._session, self._control_names, self._inputs = session, controls, inputs
         self._opened = contextlib.ExitStack()
         self._keys: dict[str, object] | None = None
@@ -65,7 +73,9 @@ class Rig:
             return board.spec
         return board.variants.changed(conditions.keys).boards[board.variants.target]
 
-    def visit(self, point: Point, conditions: Conditions, package: Package, repeat: int) -> WorkloadResult:
+    def visit(
+        self, point: Point, conditions: Conditions, package: Package, repeat: int, metered: bool
+    ) -> WorkloadResult:
         """Fills in `point`. What raises BenchError here is a fault of the bench and not of the board."""
         board = self._open(conditions)
         self._controls.set(conditions.controls)
@@ -73,12 +83,17 @@ class Rig:
             session = _PointSession(board, self._session.run)
             result = WorkloadResult(name="point", kind=MODEL, board=board.info)
             stream = ModelStream(session, result, package, diagnose=False)
-            if problem := _boot(board):
+            problem = _boot(board)
+            self._controls.read_back()
+            if problem:
                 point.verdict, point.problem, result.bench_error = PointVerdict.NO_BOOT, problem, problem
                 return result
             options = replace(session.run.options, repeat=repeat)
             hung = _run(session, result, lambda: stream.run(soak.passes(self._inputs, options), lambda: None))
             soak.report_error_rate(result, options)
+            if self._energy and metered and not hung and result.verdict is Verdict.PASS:
+                arguments = session, result, package, self._inputs, conditions.controls
+                hung = _run(session, result, partial(self._energy.measure, *arguments))
             result.board = board.info
         if clocked and result.verdict is Verdict.PASS and (wrong := check_npu_clock(result.cases, clocked)):
             raise BenchError("control", f"the clock did not follow its control: {wrong.summary}")

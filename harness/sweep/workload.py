@@ -19,6 +19,7 @@ from harness.run.session import BoardSession
 from harness.run.workload import Workload
 from harness.steps import step
 from harness.sweep import edges
+from harness.sweep.energy import EnergyMethod
 from harness.sweep.journal import Journal
 from harness.sweep.point import Rig, loses_stated_timing
 from harness.sweep.settings import Conditions, Grid, SweptModel
@@ -37,6 +38,7 @@ class SweepOptions:
     edge_repeat: int = 0  # passes over the inputs on both sides of each edge
     rank: str | None = None
     restart: bool = False
+    energy: EnergyMethod | None = None
 
     def __post_init__(self) -> None:
         if self.rank and self.rank.partition(":")[0] not in METRICS:
@@ -59,7 +61,7 @@ class SweepWorkload(Workload):
             raise InputError(f"edges lie along the last setting, and {grid.axes[-1].name} is not numbers")
         Scoring(package, self.inputs)  # refuses labels that the model cannot give
         checked = check_reference(package, self.inputs)
-        rig = Rig(session, grid.controls, self.inputs)
+        rig = Rig(session, grid.controls, self.inputs, self.options.energy)
         with session.running(self) as result, contextlib.closing(rig):
             checked.tell(result)
             result.notes += [*self.inputs.notes, *package.warnings, *dict.fromkeys(rig.caveats)]
@@ -96,7 +98,7 @@ class _Sweeper:
 
     def run(self) -> None:
         try:
-            self._adopt(self._check_nominal("before"))
+            self._adopt(self._check_nominal("before", metered=True))
             self._resume()
             self._explore()
             self._check_nominal("after")
@@ -118,7 +120,7 @@ class _Sweeper:
         result.cases.extend(nominal.cases)
         result.metrics |= nominal.metrics
         result.not_checked += nominal.not_checked
-        result.notes += nominal.notes
+        result.notes = list(dict.fromkeys(result.notes + nominal.notes))
         result.layers, result.model_sha256 = nominal.layers, nominal.model_sha256
         result.image_id, result.toolchain, result.board = nominal.image_id, nominal.toolchain, nominal.board
 
@@ -134,6 +136,7 @@ class _Sweeper:
                 "setup": setup_of(self._result),
                 "axes": [asdict(axis) for axis in self._grid.axes],
                 "repeat": [self._repeat, self._options.edge_repeat],
+                "energy": repr(self._options.energy),
             }
         )
         if self._options.restart:
@@ -214,12 +217,12 @@ class _Sweeper:
         except InputError as error:  # such as a plan that does not fit
             point.problem = str(error)
         else:
-            self._rig.visit(point, conditions, package, repeat)
+            self._rig.visit(point, conditions, package, repeat, metered=True)
 
-    def _check_nominal(self, when: str) -> WorkloadResult:
+    def _check_nominal(self, when: str, metered: bool = False) -> WorkloadResult:
         point, package = Point({}), self._workload.model.package(self._session.board.spec)
         with step(f"nominal point, {when} the sweep"):
-            result = self._rig.visit(point, Conditions(), package, self._repeat)
+            result = self._rig.visit(point, Conditions(), package, self._repeat, metered)
         if point.verdict is PointVerdict.NOT_RUN:
             raise InputError(f"the nominal point cannot be run: {point.problem}")
         if point.fails:

@@ -20,6 +20,7 @@ from harness.npu.descriptor import DESCRIPTOR_BYTES, Span, pack_descriptors
 from harness.npu.result import Counters, ResultCode
 from harness.package.cpu_steps import CpuOp
 from harness.package.model import Bases, Package
+from harness.run.counters import problems_of_ending
 from harness.run.shadow import BACKGROUND, filled, first_stray
 from harness.toolchain.firmware import NPU_DRIVER, PORTABLE_ENGINE, build_module, firmware_files
 from harness.toolchain.gcc import BuildError
@@ -37,10 +38,11 @@ CPU_STEP_CYCLES = 2_000
 ENGINE_CYCLES_PER_STEP, ENGINE_STEPS_PER_OUTPUT = 300, 20
 
 _SOFTMAXES = CpuOp.SOFTMAX, CpuOp.LOG_SOFTMAX
-_INFER, _STEP = 0, 1
+_INFER, _STEP, _REPEAT = 0, 1, 2
 _STATE_KEPT, _STATE_INITIAL, _STATE_SENT = 0, 1, 2
 _TIMED = struct.Struct("<5Q3I")
 _STAGES = struct.Struct("<IQI")
+_WINDOW = struct.Struct("<Q3I")
 _LAYER_STEP = struct.Struct("<10Q2I")
 
 
@@ -76,6 +78,18 @@ class Stepped:
     @property
     def payload_bytes(self) -> int:
         return _LAYER_STEP.size * len(self.digests)
+
+
+@dataclass(frozen=True)
+class Repeated:
+    """One input over and over, with no word from the host."""
+
+    inferences: int
+    cycles: int
+    output: NDArray[np.int8]  # of the first
+    digests: list[int] | None  # of the last
+    problem: str | None  # one failed, or gave another output than the first
+    hung: bool
 
 
 class PlanModule:
@@ -238,15 +252,34 @@ class PlanModule:
             [layer[-1] for layer in layers],
         )
 
+    def repeat(self, board: Board, count: int, seconds: float, max_cycles: int) -> Repeated:
+        """Run the input and state at `input_address` `count` times, which should take about `seconds`."""
+        job_id, self._held_state = board.new_job_id(2 * len(self.descriptors)), None
+        reply = self._call(board, _REPEAT, job_id, max_cycles, count, [], more_seconds=2 * seconds)
+        cycles, done, jobs_done, differing = _WINDOW.unpack_from(reply, JOB_REPORT.size)
+        job = self._report(reply, job_id + min(done, count - 1) % 2 * len(self.descriptors), jobs_done)
+        problems = [f"inference {done:,}: {text}" for text in problems_of_ending(job, len(self.descriptors))]
+        if differing or done != count:
+            problems.append(
+                f"{differing + count - done:,} of {count:,} outputs are not the same as the first"
+            )
+        size = self.package.output_bytes
+        digests = list(unpack_words(reply[JOB_REPORT.size + _WINDOW.size : -size]))
+        output, problem = np.frombuffer(reply[-size:], np.int8), next(iter(problems), None)
+        return Repeated(
+            done, cycles, output, digests if self.keeps_layers else None, problem, job.result.hung
+        )
+
     def _call(
         self,
         board: Board,
         action: int,
         job_id: int,
         max_cycles: int,
-        poison: int,
+        poison_or_count: int,
         writes: list[tuple[int, bytes]],
         state_origin: int = _STATE_KEPT,
+        more_seconds: float = 0,
     ) -> bytes:
         polls, waiting = board.polls_for(max_cycles) if self.on_npu else (0, self._engine_seconds)
         spans = [*self.guards.outputs, *(span for layer in self.guards.watched for span in layer)]
@@ -257,8 +290,8 @@ class PlanModule:
             sum(rows) + self.package.output.size * bool(self.package.softmax)
         )
         return board.call(
-            [action, job_id, polls, poison, state_origin << 1 | self.keeps_layers],
-            seconds=2 * waiting + cycles / self._spec.core_hz,
+            [action, job_id, polls, poison_or_count, state_origin << 1 | self.keeps_layers],
+            seconds=2 * waiting + cycles / self._spec.core_hz + more_seconds,
             writes=writes,
             uses_npu=self.on_npu,
             skip_thead=self.skips_thead,

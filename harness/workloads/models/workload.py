@@ -1,5 +1,6 @@
 """A model and its inputs as a workload."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,6 +25,8 @@ class ModelWorkload(Workload):
     min_top1: float | None = None
     source: Path | None = None
     min_auc: float | None = None
+    # Adds its measurements to a result that has passed.
+    measure: Callable[[BoardSession, WorkloadResult, Package, InputSet], None] | None = None
     kind = MODEL
 
     def run(self, session: BoardSession) -> WorkloadResult:
@@ -44,6 +47,8 @@ class ModelWorkload(Workload):
             if result.unavailable:
                 _list_the_rest(result, inputs)
             scoring.tell(result)
+            if self.measure and result.verdict is Verdict.PASS:
+                self.measure(session, result, package, inputs)
         return result
 
 
