@@ -56,9 +56,9 @@ def _interpolated(sigmoid: Raw, x: Raw, bits: int, limit: int) -> Raw:
 def _logistic(sigmoid: Raw, x: Raw) -> Raw:
     """In Q15, of a number with 12 fraction bits times 3."""
     value = _interpolated(sigmoid, x, 9, 0x7FFF << 10)
-    return (np.where(x < 0, (1 << 25) - 1 - value, value) + (1 << 9)) >> 10
+    return np.asarray((np.where(x < 0, (1 << 25) - 1 - value, value) + (1 << 9)) >> 10)
 
 
 def _tanh(sigmoid: Raw, x: Raw) -> Raw:
     value = _interpolated(sigmoid, x, 8, 0xFFFF << 8) - (1 << 23)
-    return (np.where(x < 0, -1 - value, value) + (1 << 7)) >> 8
+    return np.asarray((np.where(x < 0, -1 - value, value) + (1 << 7)) >> 8)

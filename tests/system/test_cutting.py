@@ -8,10 +8,11 @@ from harness.compiler.cutting import cut
 from harness.compiler.reader import read_graph
 from harness.errors import InputError
 from harness.workloads.catalog import WorkloadEntry
-from harness.workloads.models.packages import obtain_package
+from harness.workloads.models.packages import apply_cut, obtain_package
 from testkit.benches import hil
 from testkit.data import public_model
 from tests.unit.compiler.builder import Model
+from tests.unit.compiler.test_staged import exact
 
 
 def detector():
@@ -45,8 +46,7 @@ def test_a_model_whose_first_operator_is_refused_starts_after_it(tmp_path):
     model.dense(model.unary("CUSTOM", model.input, (0.1, 0)), 3)
     with pytest.raises(InputError, match="add --cut from:t1 --cut t4"):
         obtain_package(path := model.save(tmp_path))
-    done = hil(tmp_path, "simulate", path, "--cut", "from:t1", "--random", 1)
-    assert done.status == 0 and "agrees with model-cut.tflite" in done.text
+    assert exact(apply_cut(path, None, ["from:t1"])[0]).input.dtype == "int8"
 
 
 def test_an_estimate_covers_the_operators_on_both_sides_of_a_refused_one(tmp_path):

@@ -8,7 +8,9 @@ import pytest
 from harness.errors import BenchError
 from harness.inputs.options import InputOptions
 from harness.inputs.selection import select_inputs
+from harness.npu.result import Latency
 from harness.results.records import Verdict
+from harness.workloads.models.golden import estimate_model
 from harness.workloads.models.packages import obtain_package
 from harness.workloads.models.plan import PlanModule
 from harness.workloads.models.workload import ModelWorkload
@@ -60,10 +62,8 @@ def test_the_command_takes_arrays_and_reports_every_output_and_the_cpu_s_share(s
     steps = [layer["cpu_cycles"] for layer in workload["layers"] if layer["opcode"].startswith("CPU")]
     assert sum(steps) == done.report["cases"][0]["golden_cpu"]["cpu_step_cycles"]
     assert f"{workload['figures']['cpu_step_percent']:.1f} % of an inference" in done.text
-    estimate = hil(tmp_path, "estimate", stages).report["workloads"][0]
-    assert sum(layer.get("golden_cpu_cycles") or 0 for layer in estimate["layers"]) == pytest.approx(
-        sum(steps), 0.05
-    )
+    estimate = estimate_model("model", obtain_package(stages), Latency())
+    assert estimate.metrics["cpu_step_cycles"] == pytest.approx(sum(steps), 0.05)
 
 
 @pytest.mark.parametrize(
@@ -126,15 +126,19 @@ def test_a_plan_that_loses_its_state_fails(session, tmp_path):
     assert problems == ["state: the bytes that it leaves for the next input differ"]
 
 
-@pytest.mark.parametrize("flags", [["--split"], ["--reset-each", "--arena", "tight"]], ids=["split", "reset"])
-def test_the_inputs_stay_consecutive_steps(flags, tmp_path):
+def test_the_inputs_stay_consecutive_steps_when_boards_share_them(tmp_path):
     path, steps = (
         streaming().save(tmp_path),
         np.random.default_rng(0).integers(-128, 128, (20, 1, 1, 1, 8), np.int8),
     )
-    steps = steps if "--split" in flags else steps[:3]
     np.save(tmp_path / "steps.npy", steps)
-    write_bench(tmp_path, **{name: virtual_target() for name in ("one", "two")[: 1 + ("--split" in flags)]})
-    done = hil(tmp_path, "run", path, "--inputs", "steps.npy", *flags)
+    write_bench(tmp_path, one=virtual_target(), two=virtual_target())
+    done = hil(tmp_path, "run", path, "--inputs", "steps.npy", "--split")
     assert done.status == 0, done.text
     assert [case["output"] for case in done.report["cases"]] == on_the_runtime(path, steps)
+
+
+def test_the_state_outlasts_a_reset_before_each_input(tmp_path):
+    with session_on(tmp_path, reset_each=True) as session:
+        result = run(session, obtain_package(streaming().save(tmp_path), "tight"), 3)
+    assert result.verdict is Verdict.PASS, result.cases.failures

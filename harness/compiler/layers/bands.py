@@ -30,7 +30,7 @@ def _groups_per_band(kernel: Filter, channels: int) -> int:
 def gains_from_bands(kernel: Filter, channels: int) -> bool:
     _, kh, kw, cin = kernel.weights.shape
     bands = channels // cin / _groups_per_band(kernel, channels)
-    return bands >= _FEWEST_BANDS and kh * kw * channels >= _FEWEST_PRODUCTS
+    return bool(bands >= _FEWEST_BANDS and kh * kw * channels >= _FEWEST_PRODUCTS)
 
 
 def in_bands(program: Program, view: View, kernel: Filter, convolve: Callable[[View, Filter], View]) -> View:

@@ -20,7 +20,7 @@ def strided(indices: Sequence[Index], kept: Sequence[int] = ()) -> Layout | None
     places = np.stack([index.reshape(-1) for index in indices])
     if places.min() == PADDING:
         return None
-    sizes, shape, strides = list(kept), [], []
+    sizes, shape, strides = list(kept), list[int](), list[list[int]]()
     while sizes or places.shape[1] > 1 or not shape:
         size = sizes.pop() if sizes else _first_run(places)
         if places.shape[1] % size or len(shape) == MAX_RANK:

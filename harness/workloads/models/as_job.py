@@ -84,7 +84,7 @@ def suspect_jobs(package: Package, data: NDArray[np.int8], digests: list[int]) -
 
 def first_damage(
     board: JobBoard, plan: PlanModule, data: NDArray[np.int8]
-) -> tuple[str, list[str], WrongBytes] | None:
+) -> tuple[str, list[str], WrongBytes | None] | None:
     """The first wrong layer in the board's memory, just after a plan that keeps its layers ran on `data`."""
     (golden,) = GoldenModel(plan.package).run(data.reshape(1, -1))
     spans = plan.output_spans
