@@ -124,7 +124,7 @@ class DisturbedDiagnosis(Diagnosis):
         job, step = self.scenario.jobs[0], max(self._spec.npu_hz // self._spec.core_hz, 1)
         assert job.disturbance
         fails = {job.disturbance.cycle: True}
-        for cycle in _moments(job, _SWEPT_MOMENTS, step):
+        for cycle in moments_of(job, _SWEPT_MOMENTS, step):
             if cycle not in fails and not allowance.spent:
                 fails[cycle] = bool(self._rig.shows(_at(self.scenario, cycle), self.symptom))
         runs = [list(run) for failed, run in groupby(sorted(fails), fails.__getitem__) if failed]
@@ -165,7 +165,7 @@ class _SweepingRig:
         length = _length(job)
         likely = [job.disturbance.cycle] * (self._share_of_job is None or job.disturbance.cycle < length)
         likely += [] if self._share_of_job is None else [round(self._share_of_job * length)]
-        for cycle in dict.fromkeys([*likely, *_moments(job, _TRIAL_MOMENTS, 1)]):
+        for cycle in dict.fromkeys([*likely, *moments_of(job, _TRIAL_MOMENTS)]):
             if seen := self._rig.shows(_at(scenario, cycle), symptom, from_reset=from_reset):
                 self.timed[scenario], self._share_of_job = _at(scenario, cycle), cycle / length
                 return seen
@@ -176,7 +176,7 @@ def _length(job: RawJob) -> int:
     return max(sum(cycles_of(valid_descriptors(job))), 1)
 
 
-def _moments(job: RawJob, count: int, least_step: int) -> Iterator[int]:
+def moments_of(job: RawJob, count: int, least_step: int = 1) -> Iterator[int]:
     """Evenly spread, coarse before fine, so that a sweep that is cut short still spans the job."""
     end = _length(job) + _PAST_THE_END
     cycles: Sequence[int] = range(0, end, -(-end // (count * least_step)) * least_step)

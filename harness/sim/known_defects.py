@@ -256,6 +256,12 @@ class TimeoutResetsToZero(ControlDefect):
     condition = "a read of TIMEOUT_CYCLES before the first write"
 
 
+class ZeroCountRuns(ControlDefect):
+    name = "zero-count-runs"
+    description = "A JOB_COUNT of 0 is accepted, and the job runs on until it meets an invalid descriptor"
+    condition = "a START with JOB_COUNT 0"
+
+
 # In the order in which they act on a layer.
 KNOWN_DEFECTS: dict[str, type[KnownDefect]] = {
     defect.name: defect
@@ -273,6 +279,7 @@ KNOWN_DEFECTS: dict[str, type[KnownDefect]] = {
         PauseUnacknowledged,
         AbortHangs,
         TimeoutResetsToZero,
+        ZeroCountRuns,
     )
 }
 

@@ -50,7 +50,7 @@ def test_the_profile_passes_the_suite_and_accounts_for_every_defect(measured):
     not_checked = " ".join(text for result in results for text in result.not_checked)
     assert waived == {
         *("stale-pool-sums", "pool-setup-from-previous", "weight-minus-128", "macs-accumulate"),
-        *("abort-hangs", "timeout-resets-to-zero"),
+        *("abort-hangs", "timeout-resets-to-zero", "zero-count-runs"),
     }
     avoided = {name for name in KNOWN_DEFECTS if name in not_checked}
     assert avoided == {"stale-unaligned-store", "wide-output", "stale-row-gap"}
@@ -146,7 +146,7 @@ def test_the_suite_goes_on_after_a_hang_and_leaves_a_reproducer(stale):
 
 
 def test_each_defect_that_the_register_rules_meet_is_one_named_finding(tmp_path):
-    defects = ["timeout-resets-to-zero", "power-on-fault", "abort-hangs"]
+    defects = ["timeout-resets-to-zero", "power-on-fault", "zero-count-runs", "abort-hangs"]
     # The counter is wrong after any job, so it is no finding of a rule.
     with session_on(tmp_path, virtual_target({}, {"defects": [*defects, "macs-accumulate"]})) as session:
         findings = ConformanceWorkload("registers").run(session).findings
@@ -159,7 +159,7 @@ def test_defects_of_the_registers_fail_their_rules_unless_they_are_known(tmp_pat
         tmp_path, virtual_target({"known_defects": defects[2:]}, {"defects": defects})
     ) as session:
         failed = [case.name for case in ConformanceWorkload("registers").run(session).cases.failures]
-    assert failed == ["reset-values", "abort", "reset-during-job"]
+    assert failed == ["reset-values", "abort-at-many-moments", "abort", "reset-during-job"]
     with session_on(tmp_path, virtual_target({}, {"defects": defects[2:]})) as session:
         assert verdicts(run_kws(session, 2)) == [Verdict.FAIL, Verdict.PASS]
     with session_on(tmp_path, virtual_target({"known_defects": defects})) as session:

@@ -13,7 +13,7 @@ from harness.npu.descriptor import DESCRIPTOR_BYTES, Opcode, align_up
 from harness.npu.registers import IDENTITY, TIMEOUT_AFTER_RESET, Control, Irq, PerfStatus, Register, Status
 from harness.npu.result import Counters, Fault, ResultCode
 from harness.run.script import ALL_BITS, Script
-from harness.sim.known_defects import AbortHangs, TimeoutResetsToZero
+from harness.sim.known_defects import AbortHangs, TimeoutResetsToZero, ZeroCountRuns
 from harness.workloads.conformance.edges import plain_layer
 
 # The array that the rules run parts of: one short layer, then long ones that last for many accesses.
@@ -275,6 +275,10 @@ def _illegal_setting(register: Register, value: int, npu: _Driver) -> None:
         npu.read(Register.RESULT_CODE, ResultCode.ERROR),
     )
     npu.require("a job ran with an illegal setting", kept, refused, failed)
+    if (register, value) == (Register.JOB_COUNT, 0):
+        ran_nothing = npu.read(Register.COMPLETED_DESCRIPTORS, 0)
+        npu.unless(ZeroCountRuns.name, _WHOLE)
+        npu.require("a job of no descriptors ran some", ran_nothing, kept, refused)
 
 
 def _finish_undisturbed(npu: _Driver) -> None:

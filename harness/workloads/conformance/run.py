@@ -1,16 +1,18 @@
 """The conformance suite on a board, a group at a time."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from harness.diagnosis.diagnose import Failure
 from harness.diagnosis.investigation import investigation_of
 from harness.diagnosis.known import waiver_lines
+from harness.diagnosis.moments import moments_of
 from harness.diagnosis.rig import RecentJobs
-from harness.diagnosis.symptoms import ENDING, HANG, Observation, observe
+from harness.diagnosis.symptoms import ENDING, HANG, STRAY, Observation, observe
 from harness.errors import InputError
 from harness.jobs.lift import self_contained
 from harness.jobs.memory import UnbuildableError
-from harness.jobs.raw import RawJob
+from harness.jobs.raw import Disturbance, DisturbanceKind, RawJob
 from harness.npu.descriptor import Opcode
 from harness.results.records import Case, Finding, Verdict
 from harness.results.workload import Kind, WorkloadResult
@@ -19,7 +21,7 @@ from harness.run.jobs import BoardJobs
 from harness.run.script import script_module
 from harness.run.session import BoardSession, then_diagnose
 from harness.run.workload import Workload
-from harness.sim.known_defects import AbortHangs, TimeoutResetsToZero
+from harness.sim.known_defects import AbortHangs, ZeroCountRuns
 from harness.workloads.conformance.edges import edge_jobs
 from harness.workloads.conformance.faults import fault_jobs
 from harness.workloads.conformance.groups import GROUPS
@@ -35,6 +37,8 @@ from harness.workloads.conformance.sequences import sequence_jobs
 from harness.workloads.conformance.softmax import edge_logits, softmax_package
 from harness.workloads.jobs.replay import JobSequence
 from harness.workloads.models.run import ModelStream
+
+_ABORT_MOMENTS = 32
 
 
 def run_conformance(session: BoardSession) -> list[WorkloadResult]:
@@ -176,13 +180,18 @@ class _RegisterRules:
             return
         # Twice, as a defect that carries something from job to job needs no rule to show.
         before = [self._probe() for _ in range(2 * rule.stops_the_npu)]
+        if rule.name == "abort":
+            self._abort_at_many_moments()  # first, as its finding has a reproducer
         seen = session.recovering(result, lambda: self._play(rule), self._start_afresh)
         problems, doubts = rule.script.problems(seen, known), rule.script.doubts(seen)[:1]
-        problems += board.take_violations()
         waived = list(rule.script.waived(seen, known).values())
+        # The layers that an empty job runs write where no job has outputs.
+        allowed = (STRAY,) if ZeroCountRuns.name in waived else ()
+        problems += [text for text in board.take_violations() if not text.startswith(allowed)]
         # ABORT hangs only at some moments, so a good one proves nothing.
-        if TimeoutResetsToZero.name in known and not (problems or waived):
-            session.scoreboard.withdraw(TimeoutResetsToZero.name)
+        for name in known - {AbortHangs.name}:
+            if not (problems or waived):
+                session.scoreboard.withdraw(name)
         stuck = rule.script.is_stuck(seen)
         if before and not stuck:
             after = self._probe()
@@ -205,6 +214,26 @@ class _RegisterRules:
         elif stuck:
             session.clear_hang(result)
             session.recovering(result, self._load)
+
+    def _abort_at_many_moments(self) -> None:
+        """The rule `abort` has one moment, and a drain may fail at only a few. Other groups judge bytes."""
+        result, rig = self._result, self._investigation.rig
+        job, case = probe_job(self._board.spec), Case(name="abort-at-many-moments", verdict=Verdict.PASS)
+        for cycle in moments_of(job, _ABORT_MOMENTS):
+            seen = rig.run(
+                replace(job, name=case.name, disturbance=Disturbance(DisturbanceKind.ABORT, cycle))
+            )
+            seen.symptoms = [symptom for symptom in seen.symptoms if symptom in (HANG, ENDING)]
+            if seen.symptoms or seen.case.verdict is Verdict.NOT_RUN or AbortHangs.name in seen.case.waived:
+                case = replace(case, verdict=seen.case.verdict, problems=seen.case.problems)
+                case.waived = seen.case.waived
+                break
+        result.cases.append(case)
+        if seen.symptoms:
+            self._investigation.report(Failure(seen, list(rig.history)[:-1]))
+            self._findings |= {one.known_defect: one for one in result.findings if one.known_defect}
+        rig.clear_hang()
+        self._session.recovering(result, self._load)
 
     def _report(self, rule: Rule, problems: list[str], defect: str | None) -> None:
         if finding := self._findings.get(defect or problems[0]):
