@@ -1,6 +1,6 @@
 """Which of retroSoC's known defects a failure looks like."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -65,7 +65,7 @@ def matching_defect(diagnosis: Diagnosis) -> str | None:
         return None
     jobs, symptom = diagnosis.scenario.jobs, diagnosis.symptom
     failure = Failure(diagnosis.shown, jobs[:-1])
-    confirmed = {
+    confirmed: dict[str, Callable[[], bool]] = {
         AbortHangs.name: lambda: True,
         PowerOnFault.name: lambda: diagnosis.first_job_only,
         WeightMinus128.name: lambda: True,
@@ -128,4 +128,4 @@ def _predicts(name: str, failure: Failure, symptom: str) -> bool:
     if damage := seen.damage_of(symptom):
         output = np.frombuffer(memory.read(*damage.descriptor.output_span), np.int8)
         return bool((output[damage.offsets] == damage.actual).all())
-    return getattr(result.counters, symptom) == getattr(seen.case.counters, symptom, None)
+    return bool(getattr(result.counters, symptom) == getattr(seen.case.counters, symptom, None))

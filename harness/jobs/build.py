@@ -54,6 +54,7 @@ def job_from_memory(name: str, blocks: Sequence[Block], base: int, layers: Seque
     for block in blocks:
         before.write(*block)
     given = [block for block in blocks if not _within(watched, block.span)]
+    ending: dict[str, Any] = {field: int(getattr(result, field)) for field in OPTIONAL_FIELDS}
     return RawJob(
         name=name,
         memory=(*given, *(Block(span.address, before.read(*span)) for span in watched)),
@@ -61,7 +62,7 @@ def job_from_memory(name: str, blocks: Sequence[Block], base: int, layers: Seque
         job_count=len(layers),
         expect=tuple(Block(span.address, after.read(*span)) for span in watched),
         result_code=int(result.result_code),
-        **{field: int(getattr(result, field)) for field in OPTIONAL_FIELDS},
+        **ending,
     )
 
 

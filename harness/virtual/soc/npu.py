@@ -1,14 +1,16 @@
 """The NPU's register block: when a job starts, how long it takes and how it ends."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Protocol
 
+from harness.npu.descriptor import ABI_VERSION, DESCRIPTOR_BYTES
 from harness.npu.registers import IDENTITY, TIMEOUT_AFTER_RESET, Control, Irq, PerfStatus, Register, Status
 from harness.npu.result import NO_COUNTS, NO_LANE, Counters, Fault, JobResult, Latency, ResultCode
 from harness.sim.cpu.state import WORD, State
-from harness.sim.known_defects import AbortHangs, TimeoutResetsToZero
-from harness.sim.memory import Memory
+from harness.sim.known_defects import AbortHangs, TimeoutResetsToZero, ZeroCountRuns
+from harness.sim.memory import BusError, Memory
 from harness.virtual.soc.memories import Dma, Memories
 from harness.virtual.soc.timeline import Timeline
 
@@ -124,7 +126,7 @@ class NpuPeripheral:
     def write(self, offset: int, value: int) -> bool:
         if offset == Register.CONTROL:
             return self._command(value)
-        if offset in self._settings and self._job is None and _fits(offset, value):
+        if offset in self._settings and self._job is None and self._takes(offset, value):
             self._settings[offset] = value
         elif offset == Register.IRQ_STATE and value <= Irq.ALL:
             self._irq_state &= ~value
@@ -173,18 +175,21 @@ class NpuPeripheral:
             return False
         return True
 
+    def _takes(self, register: int, value: int) -> bool:
+        zero_count = (register, value) == (Register.JOB_COUNT, 0)
+        return ZeroCountRuns.name in self._defects if zero_count else _fits(register, value)
+
     def _job_is_addressable(self) -> bool:
         base, count = self._settings[Register.JOB_BASE], self._settings[Register.JOB_COUNT]
-        return count > 0 and base + count * IDENTITY[Register.DESCRIPTOR_BYTES] <= 1 << 32
+        return self._takes(Register.JOB_COUNT, count) and base + count * DESCRIPTOR_BYTES <= 1 << 32
 
     def _start(self) -> None:
         dma, timeout = Dma(self._memories), self._settings[Register.TIMEOUT_CYCLES]
         if timeout <= max(self._latency.read, self._latency.write):  # shorter than one wait for memory
             outcome = with_stalls(_fault(ResultCode.ERROR, Fault.NO_PROGRESS), timeout)
         else:
-            outcome = self._engine.run(
-                dma, self._settings[Register.JOB_BASE], self._settings[Register.JOB_COUNT]
-            )
+            base, count = self._settings[Register.JOB_BASE], self._settings[Register.JOB_COUNT]
+            outcome = self._engine.run(dma, base, count) if count else self._run_on(dma, base)
             dma.take_back()
         self._result = _NO_RESULT
         self._job = _Job(outcome, dma, self._timeline.seconds, self._state.sdram_accesses)
@@ -192,6 +197,18 @@ class NpuPeripheral:
             self._timeline.after(timeout / self._hertz, self._bark)
         else:
             self._timeline.after(outcome.counters.active_cycles / self._hertz, self._finish)
+
+    def _run_on(self, dma: Dma, base: int) -> JobResult:
+        """A job of no descriptors, which ends only at a fault."""
+        count = 0
+        with suppress(BusError):
+            while dma.read(base + count * DESCRIPTOR_BYTES + 1, 3) == ABI_VERSION.to_bytes(4, "little")[1:]:
+                count += 1
+        outcome = self._engine.run(dma, base, count) if count else JobResult(result_code=ResultCode.DONE)
+        if not outcome.done:
+            return outcome
+        fault = _fault(ResultCode.ERROR, Fault.DESCRIPTOR)
+        return replace(fault, completed_descriptors=count, fault_descriptor=count, counters=outcome.counters)
 
     def _bark(self) -> None:
         """The watchdog notes its fault, but a hung engine never drains."""

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 
 from harness.diagnosis.diagnose import Failure
 from harness.diagnosis.investigation import investigation_of
 from harness.diagnosis.known import waiver_lines
 from harness.diagnosis.moments import moments_of
 from harness.diagnosis.rig import RecentJobs
-from harness.diagnosis.symptoms import ENDING, HANG, STRAY, Observation, observe
+from harness.diagnosis.symptoms import BYTE_SYMPTOMS, ENDING, HANG, STRAY, Observation, observe
 from harness.errors import InputError
 from harness.jobs.lift import self_contained
 from harness.jobs.memory import UnbuildableError
@@ -38,7 +39,7 @@ from harness.workloads.conformance.softmax import edge_logits, softmax_package
 from harness.workloads.jobs.replay import JobSequence
 from harness.workloads.models.run import ModelStream
 
-_ABORT_MOMENTS = 32
+_MANY_ABORTS, _ABORT_MOMENTS = "abort-at-many-moments", 32
 
 
 def run_conformance(session: BoardSession) -> list[WorkloadResult]:
@@ -217,23 +218,27 @@ class _RegisterRules:
 
     def _abort_at_many_moments(self) -> None:
         """The rule `abort` has one moment, and a drain may fail at only a few. Other groups judge bytes."""
-        result, rig = self._result, self._investigation.rig
-        job, case = probe_job(self._board.spec), Case(name="abort-at-many-moments", verdict=Verdict.PASS)
+        session, result = self._session, self._result
+        job, jobs = replace(probe_job(self._board.spec), name=_MANY_ABORTS), BoardJobs(session.scoreboard)
         for cycle in moments_of(job, _ABORT_MOMENTS):
-            seen = rig.run(
-                replace(job, name=case.name, disturbance=Disturbance(DisturbanceKind.ABORT, cycle))
-            )
-            seen.symptoms = [symptom for symptom in seen.symptoms if symptom in (HANG, ENDING)]
-            if seen.symptoms or seen.case.verdict is Verdict.NOT_RUN or AbortHangs.name in seen.case.waived:
-                case = replace(case, verdict=seen.case.verdict, problems=seen.case.problems)
-                case.waived = seen.case.waived
+            job = replace(job, disturbance=Disturbance(DisturbanceKind.ABORT, cycle))
+            case = session.recovering(result, partial(jobs.check, job)).case
+            seen = observe(job, case, self._board.spec)
+            seen.symptoms = [symptom for symptom in seen.symptoms if symptom not in BYTE_SYMPTOMS]
+            if seen.symptoms:
+                result.cases.append(case)
+                if seen.symptoms == [HANG]:
+                    session.clear_hang(result)
+                self._investigation.report(Failure(seen, []))
+                self._findings |= {one.known_defect: one for one in result.findings if one.known_defect}
                 break
-        result.cases.append(case)
-        if seen.symptoms:
-            self._investigation.report(Failure(seen, list(rig.history)[:-1]))
-            self._findings |= {one.known_defect: one for one in result.findings if one.known_defect}
-        rig.clear_hang()
-        self._session.recovering(result, self._load)
+            if AbortHangs.name in case.waived:
+                result.cases.append(case)
+                session.recovering(result, self._start_afresh)
+                break
+        else:
+            result.cases.append(Case(name=_MANY_ABORTS, verdict=Verdict.PASS))
+        session.recovering(result, self._load)
 
     def _report(self, rule: Rule, problems: list[str], defect: str | None) -> None:
         if finding := self._findings.get(defect or problems[0]):

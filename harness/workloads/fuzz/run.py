@@ -62,7 +62,7 @@ class FuzzWorkload(Workload):
                 session.connect(result)
                 campaign = _Campaign(session, result, coverage, self.out)
                 drawn = (
-                    job._replace(disturbed=disturber and disturber.draw(job.job))
+                    job._replace(disturbed=disturber.draw(job.job) if disturber else None)
                     for job in islice(stream, jobs)
                 )
                 with session.run.options.progress(self.name, jobs) as advance:
