@@ -238,7 +238,7 @@ class Board:
         fitted = self._npu_resets if for_npu else self.strategy.fitted_resets
         resets = {reset.value: partial(self.strategy.reload, reset) for reset in fitted}
         if for_npu and self._bypass:
-            resets = {"a reset of the simulation": self.restart_npu, **resets}
+            resets = {"a reset of the simulation": partial(self.restart_npu), **resets}
         if not for_npu:
             return {"resynchronizing": self.strategy.resynchronize, **resets}
         stops: dict[str, Callable[[], None]] = {
