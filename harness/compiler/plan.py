@@ -13,7 +13,7 @@ from harness.package.model import Package
 # EXECUTION_READY and DOUBLE_ROUNDING.
 CAPABILITY_MASK = 0x12
 
-# GCC takes 140 bytes of memory for each number of a list, and about 10 for each byte of a string.
+# GCC takes 140 bytes of memory for each number of a list, and 20 for each byte of a string.
 LONGEST_LIST = 1 << 20
 _BYTES_PER_LINE, _BYTES_PER_STRING = 24, 1000
 _LITERALS = [f"{value}," for value in range(256)]
