@@ -308,6 +308,13 @@ def test_a_broken_connection_and_a_rebuild_never_show_other_data(browser, server
         assert page.input_value("select[name=Run]") == first
 
 
+def test_a_default_branch_without_runs_is_not_said_to_pass(browser, tmp_path):
+    with History(tmp_path / "history.sqlite") as history, browser.new_page() as page:
+        Team(history).run(model_result(), branch="topic")
+        page.goto(write_site(history, tmp_path / "site").as_uri())
+        assert "Nothing has run on main yet" in page.inner_text("#attention")
+
+
 def test_firefox_shows_each_view_as_chromium_does(page, site, tmp_path):
     look = """async hash => {
         location.hash = hash;

@@ -30,7 +30,7 @@ class Standing(NamedTuple):
 def standing_of(own: Sequence[Result], runs: Mapping[str, RunRecord]) -> Standing:
     """From one branch's results of one key, in the order of their commits. Only a pass clears a failure."""
     clean = {runs[result.run_id].commit: result for result in own if not runs[result.run_id].dirty}
-    broken = {commit for commit, result in clean.items() if result.verdict is Verdict.FAIL}
+    broken = {commit for commit, result in clean.items() if commit and result.verdict is Verdict.FAIL}
     # Changes that were not committed do not mend a commit.
     own = [each for each in own if not (runs[each.run_id].dirty and runs[each.run_id].commit in broken)]
     red = [*takewhile(lambda result: result.verdict is not Verdict.PASS, reversed(own))]

@@ -68,7 +68,7 @@ function markTraces(points, place) {
 
 function dateAxis(runs, width) {
   const stride = Math.ceil(runs.length / Math.max(2, Math.floor(width / 120)));
-  const ticks = [...runs.keys()].filter((at) => at % stride === 0);
+  const ticks = [...runs.keys()].filter((at) => (runs.length - 1 - at) % stride === 0);
   const label = (run) => `${dateOf(run).replace(" ", "<br>")}<br>${plain(run.revision)}`;
   return { tickvals: ticks, ticktext: ticks.map((at) => label(runs[at])), tickangle: 0, zeroline: false, showgrid: false };
 }

@@ -7,12 +7,11 @@ VIEWS.set("overview", {
   show(place) {
     const { attention, elsewhere, aged, changes, home } = SUMMARY;
     const where = home ? ` on ${home}` : "";
-    const allPassed = aged.length ? "Nothing recent." : `Nothing: the newest result of every workload${where} passed.`;
     return [
       heading("Overview"),
       SUMMARY.homeUnknown && notice("The default branch is not known, so all branches are listed together. Give it with ", element("code", {}, "--default-branch"), "."),
       card("attention", `Needs attention${where}: ${number(attention.length)}`, causeCounts(attention),
-        attention.length ? news(attention, redItem) : hint(allPassed),
+        attention.length ? news(attention, redItem) : hint(whyNothingIsRed(where)),
         aged.length > 0 && element("details", { id: "aged" },
           element("summary", {}, `Aged out without passing: ${number(aged.length)}`), news(aged, redItem))),
       elsewhere.length > 0 && card("elsewhere", `On other branches: ${number(elsewhere.length)}`, causeCounts(elsewhere), news(elsewhere, redItem)),
@@ -23,6 +22,12 @@ VIEWS.set("overview", {
     ];
   },
 });
+
+function whyNothingIsRed(where) {
+  const { aged, branches, home } = SUMMARY;
+  if (home && !branches.some(({ name }) => name === home)) return `Nothing has run on ${home} yet.`;
+  return aged.length ? "Nothing recent." : `Nothing: the newest result of every workload${where} passed.`;
+}
 
 function news(entries, item) {
   const list = (some) => element("ul", { className: "news" }, some.map((entry) => element("li", {}, item(entry))));

@@ -55,5 +55,7 @@ function notCheckedCard(run, results) {
     hint(joined(owners.slice(0, NAMED).map(({ key }) => link({ ...key, run: run.id }, subjectOf(key))), ", "),
       owners.length > NAMED && ` and ${number(owners.length - NAMED)} more`),
   ]);
-  return card("not-checked", `Not checked: ${number(items.length)}`, [], bullets(items) || hint("No result lists anything."));
+  const onSilicon = results.some(({ key }) => key.kind === "physical");
+  return card("not-checked", `Not checked: ${number(items.length)}`, [], bullets(items) || hint("No result lists anything."),
+    !onSilicon && hint("No board of this run was physical, so it says nothing about silicon."));
 }
