@@ -1,5 +1,6 @@
 """Chooses the runs that a result is compared with: those of the nearest ancestor on a branch."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import cached_property
@@ -138,8 +139,9 @@ class Lineage:
         if nearest := next((other for other in along if other.id < run.id), None):
             return Reference(nearest)
         place = self.graph.order(run)
-        older = (other for other in by_date if other.id < run.id and self.graph.order(other) < place)
-        newest = next(older, None) if gaps else None
+        first_older = bisect_left(by_date, True, key=lambda other: self.graph.order(other) < place)
+        older = (by_date[at] for at in range(first_older, len(by_date)))
+        newest = next((other for other in older if other.id < run.id), None) if gaps else None
         return newest and Reference(newest, "chosen by date, as the ancestry was not stored")
 
 

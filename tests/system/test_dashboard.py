@@ -28,7 +28,10 @@ DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 390, "height": 800}
 
 
 def kws(conv1, board=VIRTUAL):
-    return model_result("kws", board, (40_000, conv1, 35_000))
+    """Its last operator is split in two."""
+    result = model_result("kws", board, (40_000, conv1, 15_000, 20_000))
+    result.layers[2:] = [replace(layer, name=f"conv2.{at}") for at, layer in enumerate(result.layers[2:], 1)]
+    return result
 
 
 def red_results(folder):
@@ -173,7 +176,7 @@ def test_a_slower_branch_is_named_with_one_number_and_main_is_unchanged(page, si
         assert "+5.50 %" in hil(*command, "--history", site.history)
     assert traces(page, "#difference")["more"] == [None, 5500, None]
     assert traces(page, "#layers")["measured"] == [40_000, 30_500, 35_000]
-    assert traces(page, "#phases") == {"compute": [39_000, 29_500, 34_000], "memory": [1000] * 3}
+    assert traces(page, "#phases") == {"compute": [39_000, 29_500, 33_000], "memory": [1000, 1000, 2000]}
 
 
 def test_the_trend_has_dates_and_a_line_for_each_branch_and_opens_a_run(page, site):
@@ -197,7 +200,7 @@ def test_a_keyboard_reaches_and_sorts_the_layers(page, site):
         if page.evaluate("document.activeElement.matches('#layer-table th:nth-child(4) button')"):
             break
     page.keyboard.press("Enter")
-    assert texts(page, "#layer-table tbody th") == ["conv1", "conv0", "conv2"]
+    assert texts(page, "#layer-table tbody th") == ["conv1", "conv0", "conv2 (in 2 parts)"]
 
 
 def test_a_run_is_found_and_has_a_page(page, site):

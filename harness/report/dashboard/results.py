@@ -1,6 +1,6 @@
 """All that the page shows of single results, in pages of a series."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
@@ -12,7 +12,7 @@ from harness.report.dashboard.findings import Findings
 from harness.report.dashboard.series import Series, gated_first
 
 PAGE_RESULTS = 250
-EXPLAINED_RESULTS = 50  # of each branch's newest; so are the steps. For others the page gives the command
+EXPLAINED_RESULTS = 50  # of each branch, and of the steps. For older ones the page gives the command
 _LISTED_EDITS = 12
 
 
@@ -41,15 +41,16 @@ class _Parts:
 
 def _explained(series: Series) -> dict[int, set[int]]:
     """For some results, those that they are compared with in full."""
-    newest = (
-        series.positions[r.run_id] for own in series.branches.values() for r in own[-EXPLAINED_RESULTS:]
-    )
+    recent = (result for own in series.branches.values() for result in own[-EXPLAINED_RESULTS:])
+    stepped = sorted({step.at for step in series.steps})[-EXPLAINED_RESULTS:]
+    chosen = {*stepped, *(series.positions[result.run_id] for result in recent)}
     bases: defaultdict[int, set[int]] = defaultdict(set)
-    for at in (*newest, *(step.at for step in series.steps)):
+    for at in chosen:
         if (reference := series.reference(at)) is not None:
             bases[at].add(reference)
     for step in series.steps:
-        bases[step.at].add(step.since)
+        if step.at in chosen:
+            bases[step.at].add(step.since)
     return bases
 
 
@@ -85,14 +86,18 @@ def _operators(layers: Sequence[LayerRecord]) -> list[object]:
     rows: list[object] = []
     for name, operator in operators_of({layer.name: layer.counts for layer in layers}, {}).items():
         own = [named[part] for part in operator.layers]
-        counts = [operator.total(counter) for counter in OPERATOR_METRICS]
-        expected = operator._replace(counts=[layer.golden for layer in own])
-        golden = [expected.total(counter) for counter in OPERATOR_METRICS]
-        phases: Counter[str] = Counter()
-        for layer in own:
-            phases.update(layer.phases)
+        sides = _summed([layer.counts for layer in own]), _summed([layer.golden for layer in own])
+        counts, golden = ([*map(side.get, OPERATOR_METRICS)] for side in sides)
+        phases = _summed([layer.phases for layer in own])
         rows.append((name, len(own), counts, all(layer.measured for layer in own), golden, [*phases.items()]))
     return rows
+
+
+def _summed(parts: Sequence[dict[str, int]]) -> dict[str, int]:
+    total = dict(parts[0])
+    for part in parts[1:]:
+        total |= {name: total.get(name, 0) + count for name, count in part.items()}
+    return total
 
 
 def _not_comparable(result: Result) -> dict[str, dict[str, str]]:
