@@ -137,6 +137,7 @@ def _stating(board: Board, conditions: Conditions) -> Iterator[BoardSpec | None]
 
 def _boot(board: Board) -> str | None:
     """Why the board did not come up, if it did not."""
+    board.forget_state()
     board.switch_off()
     try:
         if not board.power_driver_name:

@@ -10,6 +10,7 @@ from typing import Any
 from harness.errors import BenchError, InputError
 from harness.history.summary import setup_of
 from harness.inputs.sets import InputSet
+from harness.package.model import Package
 from harness.reference.check import check_reference
 from harness.results.metrics import METRICS
 from harness.results.records import Finding, Verdict
@@ -83,16 +84,12 @@ class _Sweeper:
     def __init__(
         self, workload: SweepWorkload, session: BoardSession, result: WorkloadResult, grid: Grid, rig: Rig
     ) -> None:
-        self._workload, self._session, self._result, self._grid, self._rig = (
-            workload,
-            session,
-            result,
-            grid,
-            rig,
-        )
+        self._workload, self._session, self._result = workload, session, result
+        self._grid, self._rig = grid, rig
         self._options, self._repeat = workload.options, session.run.options.repeat
         points = [Point(settings) for settings in grid.points]
         self._sweep = result.sweep = Sweep(grid.axes, points, ranked_by=self._options.rank)
+        self._built: tuple[object, Package] | None = None
         self._done: dict[str, Point] = {}
         self._unconfirmed: list[Point] = []  # failures with no good nominal check after them
 
@@ -210,17 +207,26 @@ class _Sweeper:
         return point
 
     def _measure(self, point: Point, conditions: Conditions, repeat: int) -> None:
-        spec = self._rig.spec_at(conditions)
         try:
-            package = self._workload.model.package(spec, conditions.options)
-            PlanModule(package, spec)
+            package = self._package_for(conditions)
         except InputError as error:  # such as a plan that does not fit
             point.problem = str(error)
         else:
             self._rig.visit(point, conditions, package, repeat, metered=True)
 
+    def _package_for(self, conditions: Conditions) -> Package:
+        """One that is known to build for the board. Controls have no say in it."""
+        wanted = conditions.keys, conditions.options
+        if not self._built or self._built[0] != wanted:
+            spec = self._rig.spec_at(conditions)
+            self._built = (
+                wanted,
+                PlanModule(self._workload.model.package(spec, conditions.options), spec).package,
+            )
+        return self._built[1]
+
     def _check_nominal(self, when: str, metered: bool = False) -> WorkloadResult:
-        point, package = Point({}), self._workload.model.package(self._session.board.spec)
+        point, package = Point({}), self._package_for(Conditions())
         with step(f"nominal point, {when} the sweep"):
             result = self._rig.visit(point, Conditions(), package, self._repeat, metered)
         if point.verdict is PointVerdict.NOT_RUN:

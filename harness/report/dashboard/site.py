@@ -92,9 +92,17 @@ def _write_data(
             continue
         place, series = runs.add(key, stored), Series(history, lineage, key, stored)
         head = series.positions[overview.add(series).run_id]
-        write(f"series-{place}", series.trend(runs.places) | {"head": head, "pageSize": results.PAGE_RESULTS})
+        sweeps = {
+            at: each.details["sweep"] for at, each in enumerate(series.results) if "sweep" in each.details
+        }
+        write(
+            f"series-{place}",
+            series.trend(runs.places) | {"sweeps": [*sweeps], "head": head, "pageSize": results.PAGE_RESULTS},
+        )
         for number, page in enumerate(results.pages(series, findings)):
             write(f"results-{place}-{number}", page)
+        for at, sweep in sweeps.items():
+            write(f"sweep-{place}-{at}", sweep)
     for digest in findings.reproducers:
         write(f"reproducer-{digest}", base64.b64encode(history.blob(digest)).decode())
     write("index", runs.index())

@@ -23,6 +23,7 @@ VIEWS.set("workload", {
       element("p", {}, joined([link({ view: "run", run: after.run.id }, "The whole run"),
         sibling && link(boardsPlace(series.key, after.run.id, sibling, null), "Beside another board")])),
       findingCards(after),
+      sweepCards(series.sweeps.includes(at) && await load(`sweep-${series.place}-${at}`), place),
       columns(metric && branchTrends(series, after.run, metric, place), before && causesCard(series, pair, judged, counter)),
       columns(layersChartCard(after.layers, counter), phasesCard(after.layers)),
       layersCard(pair, counter),
