@@ -87,17 +87,16 @@ class Session:
         self._sequence = 0
         # The least seconds for a byte in which the board has taken a request. A simulated one needs many.
         self._pace: float | None = None
-        self._is_silent = False
         self._meanwhile: Callable[[], None] | None = None
 
     @contextlib.contextmanager
-    def silent(self, meanwhile: Callable[[], None] | None = None) -> Iterator[None]:
-        """Never ask again while the board works. `meanwhile` is called each time that it still does."""
-        self._is_silent, self._meanwhile = True, meanwhile
+    def while_working(self, meanwhile: Callable[[], None] | None) -> Iterator[None]:
+        """Call `meanwhile` each time that the board is seen at a request that it has accepted."""
+        self._meanwhile = meanwhile
         try:
             yield
         finally:
-            self._is_silent, self._meanwhile = False, None
+            self._meanwhile = None
 
     def request(
         self, kind: FrameKind, arguments: bytes = b"", writes: Iterable[Write] = (), seconds: float = 0
@@ -149,9 +148,7 @@ class Session:
             on_wire = self._seconds_for(size) + self.wire.seconds_for(self.frame_bytes + FRAME_OVERHEAD_BYTES)
             if to_send or first:
                 give_up = started + on_wire + seconds + self.timeout
-            this = _Round(
-                started, give_up if self._is_silent and first else started + on_wire + backoff, give_up
-            )
+            this = _Round(started, started + on_wire + backoff, give_up)
             self._await(this, kind, offset, eager=rounds < MAX_ROUNDS)
             reply, give_up = this.reply, this.give_up
             if reply and reply.status == Status.NO_SESSION:
@@ -211,12 +208,13 @@ class Session:
         size = 0
         while True:
             left = min(this.resend_at, this.give_up) - time.monotonic()
-            data = self.wire.read(0 if self._meanwhile else max(0, left))
-            if self._meanwhile and not data and left > 0:
-                self._meanwhile()
+            meanwhile = self._meanwhile if this.resend_at == math.inf else None
+            data = self.wire.read(0 if meanwhile else max(0, left))
+            if meanwhile and not data and left > 0:
+                meanwhile()
             now = time.monotonic()
             if data:
-                this.first_byte_at, self._meanwhile = this.first_byte_at or now, None
+                this.first_byte_at = this.first_byte_at or now
                 self._take(this, data, kind, offset, eager)
                 if this.reply:
                     return

@@ -163,7 +163,7 @@ def _metered(
     sampled = [meter for meter in meters if meter not in counters]
     before = {meter.name: meter.read() for meter in meters}  # which also opens the others in good time
     sampler = _Sampler(sampled, expected)
-    with board.runner.session.silent(sampler if sampled else None):
+    with board.runner.session.while_working(sampler if sampled else None):
         answer = plan.repeat(board, count, expected, rough_hang_limit(plan.descriptors))
     seconds = answer.cycles / board.spec.core_hz
     if answer.problem:

@@ -5,6 +5,7 @@ import csv
 import io
 import json
 import time
+from itertools import groupby
 
 import pytest
 
@@ -21,6 +22,7 @@ from harness.run.run import Run, RunOptions
 from harness.run.session import BoardSession
 from harness.sweep import point as point_module
 from harness.sweep.energy import EnergyMethod
+from harness.sweep.meters import MeterReader
 from harness.sweep.settings import SweptModel, parse_settings
 from harness.sweep.workload import SweepOptions, SweepWorkload
 from harness.workloads.models.plan import PlanModule
@@ -205,39 +207,34 @@ def test_the_invented_meter_gives_the_energy_of_the_jobs_and_the_gate_follows_it
     assert "energy_microjoules" in bench.energy(baseline=tmp_path / "baseline.json").findings[0].summary
 
 
-def test_meters_are_read_while_the_link_is_silent_and_rails_add_up(bench):
+def test_meters_are_read_while_the_board_works_and_the_link_is_silent(bench):
     write_scpi_simulation(bench.folder)
     bench.fit(meters={"core": Meter(**SCPI_METER), "io": Meter(**SCPI_METER | {"volts": 2.0})})
-    bench.patch("harness.link.session.resend_seconds", lambda timeout: 0.01 if silent else 10)
-    silent, sent = [], []
-    write, repeat = bench.board.wire.write, PlanModule.repeat
-
-    def counted(*arguments):
-        silent.append(True)
-        try:
-            return repeat(*arguments)
-        finally:
-            silent.clear()
-
-    bench.patch(bench.board.wire, "write", lambda data: (sent.extend(silent), write(data)))
-    bench.patch(PlanModule, "repeat", counted)
-    metrics = bench.energy(0.1).metrics
-    assert len(sent) == 5
+    events, write, read = [], bench.board.wire.write, MeterReader.read
+    bench.patch(bench.board.wire, "write", lambda data: (events.append(None), write(data)))
+    bench.patch(MeterReader, "read", lambda meter: events.append(bench.command("energy")) or read(meter))
+    bench.patch("harness.sweep.energy.WINDOWS", 1)
+    metrics = bench.energy(1).metrics
+    # Between two requests, the invented counter shows that the board was at work from reading to reading.
+    silences = [set(between) for is_reading, between in groupby(events, bool) if is_reading]
+    assert max(map(len, silences)) > 4
     assert (metrics["meter_milliamperes:core"], metrics["power_milliwatts"]) == (25, 25 * (1.2 + 2))
     assert metrics["energy_microjoules"] == pytest.approx(80_000 / metrics["inferences_per_second"], 1e-4)
 
 
 def test_a_reading_that_ends_after_the_window_does_not_count(bench):
     bench.fit(meters={"slow": Meter(command="true", measures="power")})
+    opened = []
 
     def read(meter):
         deadline = time.monotonic() + 60
-        while bench.board.runner.session._is_silent and not bench.board.strategy.console.serial.in_waiting:
+        while opened and not bench.board.strategy.console.serial.in_waiting:
             assert time.monotonic() < deadline
             time.sleep(0.01)
+        opened.append(True)
         return 1.0
 
-    bench.patch("harness.sweep.meters.MeterReader.read", read)
+    bench.patch(MeterReader, "read", read)
     result = bench.energy()
     assert "no reading within the window" in result.bench_error
     assert not result.recoveries
