@@ -17,7 +17,8 @@ class Series:
     """`results` has one for each run, in the order of the commits. An `at` is a position in it."""
 
     def __init__(self, history: History, lineage: Lineage, key: Key, results: Sequence[Result]) -> None:
-        self._history, self._runs, self.key = history, lineage.runs, key
+        self._history, self.key = history, key
+        self._runs: Mapping[str, RunRecord] = lineage.runs
         self.branches = lineage.by_branch(results)
         self.results = lineage.ordered(result for own in self.branches.values() for result in own)
         self.positions = {result.run_id: at for at, result in enumerate(self.results)}
