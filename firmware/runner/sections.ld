@@ -4,7 +4,8 @@ ENTRY(_start)
 SECTIONS
 {
     .text : { KEEP(*(.text.start)) *(.text .text.* .rodata .rodata.* .srodata .srodata.*) . = ALIGN(8); } > RUNNER
-    .fast : { hil_fast_start = .; *(.fast) . = ALIGN(8); hil_fast_end = .; } > FAST AT > RUNNER
+    /* This is copied at every start, which gives a user's driver its variables' initial values too. */
+    .fast : { hil_fast_start = .; *(.fast) *hal/driver.o(.data .data.* .sdata .sdata.*) . = ALIGN(8); hil_fast_end = .; } > FAST AT > RUNNER
     hil_fast_source = LOADADDR(.fast);
     .fast_bss (NOLOAD) : { *(.fast_bss) } > FAST AT > FAST
     .data : { *(.data .data.* .sdata .sdata.*) } > RUNNER AT > RUNNER

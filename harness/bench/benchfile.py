@@ -17,7 +17,7 @@ from labgrid.factory import target_factory
 import harness.bench.drivers  # noqa: F401 - registers the classes that a bench file names
 from harness.boards.ports import load_spec, with_current_keys
 from harness.boards.spec import BoardSpec, CpuWaitStates
-from harness.boards.virtual import STARVE_REGISTER, VirtualSettings
+from harness.boards.virtual import FENCE_REGISTER, STARVE_REGISTER, VirtualSettings
 from harness.errors import InputError
 from harness.folders import SUITE
 from harness.sim.cpu.costs import CPU_MODELS
@@ -198,6 +198,7 @@ def _complete_virtual(
         board["npu_stand_ins"] = ["registers", "bus-errors"]
         if npu_command:
             board.pop("memory_latency", None)  # which is that program's own affair
+    board.setdefault("fence_register", FENCE_REGISTER)
     board.setdefault("reply_timeout", VIRTUAL_REPLY_TIMEOUT)
     board.setdefault("npu_timeout", SIMULATED_NPU_TIMEOUT if cosimulated else VIRTUAL_NPU_TIMEOUT)
 

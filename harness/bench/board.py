@@ -7,7 +7,7 @@ import time
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from harness.bench.console import LabgridConsole
@@ -23,6 +23,7 @@ from harness.npu.descriptor import Span
 from harness.npu.registers import IDENTITY, Control, Irq, Register, Status
 from harness.results.records import BoardInfo
 from harness.steps import step
+from harness.toolchain.firmware import own_driver
 from harness.toolchain.image import Image
 
 if TYPE_CHECKING:
@@ -75,7 +76,12 @@ class Board:
             npu_version=self._npu_version,
             bitstream_sha256=self.strategy.bitstream_sha256,
             rtl_revision=self.spec.rtl_revision,
+            driver_sha256=self._driver_sha256,
         )
+
+    @cached_property
+    def _driver_sha256(self) -> str | None:
+        return own_driver(self.spec).sha256 if self.spec.hal else None
 
     @property
     def runner(self) -> Runner:
@@ -297,8 +303,8 @@ class Board:
         self._npu_address(0)
         writes = self._checked(writes)
         self._count_job()
-        own_driver = getattr(self.spec, "hal", None)  # which must see every job
-        if not own_driver and (
+        # A user's driver must see every job.
+        if not self.spec.hal and (
             report := self._directly("run_job", base, count, self.new_job_id(), max_cycles, writes)
         ):
             return self._with_violations(*report)

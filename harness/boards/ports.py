@@ -7,7 +7,7 @@ from typing import Any
 from harness.boards.spec import FORMER_KEYS, BoardSpec
 from harness.errors import InputError
 from harness.folders import FIRMWARE
-from harness.userfiles import find_yaml, read_yaml, unknown_name, validate
+from harness.userfiles import as_stored, find_yaml, read_yaml, unknown_name, validate
 
 DEFAULT_PORT = "retrosoc-mini"
 
@@ -30,7 +30,13 @@ def load_spec(settings: Mapping[str, Any], base: Path = Path(), where: object = 
             merged[key] = _with_memories(merged[key], value, where)
         else:
             merged[key] = merged[key] | value if nested else value
-    return validate(BoardSpec, merged | {"port": folder}, where)
+    spec = validate(BoardSpec, merged | {"port": folder}, where)
+    # A path is relative to the file that gives it.
+    paths = {
+        key: tuple(as_stored((base if key in settings else folder) / path).resolve() for path in given)
+        for key, given in (("hal", spec.hal), ("hal_includes", spec.hal_includes))
+    }
+    return spec.model_copy(update=paths)
 
 
 def _with_memories(of_port: dict[str, Any], stated: dict[str, Any], where: object) -> dict[str, Any]:

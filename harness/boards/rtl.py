@@ -1,6 +1,7 @@
 """An NPU's RTL, as the key `rtl` of a virtual board describes it, and what its simulation reports."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BeforeValidator, Field
@@ -29,6 +30,8 @@ def _lower(value: Any) -> Any:
 
 
 Words = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+Paths = Annotated[tuple[Path, ...], BeforeValidator(_listed)]
+Macros = Annotated[dict[Identifier, int | str | None], BeforeValidator(_by_name)]
 
 
 class RtlSettings(UserModel):
@@ -37,9 +40,7 @@ class RtlSettings(UserModel):
     sources: Annotated[Words, Field(min_length=1)]  # files, folders, patterns, or lists that end in .f
     top: Identifier
     includes: Words = ()
-    defines: Annotated[dict[Identifier, int | str | None], BeforeValidator(_by_name)] = Field(
-        default_factory=dict
-    )
+    defines: Macros = Field(default_factory=dict)
     parameters: dict[Identifier, int | str] = Field(default_factory=dict)
     verilator_flags: Words = ()
     plusargs: Words = ()

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from harness.boards.instruments import Control, Meter, Name, check_rails
+from harness.boards.rtl import Macros, Paths
 from harness.npu.descriptor import Opcode, Span
 from harness.npu.result import Latency
 from harness.userfiles import UserModel, unknown_name
@@ -89,6 +90,7 @@ class BoardSpec(UserModel):
     npu_starve_register: Address | None = None  # writing N holds the NPU's memory up for N of its cycles
     npu_opcodes: tuple[OpcodeName, ...] = Field(default=tuple(Opcode.__members__), min_length=1)
     npu_cycle_model: Literal["retrosoc", "none"] = "retrosoc"  # whose cycles and traffic the NPU must have
+    check_counters: bool = True  # or else all ten are only recorded
     # What a model does in the NPU's place, so that no check of it says anything of the NPU.
     npu_stand_ins: tuple[Literal["registers", "bus-errors"], ...] = ()
     cache: CacheKind = "none"
@@ -103,6 +105,11 @@ class BoardSpec(UserModel):
     reply_timeout: float = Field(default=5, gt=0, le=86_400)  # seconds that a reply may be late
     npu_timeout: float = Field(default=0, ge=0, le=86_400)  # and more, where the NPU is simulated
     defines: dict[MacroName, int] = Field(default_factory=dict)
+    hal: Paths = ()  # the user's NPU driver, in place of ours
+    hal_includes: Paths = ()
+    hal_defines: Macros = Field(default_factory=dict)
+    hal_coherent: bool = False  # the driver, not its caller, fences before a job and maintains the cache
+    fence_register: Address | None = None  # tells where the core has fenced; see virtual.Fenced
     rtl_revision: str | None = None
     known_defects: tuple[str, ...] = ()
     controls: dict[Name, Control] = Field(default_factory=dict)
@@ -111,6 +118,14 @@ class BoardSpec(UserModel):
     @model_validator(mode="after")
     def _check_rails(self) -> Self:
         check_rails(self.controls, self.meters)
+        return self
+
+    @model_validator(mode="after")
+    def _check_hal(self) -> Self:
+        if self.hal and not self.has_npu:
+            raise ValueError("hal: the board has no NPU")
+        if not self.hal and (self.hal_includes or self.hal_defines or self.hal_coherent):
+            raise ValueError("hal_includes, hal_defines and hal_coherent need `hal`, the driver's files")
         return self
 
     @model_validator(mode="after")
@@ -144,7 +159,12 @@ class BoardSpec(UserModel):
 
     @property
     def is_timed(self) -> bool:
-        return self.npu_cycle_model != "none"
+        return self.check_counters and self.npu_cycle_model != "none"
+
+    @property
+    def has_known_stalls(self) -> bool:
+        """A user's driver waits from the main memory, and so competes with the NPU for it."""
+        return self.memory_latency is not None and not self.hal
 
     @property
     def flash(self) -> Memory | None:

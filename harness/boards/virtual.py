@@ -1,5 +1,6 @@
 """How a virtual board is built: the JSON that `python -m harness.virtual --config` takes."""
 
+from enum import IntFlag
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -10,10 +11,18 @@ from harness.boards.spec import CacheKind, CpuWaitStates
 from harness.userfiles import UserModel
 
 STARVE_REGISTER = 0x2000_AFFC  # of the bench around RTL; the chip has none
+FENCE_REGISTER = 0x2000_AFF8  # of every virtual board; the chip has none
 
 Port = Annotated[int, Field(ge=0, le=65535)]  # 0 takes a free one
 Hertz = Annotated[int, Field(ge=1_000_000, le=2_000_000_000)]
 FlashPart = Literal["W25Q128JV", "W25Q128JW"]  # 3.3 V and 1.8 V
+
+
+class Fenced(IntFlag):
+    """What FENCE_REGISTER reads: where the core has executed a fence."""
+
+    BEFORE_START = 1  # between the register's last read and the last START
+    AFTER_END = 2  # since it first read that this job had ended
 
 
 class VirtualSettings(UserModel):

@@ -8,7 +8,7 @@ from harness.results.records import Finding
 
 _NAMED = 3  # layers or inputs, in a summary
 _LISTED = 8
-_USUAL_CAUSES = ("bitstream", "model", "toolchain", "commit")
+_USUAL_CAUSES = ("bitstream", "driver", "model", "toolchain", "commit")
 _ACCURACY = "top1_percent"
 
 

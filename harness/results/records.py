@@ -23,6 +23,7 @@ class BoardInfo:
     npu_version: str | None = None
     bitstream_sha256: str | None = None
     rtl_revision: str | None = None
+    driver_sha256: str | None = None  # of the user's driver
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -45,6 +45,7 @@ class WorkloadResult:
     model_sha256: str | None = None
     image_id: str | None = None
     toolchain: str | None = None
+    compiler: str | None = None  # what made the package, unless that is our compiler alone
     link: LinkTraffic | None = None
     notes: list[str] = field(default_factory=list)  # how inputs were converted, warnings
     not_checked: list[str] = field(default_factory=list)

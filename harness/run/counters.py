@@ -20,6 +20,8 @@ _OF_ANY_DESIGN = ("useful_macs", "retired_descriptors")
 
 
 def compare_counters(measured: Counters, golden: Counters, spec: BoardSpec) -> list[str]:
+    if not spec.check_counters:
+        return []
     names = _EXACT if spec.is_timed else _OF_ANY_DESIGN
     compared = [(name, getattr(measured, name), getattr(golden, name), 0.0) for name in names]
     if not spec.is_timed:
@@ -32,7 +34,7 @@ def compare_counters(measured: Counters, golden: Counters, spec: BoardSpec) -> l
             spec.tolerance.compute_cycles,
         )
     )
-    if spec.latency:
+    if spec.has_known_stalls:
         stalls = measured.dma_stall_cycles, golden.dma_stall_cycles
         compared.append(("dma_stall_cycles", *stalls, spec.tolerance.stall_cycles))
     return differences(compared)
@@ -49,8 +51,8 @@ def compare_layer_counters(measured: Counters, golden: Counters, spec: BoardSpec
 def nearest_in_band(
     measured: Counters, golden: Counters, descriptors: Sequence[Descriptor], spec: BoardSpec
 ) -> Counters:
-    """Where the board states no memory, gaps may lower the golden compute cycles, by at most the stalls."""
-    if spec.latency:
+    """Where the stalls are not known, gaps may lower the golden compute cycles, by at most the stalls."""
+    if spec.has_known_stalls:
         return golden
     width = min(band_width(descriptors), measured.dma_stall_cycles)
     hidden = min(max(golden.compute_cycles - measured.compute_cycles, 0), width)
@@ -75,8 +77,12 @@ def differences(compared: Iterable[tuple[str, int, int, float]]) -> list[str]:
 
 
 def unchecked_counters(spec: BoardSpec) -> list[str]:
+    if not spec.check_counters:
+        return ["NPU counters: the board's check_counters is false, so they are only recorded"]
     if not spec.is_timed:
         return [f"counters other than {' and '.join(_OF_ANY_DESIGN)}: the board's npu_cycle_model is none"]
+    if spec.hal:
+        return ["stall cycles: the driver of `hal` competes with the NPU for the memory while it waits"]
     return (
         []
         if spec.latency
@@ -112,7 +118,7 @@ def problems_of_ending(job: JobReport, descriptors: int) -> list[str]:
 
 
 def hang_limit(golden: Counters, spec: BoardSpec) -> int:
-    factor = HANG_FACTOR if spec.latency and spec.is_timed else HANG_FACTOR_WITH_UNKNOWN_MEMORY
+    factor = HANG_FACTOR if spec.has_known_stalls and spec.is_timed else HANG_FACTOR_WITH_UNKNOWN_MEMORY
     return factor * golden.active_cycles + HANG_MARGIN_CYCLES
 
 

@@ -12,7 +12,7 @@ UNKNOWN_WAIT_STATES = 24
 
 def check_npu_clock(cases: CaseLog, spec: BoardSpec) -> Finding | None:
     names = ("active_cycles", "clock_pause_cycles", "npu_wait_cycles")
-    if not all(name in cases.measured for name in names):
+    if not spec.check_counters or not all(name in cases.measured for name in names):
         return None
     active, paused, waited = (cases.measured[name].median for name in names)
     if not active or not waited:
@@ -31,5 +31,6 @@ def check_npu_clock(cases: CaseLog, spec: BoardSpec) -> Finding | None:
             f"{active:,} NPU cycles should take {1000 * active / spec.npu_hz:.3g} ms, "
             f"and the CPU waited {1000 * seconds:.3g} ms for them",
             "`hil calibrate` measures both clocks",
+            *["or else the driver of `hal` is slow to start a job or to see its end"] * bool(spec.hal),
         ],
     )

@@ -122,7 +122,7 @@ class Scoreboard:
         descriptors = transaction.descriptors
         previous = self._prepare(descriptors)
         ending = transaction.send()
-        if ending.done and self.board.spec.is_timed and not self.board.spec.latency:
+        if ending.done and self.board.spec.is_timed and not self.board.spec.has_known_stalls:
             self.loosely_timed |= {layer.opcode for layer in descriptors if has_wide_band(layer)}
         model, self._model = self._model, None
         self._follow(descriptors, ending)

@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from harness.bench.board import Board
-from harness.errors import BenchError, InputError
+from harness.errors import BenchError, InputError, UnrecoverableError
 from harness.results.records import Finding, LinkTraffic, Verdict
 from harness.results.workload import Kind, WorkloadResult
+from harness.run.driver_check import DriverCheck, check_driver
 from harness.run.npu_clock import check_npu_clock
 from harness.run.recovery import recovering
 from harness.run.run import Run
@@ -43,6 +44,7 @@ class BoardSession:
         self.run = run
         self._unreachable: BenchError | None = None
         self._pace: dict[int, Finding | None] = {}  # by opcode
+        self._driver: DriverCheck | None = None
         self._shared: dict[object, Any] = {}
 
     @cached_property
@@ -111,7 +113,7 @@ class BoardSession:
         file = f"\n  reproducer: {finding.reproducer}" if finding.reproducer else ""
         self.announce(result, f"found {finding.summary}{known}{file}")
 
-    def connect(self, result: WorkloadResult) -> None:
+    def connect(self, result: WorkloadResult, *, uses_npu: bool = True) -> None:
         """A board that could not be brought up is not tried again in this run."""
         if self._unreachable:
             raise self._unreachable
@@ -120,6 +122,8 @@ class BoardSession:
         except BenchError as error:
             self._unreachable = error
             raise
+        if uses_npu and self.board.spec.hal:
+            self._check_driver(result)
 
     def recovering(
         self,
@@ -152,10 +156,26 @@ class BoardSession:
         """A file in the run's folder, for this board."""
         return self.run.folder / re.sub(r"[^\w.-]", "_", f"{self.board.name[:60]}-{name[-120:]}")
 
+    def _check_driver(self, result: WorkloadResult) -> None:
+        """Once in a session. What it finds goes into every result that rests on the driver."""
+        if not (check := self._driver):
+            with step("check the driver"):
+                self.recovering(result, self.scoreboard.clear_power_on_fault)
+                check = self._driver = self.recovering(result, lambda: check_driver(self.board))
+        result.not_checked += [gap for gap in check.not_checked if gap not in result.not_checked]
+        files = f"the driver is {', '.join(os.path.relpath(path) for path in self.board.spec.hal)}"
+        findings = (Finding(summary=f"driver: {problem}", details=[files]) for problem in check.problems)
+        result.findings += [finding for finding in findings if finding not in result.findings]
+        if check.hung:
+            check.hung = False
+            self.clear_hang(result)
+        if check.blocks_jobs:
+            raise UnrecoverableError("driver", "it could run only one job, so nothing else was tried")
+
     def _check_pace(self, result: WorkloadResult) -> None:
         """A pass within a wide band stands only if the same opcodes keep time where the band is narrow."""
         opcodes, self.scoreboard.loosely_timed = self.scoreboard.loosely_timed, set()
-        if opcodes and result.verdict is Verdict.PASS and not self.board.spec.latency:
+        if opcodes and result.verdict is Verdict.PASS and not self.board.spec.has_known_stalls:
             from harness.run.pace import check_pace  # loads numba
 
             for opcode in sorted(opcodes - self._pace.keys()):

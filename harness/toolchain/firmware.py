@@ -6,32 +6,31 @@ from itertools import islice
 from pathlib import Path
 
 from harness.boards.spec import BoardSpec
-from harness.errors import BenchError
+from harness.errors import BenchError, InputError
 from harness.folders import FIRMWARE
 from harness.toolchain.build import Recipe, build, known_outside_files
+from harness.toolchain.driver import Driver, build_driver
+from harness.toolchain.gcc import BuildError
 from harness.toolchain.image import Image
 
-# The two implementations of <retrosoc/hal/npu.h>.
+# Our two implementations of <retrosoc/hal/npu.h>.
 NPU_DRIVER = ("hal/npu.c", "hal/job.c")
 PORTABLE_ENGINE = ("engine/*", "hal/job.c")
 
 _SOURCE_SUFFIXES = (".c", ".s", ".cc", ".cpp", ".cxx", ".asm", ".sx")
 _MOST_PORT_FOLDERS = 200
-_FLAGS = (
-    *(
-        "-std=c11",
-        "-O2",
-        "-ffreestanding",
-        "-Wall",
-        "-Wextra",
-        "-Werror",
-        "-mcmodel=medany",
-        "-mstrict-align",
-    ),
+_HEADERS = ("include/**/*.h", "hal/retrosoc/**/*.h")
+_CODE_FLAGS = (
+    *("-O2", "-ffreestanding", "-mcmodel=medany", "-mstrict-align"),
     # Flash lies at address 0, and loops in fast memory must not turn into calls.
     *("-fno-delete-null-pointer-checks", "-fno-tree-loop-distribute-patterns"),
     *("-ffunction-sections", "-fdata-sections", "-msmall-data-limit=0", "-fno-asynchronous-unwind-tables"),
-    *("-I.", "-Iinclude", "-Ihal", "-nostdlib", "-static", "-Wl,--gc-sections", "-Wl,--nmagic"),
+    *("-I.", "-Iinclude", "-Ihal", "-nostdlib"),
+)
+_FLAGS = (
+    *("-std=c11", "-Wall", "-Wextra", "-Werror"),
+    *_CODE_FLAGS,
+    *("-static", "-Wl,--gc-sections", "-Wl,--nmagic"),
 )
 
 
@@ -40,15 +39,38 @@ def firmware_files(*patterns: str) -> dict[str, bytes]:
     return _read_files(FIRMWARE, patterns)
 
 
+def own_driver(spec: BoardSpec) -> Driver:
+    """The one that `hal` names."""
+    files = firmware_files(*_HEADERS, "hal/layout.c") | {"board_config.h": _config_header(spec).encode()}
+    target, multilib = _target_flags(spec)
+    return build_driver(
+        spec, files, [*target, *_CODE_FLAGS, "-std=gnu11", "-includeboard_config.h"], multilib
+    )
+
+
+def npu_driver(spec: BoardSpec) -> dict[str, bytes]:
+    """The files that give an image the board's NPU driver."""
+    if spec.hal:
+        return firmware_files("hal/job.c") | {"hal/driver.o": own_driver(spec).code}
+    return firmware_files(*NPU_DRIVER)
+
+
 def runner_recipe(spec: BoardSpec) -> Recipe:
-    files = firmware_files("runner/*", *(NPU_DRIVER if spec.has_npu else ()))
+    files = firmware_files("runner/*") | (npu_driver(spec) if spec.has_npu else {})
     settings = [f"-DHIL_HOST_STOP_BITS={spec.stop_bits}", f"-DHIL_RUNNER_BYTES={spec.layout.runner.size}"]
     flags = [*settings, "-Lport", "-Tport/link.ld"]
     return _recipe(spec, files | port_files(spec, "*.[chS]", "*.ld"), flags, _own_port(spec))
 
 
 def build_runner(spec: BoardSpec) -> Image:
-    return build(runner_recipe(spec))
+    try:
+        return build(runner_recipe(spec))
+    except BuildError as error:
+        if not spec.hal and "multiple definition of `rs_npu_" in error.message:
+            raise InputError(f"{spec.port} has an NPU driver; name its files under `hal`") from None
+        if spec.hal and "hal/driver.o" in error.message:
+            raise InputError(f"hal: the driver does not link: {error.message}") from None
+        raise
 
 
 def build_module(
@@ -71,7 +93,10 @@ def build_boot_code(spec: BoardSpec, slots: Mapping[str, int]) -> bytes:
 
 
 def port_files(spec: BoardSpec, *patterns: str) -> dict[str, bytes]:
-    return {f"port/{name}": data for name, data in _read_files(spec.port, patterns).items()}
+    """Without the sources of a driver that lies there, as it is built apart."""
+    files = _read_files(spec.port, patterns).items()
+    driver = {path for path in spec.hal if path.suffix != ".h"}
+    return {f"port/{name}": data for name, data in files if (spec.port / name).resolve() not in driver}
 
 
 def port_warnings(spec: BoardSpec) -> list[str]:
@@ -80,9 +105,10 @@ def port_warnings(spec: BoardSpec) -> list[str]:
         return []
     try:
         used = {path.resolve() for path in known_outside_files(runner_recipe(spec)) or ()}
-    except (BenchError, OSError):  # which the build has reported
+    except (BenchError, InputError, OSError):  # which the build has reported
         return []
     used |= {path.resolve() for pattern in ("*.[cS]", "flash/*.[cS]") for path in spec.port.glob(pattern)}
+    used |= set(spec.hal)
     unused = []
     for folder, folders, names in islice(os.walk(spec.port), _MOST_PORT_FOLDERS):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
@@ -105,19 +131,24 @@ def _read_files(folder: Path, patterns: Iterable[str]) -> dict[str, bytes]:
 def _recipe(
     spec: BoardSpec, own: Mapping[str, bytes], flags: Sequence[str], search: Sequence[Path] = ()
 ) -> Recipe:
-    files = firmware_files("include/**/*.h", "hal/retrosoc/**/*.h", "hal/string.c") | dict(own)
+    files = firmware_files(*_HEADERS, "hal/string.c") | dict(own)
     files |= {"board_config.h": _config_header(spec).encode(), "layout.ld": layout_script(spec).encode()}
-    base, *extensions = spec.march.split("_")
-    needed = ["zicsr", "zifencei", *(["zicbom"] if spec.cache == "zicbom" else [])]
-    march = "_".join([base, *sorted({*extensions, *needed})])
-    sources = sorted(name for name in files if name.endswith((".c", ".s", ".S")))
+    target, multilib = _target_flags(spec)
+    sources = sorted(name for name in files if name.endswith((".c", ".s", ".S", ".o")))
     return Recipe(
         files=files,
-        arguments=[f"-march={march}", f"-mabi={spec.mabi}", *_FLAGS, *flags, *sources],
-        # With an extension suffix, GCC 12 falls back to its 64-bit libgcc.
-        multilib=[f"-march={base}", f"-mabi={spec.mabi}"],
+        arguments=[*target, *_FLAGS, *flags, *sources],
+        multilib=multilib,
         search=[folder.absolute() for folder in search],
     )
+
+
+def _target_flags(spec: BoardSpec) -> tuple[list[str], list[str]]:
+    """For the code, and for libgcc: with an extension suffix, GCC 12 falls back to its 64-bit one."""
+    base, *extensions = spec.march.split("_")
+    needed = ["zicsr", "zifencei", *(["zicbom"] if spec.cache == "zicbom" else [])]
+    march, mabi = "_".join([base, *sorted({*extensions, *needed})]), f"-mabi={spec.mabi}"
+    return [f"-march={march}", mabi], [f"-march={base}", mabi]
 
 
 def _config_header(spec: BoardSpec) -> str:

@@ -15,7 +15,7 @@ def fits_board(runner_id: str, spec: BoardSpec) -> bool:
     # A runner that answers has coped with the port's stop bits, whichever it was built for.
     specs = (spec.model_copy(update={"stop_bits": bits}) for bits in (spec.stop_bits, 3 - spec.stop_bits))
     current = (built_source_id(runner_recipe(each)) for each in specs)
-    return runner_id in current or runner_id == _first_release_id(spec)
+    return runner_id in current or (not spec.hal and runner_id == _first_release_id(spec))
 
 
 def _first_release_id(spec: BoardSpec) -> str:

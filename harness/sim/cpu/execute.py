@@ -188,6 +188,8 @@ def execute(s: State, pages: Words, words: Words, isa: Table, cycles: int) -> Le
                     result = ((word >> shift & mask) ^ sign) - sign
         elif Op.DIV <= op <= Op.REMU:
             result = _divide(op, a, b)
+        elif op == Op.FENCE:
+            s.fences += 1
         elif op >= Op.SH1ADD:
             result = bit_operation(op, a, operand)
         else:

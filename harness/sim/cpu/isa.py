@@ -36,6 +36,7 @@ class Op(IntEnum):
     CLEAN_ALL = auto()
     INVALIDATE_ALL = auto()
     FLUSH_ALL = auto()
+    FENCE = auto()
     SH1ADD, SH2ADD, SH3ADD, ANDN, ORN, XNOR, CLZ, CTZ, CPOP, MIN, MINU, MAX, MAXU = range(64, 77)
     SEXT_B, SEXT_H, ZEXT_H, ROL, ROR, ORC_B, REV8 = range(77, 84)
     BCLR, BEXT, BINV, BSET, CLMUL, CLMULR, CLMULH = range(84, 91)
@@ -107,7 +108,8 @@ def _bit_manipulation() -> Iterator[Pattern]:
 
 
 def _system() -> Iterator[Pattern]:
-    yield Pattern(0x707F, 0x000F, Op.ADD)  # fence
+    yield Pattern(0x707F, 0x000F, Op.FENCE, nonzero=0x00F0_0000)
+    yield Pattern(0x707F, 0x000F, Op.ADD)  # a fence that orders nothing, such as pause
     yield Pattern(0x707F, 0x100F, Op.CLEAN_ALL)  # fence.i
     for match, op in {
         0x73: Op.ECALL,
@@ -164,7 +166,7 @@ def _cache_instructions(kinds: Collection[str]) -> Iterator[Pattern]:
                 yield Pattern(0xFFF0_7FFF, (addressing + funct) << 20 | 0x0B, op, X0, RS1)
         for funct, op in enumerate((Op.CLEAN_ALL, Op.INVALIDATE_ALL, Op.FLUSH_ALL), 1):
             yield Pattern(WORD, funct << 20 | 0x0B, op)
-        yield Pattern(0xFFCF_FFFF, 0x0180_000B, Op.ADD)  # the four kinds of sync
+        yield Pattern(0xFFCF_FFFF, 0x0180_000B, Op.FENCE)  # the four kinds of sync
         yield Pattern(0xFFEF_FFFF, 0x0100_000B, Op.ADD)  # icache.iall and .ialls
         yield Pattern(0xFF70_7FFF, 0x0300_000B, Op.ADD)  # icache.iva and .ipa
 

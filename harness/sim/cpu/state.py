@@ -99,6 +99,7 @@ class _Fields:
     reservation: int
     waiting: int  # in wfi
     hung: int
+    fences: int  # executed so far, except in the turns of a wait that are skipped
 
     halted: int
     injecting: int  # running the program buffer

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from harness.boards.spec import CacheKind
+from harness.boards.virtual import FENCE_REGISTER
 from harness.npu.result import IDEAL_MEMORY, Latency
 from harness.sim.cpu import uart
 from harness.sim.cpu.core import steady_slot
@@ -22,6 +23,7 @@ from harness.virtual.soc.controls import (
     SdramControl,
     SystemControl,
 )
+from harness.virtual.soc.fences import FenceMonitor
 from harness.virtual.soc.memories import Memories
 from harness.virtual.soc.npu import NPU_BASE, Engine, NpuPeripheral
 from harness.virtual.soc.rtl_npu import RtlPeripheral
@@ -92,6 +94,7 @@ class Chip:
             self.npu = NpuPeripheral(
                 s, timeline, memories, engine, options.npu_hz, options.latency, options.npu_defects
             )
+        self._fences = FenceMonitor(s)
         pins = PinControl()
         self._devices: dict[int, Device | None] = {
             NPU_BASE: self.npu,
@@ -178,10 +181,12 @@ class Chip:
         elif s.storing:
             accepted = device.write(address & 0xFFF, s.value)
         else:
-            value = device.read(address & 0xFFF)
+            value = self._fences.read() if address == FENCE_REGISTER else device.read(address & 0xFFF)
             accepted, s.value = value is not None, value or 0
         s.reply = Reply.OK if accepted else Reply.ERROR
-        if s.storing or address == XPI_BASE + RXDATA:
+        if accepted and device is self.npu:
+            self._fences.note_access(address & 0xFFF, s.value, s.storing)
+        if s.storing or address in (XPI_BASE + RXDATA, FENCE_REGISTER):
             self.forget_registers()
         else:
             slot = _steady_slot(address)

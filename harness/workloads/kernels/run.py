@@ -94,7 +94,7 @@ class _KernelCall:
             remark = "found on the simulator; the board was spared, as the call leaves its own memory"
             return self._conclude(Observation([*dry_run.seen.problems, remark]))
         try:
-            session.connect(self._result)
+            session.connect(self._result, uses_npu=False)
             seen = session.recovering(self._result, self._ask)
         except BenchError:
             if self._is_broken:

@@ -24,6 +24,7 @@ _MAX_INSTRUCTIONS = 1 << 32
 _JOB_ID = 1
 _REGIONS_BYTES = 16  # in a workspace, between the arena and input_copy_cycles
 _RETURN_TRUE = words(0x00100513, 0x00008067)  # li a0, 1; ret
+_RETURN_OK = words(0x00000513, 0x00008067)
 
 
 class CpuWindows:
@@ -52,6 +53,11 @@ class CpuWindows:
             self._core.write(spec.npu_base + register, words(value))
         self._core.write(self._services, words(self._services + 4) + _RETURN_TRUE)
         self._core.write(plan.image.address("hil_services"), words(self._services))
+        # A user's driver may expect more of the registers. No checked window has any of its time.
+        for name in ("submit", "wait", "snapshot_counters") if spec.hal else ():
+            function = plan.image.symbols.get(f"rs_npu_{name}")
+            if function and function.size >= len(_RETURN_OK):
+                self._core.write(function.address, _RETURN_OK)
         self._call("default_regions", self._regions)
         if plan.package.variables:
             self._call("reset_state")

@@ -22,7 +22,7 @@ from harness.package.cpu_steps import CpuOp
 from harness.package.model import Bases, Package
 from harness.run.counters import problems_of_ending
 from harness.run.shadow import BACKGROUND, filled, first_stray
-from harness.toolchain.firmware import NPU_DRIVER, PORTABLE_ENGINE, build_module, firmware_files
+from harness.toolchain.firmware import PORTABLE_ENGINE, build_module, firmware_files, npu_driver
 from harness.toolchain.gcc import BuildError
 from harness.workloads.models.guards import GUARD_BYTES, Guards
 
@@ -103,8 +103,9 @@ class PlanModule:
         self._held_state: int | None = None  # the digest of the state on the board, if that is known
         _check_fits(package, spec)
         self.guards = Guards(package)
+        driver = npu_driver(spec) if self.on_npu else firmware_files(*PORTABLE_ENGINE)
         try:
-            self.image = build_module(spec, _sources(package, self.guards, self.on_npu))
+            self.image = build_module(spec, _sources(package, self.guards) | driver)
         except BuildError as error:
             raise InputError(f"{package.workload}: the C plan does not build: {error.message}") from None
         workspace, arena = unpack_words(self.image.read(self.image.symbols["hil_plan_offsets"]))
@@ -320,7 +321,7 @@ def _check_fits(package: Package, spec: BoardSpec) -> None:
         )
 
 
-def _sources(package: Package, guards: Guards, on_npu: bool) -> dict[str, bytes]:
+def _sources(package: Package, guards: Guards) -> dict[str, bytes]:
     stem = f"{package.prefix}_npu"
     names = (
         f'#include "plan/{stem}.h"\n'
@@ -330,7 +331,7 @@ def _sources(package: Package, guards: Guards, on_npu: bool) -> dict[str, bytes]
         f"#define CPU_STEPS {len(package.cpu_steps)}\n"
         f"#define STATE_BYTES {package.state_bytes}\n"
     )
-    return firmware_files("module/plan.c", *(NPU_DRIVER if on_npu else PORTABLE_ENGINE)) | {
+    return firmware_files("module/plan.c") | {
         "plan_names.h": names.encode(),
         "plan_spans.h": guards.header().encode(),
         f"plan/{stem}.h": package.header.encode(),

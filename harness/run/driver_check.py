@@ -1,0 +1,110 @@
+"""The duties of a user's driver. Plans and the runner fence and flush too, and so would hide a lapse.
+
+firmware/module/driver_check.c is its other half.
+"""
+
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from harness.bench.board import Board
+from harness.boards.spec import BoardSpec
+from harness.boards.virtual import Fenced
+from harness.link.reports import JOB_REPORT, HalStatus, JobReport
+from harness.npu.descriptor import DESCRIPTOR_BYTES, Descriptor, Opcode
+from harness.npu.result import ResultCode
+from harness.run.counters import HANG_MARGIN_CYCLES, problems_of_ending
+from harness.toolchain.firmware import build_module, firmware_files, npu_driver
+
+_SIDE, _CHANNELS = 4, 64
+_BYTES = _SIDE * _SIDE * _CHANNELS
+_TAIL = struct.Struct(f"<2I{_BYTES}s")
+_DECOY, _OLD_INPUT, _OLD_OUTPUT = b"\x22", b"\x33", b"\x44"
+_STALE = {
+    _DECOY: "the NPU read an old descriptor: rs_npu_submit does not clean it from the data cache",
+    _OLD_INPUT: "the NPU read an old input: rs_npu_submit does not clean it from the data cache",
+    _OLD_OUTPUT: "the core read an old output: rs_npu_wait does not invalidate it in the data cache",
+}
+_OWN_CYCLES = 10_000_000  # generous, for the module's loops and a driver that flushes a whole cache
+
+
+@dataclass
+class DriverCheck:
+    problems: list[str] = field(default_factory=list)
+    not_checked: list[str] = field(default_factory=list)
+    hung: bool = False
+    blocks_jobs: bool = False  # no second job can run through this driver
+
+
+class _Answer(NamedTuple):
+    job: JobReport
+    outcome: int
+    fences: int
+    is_ready: int
+    output: bytes
+
+
+def check_driver(board: Board) -> DriverCheck:
+    """Runs a small job, and one that the NPU must refuse. It replaces the loaded module."""
+    spec, check = board.spec, DriverCheck()
+    if Opcode.CLAMP not in spec.opcodes:
+        return DriverCheck(not_checked=["the driver's duties: their check needs the opcode CLAMP"])
+    if spec.fence_register is None:
+        check.not_checked.append("the driver's fences: only a virtual board counts them")
+    module = build_module(spec, firmware_files("module/driver_check.c") | npu_driver(spec))
+    board.load(module)
+    base = module.address("hil_buffers")
+
+    answer = _run(board, base, _copy(base).to_bytes())
+    if ending := problems_of_ending(answer.job, 1):
+        check.problems.append(f"a small job fails: {ending[0]}")
+    else:
+        check.problems += _lapses(answer, spec)
+        check.blocks_jobs = not answer.is_ready
+        answer = _run(board, base, bytes(DESCRIPTOR_BYTES))
+        if answer.job.result.result_code == ResultCode.ERROR and answer.outcome == HalStatus.RS_OK:
+            check.problems.append("rs_npu_wait returns RS_OK for a job that ended with a fault")
+    check.hung = answer.job.result.hung
+    return check
+
+
+def _lapses(answer: _Answer, spec: BoardSpec) -> Iterator[str]:
+    if not answer.is_ready:
+        yield "rs_npu_irq_ack does not acknowledge the job: the NPU is not READY after it"
+    if spec.fence_register is not None:
+        if spec.hal_coherent and not answer.fences & Fenced.BEFORE_START:
+            yield "rs_npu_submit starts the job with no fence before it"
+        if not answer.fences & Fenced.AFTER_END:
+            yield "rs_npu_wait returns with no fence after it has seen the job's end"
+    if spec.hal_coherent and spec.cache != "none":
+        yield from (text for pattern, text in _STALE.items() if pattern * 4 in answer.output)
+
+
+def _run(board: Board, base: int, descriptor: bytes) -> _Answer:
+    spec, job_id = board.spec, board.new_job_id()
+    polls, seconds = board.polls_for(HANG_MARGIN_CYCLES)
+    buffers = b"".join(pattern * _BYTES for pattern in (_DECOY, _OLD_INPUT, _OLD_OUTPUT))
+    reply = board.call(
+        [job_id, polls, spec.hal_coherent, spec.fence_register or 0],
+        seconds=seconds + _OWN_CYCLES / spec.core_hz,
+        writes=[(base, descriptor + buffers)],
+    )
+    outcome = JOB_REPORT.unpack_from(reply)[0]
+    return _Answer(JobReport.parse(reply, job_id), outcome, *_TAIL.unpack_from(reply, JOB_REPORT.size))
+
+
+def _copy(base: int) -> Descriptor:
+    decoy = base + DESCRIPTOR_BYTES
+    return Descriptor(
+        opcode=Opcode.CLAMP,
+        input0_base=decoy,
+        output_base=decoy + 2 * _BYTES,
+        act_min=-128,
+        act_max=127,
+        **dict.fromkeys(["h", "w", "oh", "ow"], _SIDE),
+        **dict.fromkeys(["cin", "cout"], _CHANNELS),
+        **dict.fromkeys(["kh", "kw", "stride_h", "stride_w", "tile_h", "tile_w", "k_slice"], 1),
+        **dict.fromkeys(["input0_row_bytes", "output_row_bytes"], _SIDE * _CHANNELS),
+        **dict.fromkeys(["input0_bytes", "output_bytes"], _BYTES),
+    )
