@@ -109,11 +109,11 @@ def _with_shared_inputs(options: Options, targets: list[Path]) -> Options:
 
 def _simulated(title: str, target: Path, options: Options) -> "Side":
     from harness.cli.targets import find_model, inputs_of
-    from harness.history.sides import Entry, Side
+    from harness.history.sides import Side, SideEntry
     from harness.workloads.models.golden import simulate
     from harness.workloads.models.packages import obtain_package
 
     model = find_model(target)
     package = replace(obtain_package(model.path, options.arena), reference=None)
     result = simulate(model.name, package, inputs_of(model, package.inputs, options))
-    return Side(title, [Entry.simulated(result)])
+    return Side(title, [SideEntry.simulated(result)])

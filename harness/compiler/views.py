@@ -84,7 +84,7 @@ class View:
         return int(real.argmax()), int(real[::-1].argmax())
 
 
-class Image(NamedTuple):
+class Raster(NamedTuple):
     """A view in the one form that the NPU can walk: rows of pixels, inside a border of padding."""
 
     buffer: Buffer
@@ -107,7 +107,7 @@ class Image(NamedTuple):
         return self.offset + (self.h - 1) * self.row_bytes + self.w * self.pitch
 
 
-def as_image(view: View) -> Image | None:
+def as_image(view: View) -> Raster | None:
     """The image that a view of shape [H, W, C] is, if it is one."""
     (top, bottom), (left, right) = row_pads, column_pads = view.margins(0), view.margins(1)
     core = view.index[top : view.shape[0] - bottom, left : view.shape[1] - right]
@@ -127,7 +127,7 @@ def as_image(view: View) -> Image | None:
     pixels = offset + np.add.outer(np.arange(h) * row_bytes, np.arange(w) * pitch)
     if not np.array_equal(core, np.where(real, pixels[:, :, None] + channels, PADDING)):
         return None
-    return Image(
+    return Raster(
         view.buffer, offset, h, w, pitch, row_bytes, channels, view.quantization, row_pads, column_pads
     )
 

@@ -25,7 +25,7 @@ _SECOND_LOOKS = (1, 4, 16, 64)
 
 
 @dataclass(eq=False)
-class Cause:
+class RootCause:
     """One fault: its first diagnosis, and the triggers by which later failures are recognized as the same."""
 
     first: Diagnosis

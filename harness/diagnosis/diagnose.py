@@ -7,10 +7,10 @@ from typing import NamedTuple
 from harness.diagnosis.isolate import is_long, isolate
 from harness.diagnosis.locate import excess_by_layer, shortest_prefix
 from harness.diagnosis.pattern import describe_damage, wrong_bytes_of
-from harness.diagnosis.program import Program
+from harness.diagnosis.program import Sketch
 from harness.diagnosis.reproduce import Reproducer, Reproduction
 from harness.diagnosis.rig import Allowance, Rig, Scenario
-from harness.diagnosis.shrink import Shrinker, Step
+from harness.diagnosis.shrink import Attempt, Shrinker
 from harness.diagnosis.symptoms import (
     BYTE_SYMPTOMS,
     ENDING,
@@ -282,9 +282,9 @@ class Diagnosis:
             if not self.shrunk:
                 self._remarks.append("shrinking was cut short, so there may be a smaller reproducer")
 
-    def _first_step(self) -> Step | None:
+    def _first_step(self) -> Attempt | None:
         """The scenario rebuilt from its layers, at their own addresses or else at free ones."""
-        if not (pinned := Program.of(self.scenario)):
+        if not (pinned := Sketch.of(self.scenario)):
             return None
         loose, damage = pinned.relocated(), self.shown.damage_of(self.symptom)
         tries = [(pinned, self.symptom), (loose, self.symptom)]
@@ -298,5 +298,5 @@ class Diagnosis:
                 scenario = program.build(self._spec)
                 if seen := self._rig.shows(scenario, symptom):
                     self.symptom = symptom
-                    return Step(program, scenario, seen)
+                    return Attempt(program, scenario, seen)
         return None

@@ -13,7 +13,7 @@ from harness.npu.descriptor import MAX_K_SLICE, Opcode
 DATA = ("input0_data", "input1_data", "weight_data", "param_data")
 
 
-class Side(NamedTuple):
+class Dimension(NamedTuple):
     """The names of the fields that go with rows, or with columns."""
 
     axis: int
@@ -26,8 +26,8 @@ class Side(NamedTuple):
 
 
 SIDES = (
-    Side(0, "h", "oh", "kh", "stride_h", "pad_top", "pad_bottom"),
-    Side(1, "w", "ow", "kw", "stride_w", "pad_left", "pad_right"),
+    Dimension(0, "h", "oh", "kh", "stride_h", "pad_top", "pad_bottom"),
+    Dimension(1, "w", "ow", "kw", "stride_w", "pad_left", "pad_right"),
 )
 
 
@@ -68,7 +68,7 @@ def with_sums_of(old: LayerSpec, new: LayerSpec) -> LayerSpec:
     return new.changed(param_data=params)
 
 
-def window(layer: LayerSpec, side: Side, outputs: range, taps: range | None = None) -> LayerSpec:
+def window(layer: LayerSpec, side: Dimension, outputs: range, taps: range | None = None) -> LayerSpec:
     """The layer cut to some rows or columns of its output and kernel, with the input that they read."""
     stride, extent = getattr(layer, side.stride) or 1, getattr(layer, side.extent)
     taps = taps or range(getattr(layer, side.kernel) or 1)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from harness.diagnosis.causes import Cause
+from harness.diagnosis.causes import RootCause
 from harness.diagnosis.diagnose import Diagnosis, Failure
 from harness.diagnosis.files import save_reproducer
 from harness.diagnosis.known import matching_defect, waiver_lines
@@ -48,8 +48,8 @@ class Investigation:
         self._session = session
         self.rig = Rig(session.scoreboard, self)
         self.folder = session.run.folder
-        self.findings: dict[Cause, Finding] = {}
-        self._owners: dict[Cause, WorkloadResult] = {}  # the result that holds each finding
+        self.findings: dict[RootCause, Finding] = {}
+        self._owners: dict[RootCause, WorkloadResult] = {}  # the result that holds each finding
         self._effort = self._seconds = self._second_looks = 0.0
 
     def recovering(self, action: Callable[[], Answer]) -> Answer:
@@ -65,7 +65,7 @@ class Investigation:
         self, failures: Sequence[Failure], *, use_board: bool = True, occurrences: int = 1
     ) -> None:
         """Put every symptom of one case's runs into a finding, even if the bench fails on the way."""
-        causes: list[Cause] = []
+        causes: list[RootCause] = []
         effort, pending = (
             self.rig.effort,
             [(one, symptom) for one in failures for symptom in one.seen.symptoms],
@@ -82,7 +82,7 @@ class Investigation:
         if self.rig.effort > effort:
             self.rig.clear_hang()
 
-    def _follow(self, failure: Failure, symptom: str, causes: list[Cause], use_board: bool) -> None:
+    def _follow(self, failure: Failure, symptom: str, causes: list[RootCause], use_board: bool) -> None:
         seen, spec = failure.seen, self.rig.board.spec
         # What one diagnosis has just shown to come together is not taken apart again.
         if any(cause.first.failure is failure and symptom in cause.first.shown.symptoms for cause in causes):
@@ -119,7 +119,7 @@ class Investigation:
             and self._seconds < SECONDS_PER_RUN / 2
         )
 
-    def _likely_cause(self, failure: Failure, symptom: str) -> Cause | None:
+    def _likely_cause(self, failure: Failure, symptom: str) -> RootCause | None:
         """A known cause that a few runs tie the failure to, which spares a whole diagnosis."""
         if failure.seen.job.disturbance:
             return None
@@ -129,7 +129,7 @@ class Investigation:
                 return cause
         return self._elusive_cause(failure, symptom)
 
-    def _elusive_cause(self, failure: Failure, symptom: str) -> Cause | None:
+    def _elusive_cause(self, failure: Failure, symptom: str) -> RootCause | None:
         """The known intermittent cause, unless this failure repeats whenever its job is run."""
         cause = next((c for c in self.findings if c.first.elusive and c.first.symptom == symptom), None)
         again = Scenario((*failure.earlier[-2:], failure.seen.job))
@@ -154,13 +154,13 @@ class Investigation:
             self._second_looks += (self.rig.effort - before) * second_look
             self._seconds += time.monotonic() - started
 
-    def _cause_of(self, diagnosis: Diagnosis) -> Cause:
+    def _cause_of(self, diagnosis: Diagnosis) -> RootCause:
         defect = matching_defect(diagnosis)
         if defect in self._session.scoreboard.known:
             defect = None  # it is waived, so this is something else
         cause = next((cause for cause in self.findings if cause.covers(diagnosis, defect)), None)
         if not cause:
-            cause = Cause(diagnosis, defect)
+            cause = RootCause(diagnosis, defect)
             self.findings[cause], self._owners[cause] = self._finding(diagnosis, defect), self.result
             self._session.add_finding(self.result, self.findings[cause])
             self.rig.avoided += avoided_defects([defect] if defect else [])
@@ -170,7 +170,7 @@ class Investigation:
             self._add_trigger(cause, trigger)
         return cause
 
-    def _add_trigger(self, cause: Cause, trigger: Trigger) -> None:
+    def _add_trigger(self, cause: RootCause, trigger: Trigger) -> None:
         cause.triggers.append(trigger)
         _, *others = dict.fromkeys(one.opcode.name for one in cause.triggers)
         finding = self.findings[cause]
@@ -200,7 +200,7 @@ class Investigation:
             finding.details.append(f"the reproducer could not be written: {error}")
         return finding
 
-    def _count(self, cause: Cause, failure: Failure, occurrences: int) -> None:
+    def _count(self, cause: RootCause, failure: Failure, occurrences: int) -> None:
         finding = self.findings[cause]
         owner, case = self._owners[cause], failure.seen.case
         if owner is not self.result and owner.kind == self.result.kind and owner.kind.pooled:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from harness.diagnosis.program import Program
+from harness.diagnosis.program import Sketch
 from harness.diagnosis.rig import Allowance, Rig, Scenario
 from harness.diagnosis.symptoms import Observation
 from harness.jobs.lift import valid_descriptors
@@ -41,7 +41,7 @@ def isolate(
 ) -> Isolated | None:
     """Try each suspect layer alone, after its neighbour, and after its like. The quickest come first."""
     jobs = (*earlier[-1:], seen.job)
-    if not (program := Program.of(Scenario(jobs))):
+    if not (program := Sketch.of(Scenario(jobs))):
         return None
     program = program.relocated()
     layers = [layer for job in jobs for layer in valid_descriptors(job)]

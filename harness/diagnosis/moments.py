@@ -7,9 +7,9 @@ from itertools import groupby
 
 from harness.diagnosis.diagnose import Diagnosis, Failure
 from harness.diagnosis.isolate import cycles_of
-from harness.diagnosis.program import Program
+from harness.diagnosis.program import Sketch
 from harness.diagnosis.rig import Allowance, Rig, Scenario
-from harness.diagnosis.shrink import Shrinker, Step
+from harness.diagnosis.shrink import Attempt, Shrinker
 from harness.diagnosis.symptoms import Observation, is_counter
 from harness.diagnosis.trigger import describe_layer
 from harness.jobs.build import build_job
@@ -110,10 +110,10 @@ class DisturbedDiagnosis(Diagnosis):
 
     def _shrink_over_moments(self, rig: "_SweepingRig", allowance: Allowance) -> None:
         with suppress(UnbuildableError):
-            if program := Program.of(self.scenario):
+            if program := Sketch.of(self.scenario):
                 scenario = program.build(self._spec)
                 if seen := rig.shows(scenario, self.symptom):
-                    shrinker = Shrinker(rig, Step(program, scenario, seen), self.symptom, allowance)
+                    shrinker = Shrinker(rig, Attempt(program, scenario, seen), self.symptom, allowance)
                     shrinker.shrink()
                     _, scenario, self.shown = shrinker.confirmed
                     self.scenario, self.shrunk = rig.timed[scenario], not allowance.spent

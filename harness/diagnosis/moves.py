@@ -7,7 +7,7 @@ from typing import Any
 
 from harness.diagnosis.edits import (
     SIDES,
-    Side,
+    Dimension,
     edited,
     input_channels,
     moved,
@@ -56,7 +56,7 @@ def _setting(**changes: Any) -> Edit:
     return lambda layer: with_sums_of(layer, edited(layer, **changes))
 
 
-def _positions(side: Side, layer: LayerSpec, focus: Focus) -> Iterator[Edit]:
+def _positions(side: Dimension, layer: LayerSpec, focus: Focus) -> Iterator[Edit]:
     def in_place(part: range, layer: LayerSpec) -> LayerSpec:
         step = layer.cout if side.axis else layer.row_bytes("output")
         return window(layer, side, part).changed(output=moved(layer.output, part.start * step))
@@ -92,7 +92,7 @@ def _depth(layer: LayerSpec, _: Focus) -> Iterator[Edit]:
             yield _setting(**pointwise, h=layer.oh, w=layer.ow, cin=layer.full_k)
 
 
-def _window(side: Side, layer: LayerSpec, _: Focus) -> Iterator[Edit]:
+def _window(side: Dimension, layer: LayerSpec, _: Focus) -> Iterator[Edit]:
     def keep(taps: range, layer: LayerSpec) -> LayerSpec:
         return with_sums_of(layer, window(layer, side, range(getattr(layer, side.outputs)), taps))
 

@@ -15,7 +15,7 @@ from harness.jobs.spec import LINE_BYTES, LayerSpec, Place
 
 
 @dataclass(frozen=True)
-class Program:
+class Sketch:
     """A scenario's layers, each with the job that it belongs to."""
 
     original: Scenario
@@ -24,15 +24,15 @@ class Program:
     tables: tuple[Place, ...]  # for each of those jobs
 
     @staticmethod
-    def of(scenario: Scenario) -> "Program | None":
+    def of(scenario: Scenario) -> "Sketch | None":
         jobs = [layers for job in scenario.jobs if (layers := lift(job))]
         if len(jobs) < len(scenario.jobs):
             return None
         owners = tuple(index for index, layers in enumerate(jobs) for _ in layers)
         tables = tuple(Place(address=job.job_base) for job in scenario.jobs)
-        return Program(scenario, tuple(layer for layers in jobs for layer in layers), owners, tables)
+        return Sketch(scenario, tuple(layer for layers in jobs for layer in layers), owners, tables)
 
-    def relocated(self) -> "Program":
+    def relocated(self) -> "Sketch":
         """The program in the main RAM, with each operand as far from a 4 KiB line as it was."""
 
         def loose(place: Place) -> Place:
@@ -44,14 +44,14 @@ class Program:
         ]
         return replace(self, layers=tuple(layers), tables=tuple(map(loose, self.tables)))
 
-    def keeping(self, indices: Sequence[int]) -> "Program":
+    def keeping(self, indices: Sequence[int]) -> "Sketch":
         layers = [
             self.layers[index] if index - 1 in indices else self.layers[index].changed(chained=False)
             for index in indices
         ]
         return replace(self, layers=tuple(layers), owners=tuple(self.owners[index] for index in indices))
 
-    def with_layers(self, changed: dict[int, LayerSpec]) -> "Program":
+    def with_layers(self, changed: dict[int, LayerSpec]) -> "Sketch":
         """The program with other layers. A chained layer takes its shape from the one before it."""
         layers: list[LayerSpec] = []
         for index, old in enumerate(self.layers):

@@ -21,7 +21,7 @@ from harness.diagnosis.moves import (
     scattered,
     simpler_places,
 )
-from harness.diagnosis.program import Program
+from harness.diagnosis.program import Sketch
 from harness.diagnosis.reproduce import fewest
 from harness.diagnosis.rig import Allowance, Scenario
 from harness.diagnosis.symptoms import HANG, UNWRITTEN, VALUES, Observation
@@ -38,8 +38,8 @@ _DATA_TRIES = 4
 _SOURCES = {"inputs": DATA[:2], "weights": DATA[2:3], "parameters": DATA[3:]}
 
 
-class Step(NamedTuple):
-    program: Program
+class Attempt(NamedTuple):
+    program: Sketch
     scenario: Scenario
     seen: Observation
 
@@ -54,11 +54,11 @@ class Trials(Protocol):
 
 
 class Shrinker:
-    def __init__(self, rig: Trials, start: Step, symptom: str, allowance: Allowance) -> None:
+    def __init__(self, rig: Trials, start: Attempt, symptom: str, allowance: Allowance) -> None:
         """`start` shows the symptom from a reset."""
         self._rig, self._symptom, self._allowance = rig, symptom, allowance
         self.confirmed = start
-        self._unconfirmed: list[Step] = []
+        self._unconfirmed: list[Attempt] = []
         self._tried = {start.scenario}
         self._confirms_each = self._resets_each = False
         self._avoided = [name for name in rig.avoided if not _meets(name, start.scenario)]
@@ -94,7 +94,7 @@ class Shrinker:
         return frozenset(name for name, operands in _SOURCES.items() if matters(operands))
 
     @property
-    def _best(self) -> Step:
+    def _best(self) -> Attempt:
         return self._unconfirmed[-1] if self._unconfirmed else self.confirmed
 
     def _simplify(self) -> None:
@@ -121,7 +121,7 @@ class Shrinker:
             self._exhaust(move, index, redraw=False)
 
     def _exhaust(self, move: Move, index: int, redraw: bool) -> None:
-        def offers() -> Iterator[Callable[[], Program]]:
+        def offers() -> Iterator[Callable[[], Sketch]]:
             program = self._best.program
             layer = program.layers[index]
             # Layers of one shape may have to stay so.
@@ -162,7 +162,7 @@ class Shrinker:
 
         fewest(range(last), enough, self._allowance)
 
-    def _accepts(self, make: Callable[[], Program], *, from_reset: bool = False) -> bool:
+    def _accepts(self, make: Callable[[], Sketch], *, from_reset: bool = False) -> bool:
         built = None if self._allowance.spent else self._built(make)
         if not built or built[1] in self._tried or any(_meets(name, built[1]) for name in self._avoided):
             return False
@@ -173,12 +173,12 @@ class Shrinker:
         if seen and self._confirms_each and not from_reset:
             seen, from_reset = self._rig.shows(scenario, self._symptom), True
         if seen and from_reset:
-            self.confirmed, self._unconfirmed = Step(program, scenario, seen), []
+            self.confirmed, self._unconfirmed = Attempt(program, scenario, seen), []
         elif seen:
-            self._unconfirmed.append(Step(program, scenario, seen))
+            self._unconfirmed.append(Attempt(program, scenario, seen))
         return bool(seen)
 
-    def _built(self, make: Callable[[], Program]) -> tuple[Program, Scenario] | None:
+    def _built(self, make: Callable[[], Sketch]) -> tuple[Sketch, Scenario] | None:
         try:
             return (program := make()), program.build(self._rig.board.spec)
         except UnbuildableError:
@@ -200,7 +200,7 @@ class Shrinker:
             guess = (good + bad) // 2
         return good == len(steps) - 1
 
-    def _victim(self, step: Step) -> int:
+    def _victim(self, step: Attempt) -> int:
         damage = step.seen.damage_of(self._symptom)
         return len(step.program.layers) - (step.seen.job.job_count - damage.layer if damage else 1)
 
@@ -220,7 +220,7 @@ def _shape(layer: LayerSpec) -> tuple[object, ...]:
     return layer.opcode, layer.input_shape, layer.output_shape, layer.weight_shape
 
 
-def _applied(program: Program, edit: Edit, targets: Sequence[int], fresh: bool) -> Program:
+def _applied(program: Sketch, edit: Edit, targets: Sequence[int], fresh: bool) -> Sketch:
     layers = {index: edit(program.layers[index]) for index in targets}
     if fresh:
         layers = {index: redrawn(layer, index) for index, layer in layers.items()}

@@ -27,18 +27,18 @@ _LOCK_SECONDS = 60
 _Amount = Annotated[float, Field(ge=0, le=1e20)]
 
 
-class _Sample(UserModel):
+class _Mean(UserModel):
     mean: _Amount
     error: _Amount = 0
     cases: int = Field(default=1, ge=1, le=1 << 40)
 
 
-class _Entry(UserModel):
+class _BaselineEntry(UserModel):
     board: str
     board_kind: str
     workload: str
     setup: dict[str, str] = Field(default_factory=dict)
-    metrics: dict[str, _Sample] = Field(alias="figures")
+    metrics: dict[str, _Mean] = Field(alias="figures")
     layers: dict[str, dict[str, Annotated[int, Field(ge=0, lt=1 << 64)]]] = Field(default_factory=dict)
     descriptors: dict[str, dict[str, str]] = Field(default_factory=dict)
     digests: dict[str, InputRecord] = Field(default_factory=dict)
@@ -46,7 +46,7 @@ class _Entry(UserModel):
 
 class _File(UserModel):
     version: Literal[1]
-    entries: list[_Entry]
+    entries: list[_BaselineEntry]
 
 
 def read_baseline(path: Path) -> dict[Key, list[Snapshot]]:

@@ -20,7 +20,7 @@ COARSE_LIMIT = 0.05  # stands in for the test while nothing is known about the n
 _RANDOM_INPUT = re.compile(r"random-\d+")
 
 # "tolerated" is a difference within the noise, a polling loop or the threshold.
-Status = Literal["same", "tolerated", "worse", "better", "not compared"]
+ChangeStatus = Literal["same", "tolerated", "worse", "better", "not compared"]
 
 
 class Snapshot(NamedTuple):
@@ -44,7 +44,7 @@ class Change(NamedTuple):
     name: str
     before: float | None
     after: float | None
-    status: Status
+    status: ChangeStatus
     remark: str = ""  # why it was not compared, or only coarsely
     level: float | None = None  # of the earlier runs, where a noisy metric was judged against several
 
@@ -82,7 +82,7 @@ class Comparison:
     after: Snapshot
     metrics: dict[str, Change]  # the gated ones first, in their order
 
-    def gated(self, *statuses: Status) -> list[Change]:
+    def gated(self, *statuses: ChangeStatus) -> list[Change]:
         """The gated metrics that have one of these statuses."""
         return [each for each in self.metrics.values() if each.name in GATED and each.status in statuses]
 
@@ -197,7 +197,7 @@ def compare(
             level, remark = _against_noise(name, alike, scatter, now.metrics[name])
         if level is None or not moved(name, level, new, threshold_percent):
             return Change(name, old, new, "same" if old == new else "tolerated", remark)
-        status: Status = "worse" if metric.is_worse(level, new) else "better"
+        status: ChangeStatus = "worse" if metric.is_worse(level, new) else "better"
         return Change(name, old, new, status, remark, None if level == old else level)
 
     last = references[-1]

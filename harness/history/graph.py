@@ -17,7 +17,7 @@ class Commit(NamedTuple):
     subject: str
 
 
-class Place(NamedTuple):
+class Rank(NamedTuple):
     """Sorts a commit after its ancestors, and otherwise by date."""
 
     date: float
@@ -32,21 +32,21 @@ class CommitGraph:
         self._first_runs: dict[str | None, RunRecord] = {}
         for run in sorted(runs, key=lambda run: run.id):
             self._first_runs.setdefault(run.commit, run)
-        self._places: dict[str, Place] = {}
+        self._places: dict[str, Rank] = {}
         parents = {name: commit.parents for name, commit in self.commits.items()}
         try:
             for name in TopologicalSorter(parents).static_order():
                 if commit := self.commits.get(name):
                     before = (self._places[parent] for parent in commit.parents if parent in self._places)
-                    after = (Place(date, generation + 1) for date, generation in before)
-                    self._places[name] = max([Place(commit.date, 0), *after])
+                    after = (Rank(date, generation + 1) for date, generation in before)
+                    self._places[name] = max([Rank(commit.date, 0), *after])
         except CycleError:
             raise InputError("the history is damaged: a commit is its own ancestor") from None
 
-    def order(self, run: RunRecord) -> tuple[Place, str, str]:
+    def order(self, run: RunRecord) -> tuple[Rank, str, str]:
         """Sorts runs, oldest commit first. A commit of unknown date has that of its first run."""
         first = self._first_runs.get(run.commit, run) if run.commit else run
-        place = self._places.get(run.commit or "") or Place(
+        place = self._places.get(run.commit or "") or Rank(
             datetime.fromisoformat(first.started).timestamp(), 0
         )
         return place, first.id, run.id

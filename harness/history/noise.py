@@ -18,7 +18,7 @@ _STEP_PENALTY = 4.5  # times the variance and the log of the length
 _WINDOW = 64
 
 
-class Noise(NamedTuple):
+class Scatter(NamedTuple):
     """The standard error of one run's mean, and the degrees of freedom behind it."""
 
     error: float
@@ -70,7 +70,7 @@ def t_tail(t: float, freedom: int) -> float:
     return (1 - (2 / math.pi * (angle + inside) if odd else inside)) / 2
 
 
-def noise_between_runs(past: Sequence[Measurement], now: Measurement) -> Noise | None:
+def noise_between_runs(past: Sequence[Measurement], now: Measurement) -> Scatter | None:
     """From the scatter of earlier runs about their levels, which holds what differs from run to run."""
     means = [run.mean for run in past]
     if len(means) > 3 * POOLED_RUNS:  # a step too recent to be found must not count as noise
@@ -83,18 +83,18 @@ def noise_between_runs(past: Sequence[Measurement], now: Measurement) -> Noise |
     # A run with fewer cases than usual is less certain than the scatter suggests.
     shortfall = max(0.0, median(run.cases for run in past) / now.cases - 1)
     usual = median(run.error for run in past)
-    return Noise(math.sqrt(squares / freedom + shortfall * usual**2), freedom)
+    return Scatter(math.sqrt(squares / freedom + shortfall * usual**2), freedom)
 
 
-def noise_within_runs(before: Measurement, now: Measurement) -> Noise | None:
+def noise_within_runs(before: Measurement, now: Measurement) -> Scatter | None:
     """Yuen's test: Welch's, on trimmed means."""
     if min(before.cases, now.cases) < 3:
         return None
     variance = before.error**2 + now.error**2
     if not variance:
-        return Noise(0, 1)
+        return Scatter(0, 1)
     weights = sum(side.error**4 / (side.cases - 2 * outliers(side.cases) - 1) for side in (before, now))
-    return Noise(math.sqrt(variance / 2), max(1, int(variance**2 / weights)))
+    return Scatter(math.sqrt(variance / 2), max(1, int(variance**2 / weights)))
 
 
 def level_left(means: Sequence[float], now: float, margin: float, least: float) -> float | None:

@@ -36,7 +36,7 @@ def fields_of(descriptor: Descriptor) -> dict[str, str]:
     return {name: form.format(**values) for name, form in _FIELDS.items()} | {_ADDRESSES: ",".join(bases)}
 
 
-class Operator(NamedTuple):
+class OperatorLayers(NamedTuple):
     """On one side. All three lists have an entry for each of its layers."""
 
     layers: list[str]
@@ -53,8 +53,8 @@ class Operator(NamedTuple):
 
 class OperatorPair(NamedTuple):
     name: str
-    before: Operator  # with no layers if this side lacks it
-    after: Operator
+    before: OperatorLayers  # with no layers if this side lacks it
+    after: OperatorLayers
 
     @property
     def edits(self) -> list[str]:
@@ -92,9 +92,11 @@ class OperatorPair(NamedTuple):
         return [(old.layers[-1], new.layers[-1])] if whole else []
 
 
-def operators_of(layers: Mapping[str, Counts], descriptors: Mapping[str, Fields]) -> dict[str, Operator]:
+def operators_of(
+    layers: Mapping[str, Counts], descriptors: Mapping[str, Fields]
+) -> dict[str, OperatorLayers]:
     """The compiler names the parts of conv_2d_3 conv_2d_3.1, conv_2d_3.2 and so on."""
-    operators: defaultdict[str, Operator] = defaultdict(lambda: Operator([], [], []))
+    operators: defaultdict[str, OperatorLayers] = defaultdict(lambda: OperatorLayers([], [], []))
     for name, counts in layers.items():
         operator = operators[re.sub(r"(?<=\d)\.\d+$", "", name)]
         operator.layers.append(name)
@@ -103,14 +105,14 @@ def operators_of(layers: Mapping[str, Counts], descriptors: Mapping[str, Fields]
     return dict(operators)
 
 
-def paired(before: Mapping[str, Operator], after: Mapping[str, Operator]) -> list[OperatorPair]:
+def paired(before: Mapping[str, OperatorLayers], after: Mapping[str, OperatorLayers]) -> list[OperatorPair]:
     """In the order of `after`, then those that only `before` has."""
     if not (before and after):
         return []
     if len(before) == len(after) and (_unnamed([*before]) or _unnamed([*after])):
         names = before if _unnamed([*after]) else after
         return list(map(OperatorPair, names, before.values(), after.values()))
-    absent = Operator([], [], [])
+    absent = OperatorLayers([], [], [])
     return [
         OperatorPair(name, before.get(name, absent), after.get(name, absent))
         for name in dict.fromkeys([*after, *before])

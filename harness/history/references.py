@@ -15,7 +15,7 @@ from harness.results.records import Verdict
 from harness.userfiles import unknown_name
 
 
-class Reference(NamedTuple):
+class ReferenceRun(NamedTuple):
     run: RunRecord
     doubt: str = ""  # why it may be the wrong one
 
@@ -97,23 +97,23 @@ class Lineage:
             branches[self.runs[run_id].branch] += by_key(results).values()
         return dict(branches)
 
-    def references(self, series: Sequence[Result]) -> dict[str, Reference]:
+    def references(self, series: Sequence[Result]) -> dict[str, ReferenceRun]:
         """By run id, what each result of one key is compared with.
 
         That is the run that its gate took, or else the one that a gate on the default branch would have.
         """
         candidates = Candidates(((self.runs[r.run_id], r.verdict) for r in series), self.default_branch)
         by_date, present = candidates.by_date(self.graph), {result.run_id for result in series}
-        found: dict[str, Reference] = {}
+        found: dict[str, ReferenceRun] = {}
         last_good: dict[str | None, RunRecord] = {}
         for result in sorted(series, key=lambda result: result.run_id):
             run, gated = self.runs[result.run_id], result.details.get("compared_with", {})
             if gated.get("run") in present:
-                found[run.id] = Reference(self.runs[gated["run"]], gated["doubt"])
+                found[run.id] = ReferenceRun(self.runs[gated["run"]], gated["doubt"])
             elif reference := self._nearest(run, candidates, by_date):
                 found[run.id] = reference
             elif (earlier := last_good.get(run.branch)) and earlier is not run:
-                found[run.id] = Reference(earlier, "the branch's previous pass, as no ancestor has one")
+                found[run.id] = ReferenceRun(earlier, "the branch's previous pass, as no ancestor has one")
             if result.verdict == Verdict.PASS:
                 last_good[run.branch] = run
         return found
@@ -123,7 +123,9 @@ class Lineage:
         own = [run for run in self.runs.values() if run.commit and run.branch == self.default_branch]
         return set(self.graph.first_parents(max(own, key=self.graph.order).commit)) if own else set()
 
-    def _nearest(self, run: RunRecord, candidates: Candidates, by_date: list[RunRecord]) -> Reference | None:
+    def _nearest(
+        self, run: RunRecord, candidates: Candidates, by_date: list[RunRecord]
+    ) -> ReferenceRun | None:
         if not run.commit or not by_date:
             return None
         gaps = []
@@ -137,12 +139,12 @@ class Lineage:
 
         along = candidates.along(known_ancestors(run.commit), self._main_line)
         if nearest := next((other for other in along if other.id < run.id), None):
-            return Reference(nearest)
+            return ReferenceRun(nearest)
         place = self.graph.order(run)
         first_older = bisect_left(by_date, True, key=lambda other: self.graph.order(other) < place)
         older = (by_date[at] for at in range(first_older, len(by_date)))
         newest = next((other for other in older if other.id < run.id), None) if gaps else None
-        return newest and Reference(newest, "chosen by date, as the ancestry was not stored")
+        return newest and ReferenceRun(newest, "chosen by date, as the ancestry was not stored")
 
 
 class CloneAncestry:
@@ -160,25 +162,25 @@ class CloneAncestry:
             on_branch = set(checkout.ancestors(*tips))
             self._ancestors = [commit for commit in self._ancestors if commit in on_branch]
 
-    def references(self, verdicts: Iterable[tuple[str, str]]) -> list[Reference]:
+    def references(self, verdicts: Iterable[tuple[str, str]]) -> list[ReferenceRun]:
         """Nearest first, from the run id and the verdict of each result of one key."""
         runs, head = self._lineage.runs, self._head
         candidates = Candidates(
             ((runs[run], verdict) for run, verdict in verdicts if run in runs), self._branch
         )
-        found = {run.id: Reference(run) for run in candidates.along(self._ancestors, self._main_line)}
+        found = {run.id: ReferenceRun(run) for run in candidates.along(self._ancestors, self._main_line)}
         if self._shallow or not head.commit:
             why = "this shallow clone hides the ancestry" if head.commit else _why_no_commit(head)
             doubt = f"the newest commit of {self._branch} by its stored date, as {why}"
             for run in candidates.by_date(self._lineage.graph):
-                found.setdefault(run.id, Reference(run, doubt))
+                found.setdefault(run.id, ReferenceRun(run, doubt))
         if found:
             return list(found.values())
         earlier = (
             commit for commit in self._ancestors if commit in self._main_line and commit != head.commit
         )
         doubt = f"it was not made on {self._branch}, which has no good run of its own"
-        return [Reference(run, doubt) for run in candidates.of_any_branch(earlier)]
+        return [ReferenceRun(run, doubt) for run in candidates.of_any_branch(earlier)]
 
 
 def _why_no_commit(head: checkout.Checkout) -> str:

@@ -12,7 +12,7 @@ from harness.history.summary import key_of, snapshot_of
 from harness.results.workload import Kind, WorkloadResult
 
 
-class Entry(NamedTuple):
+class SideEntry(NamedTuple):
     key: Key
     kind: Kind
     verdict: str
@@ -21,25 +21,25 @@ class Entry(NamedTuple):
     problems: Sequence[str] = ()
 
     @classmethod
-    def stored(cls, history: History, result: Result, run: RunRecord) -> "Entry":
+    def stored(cls, history: History, result: Result, run: RunRecord) -> "SideEntry":
         return cls(
             result.key, result.kind, result.verdict, history.snapshot(result, run), run, problems(result)
         )
 
     @classmethod
-    def simulated(cls, result: WorkloadResult) -> "Entry":
+    def simulated(cls, result: WorkloadResult) -> "SideEntry":
         found = [finding.summary for finding in result.findings]
         return cls(key_of(result), result.kind, result.verdict, snapshot_of(result), None, found)
 
 
 class Side(NamedTuple):
     title: str
-    entries: list[Entry]
+    entries: list[SideEntry]
 
 
 class Pair(NamedTuple):
-    before: Entry | None
-    after: Entry | None
+    before: SideEntry | None
+    after: SideEntry | None
 
     def comparison(self) -> Comparison | None:
         if not (self.before and self.after):
@@ -50,9 +50,9 @@ class Pair(NamedTuple):
         )
 
 
-def paired_entries(before: Sequence[Entry], after: Sequence[Entry]) -> list[Pair]:
+def paired_entries(before: Sequence[SideEntry], after: Sequence[SideEntry]) -> list[Pair]:
     """One workload on one board; else one workload on two boards; else two workloads on one board."""
-    partners: dict[int, Entry] = {}
+    partners: dict[int, SideEntry] = {}
     free = dict(enumerate(before))
     likenesses: list[Callable[[Key], Hashable]] = [lambda key: key, lambda key: key.workload]
     if all(len({entry.key.workload for entry in side}) == 1 for side in (before, after)):
@@ -74,7 +74,7 @@ def run_side(history: History, run: RunRecord, only: str | None = None) -> Side:
     """With `only`, the results of that board or workload."""
     results = by_key(history.results(run.id)).values()
     chosen = [each for each in results if only in (None, each.key.board, each.key.workload)]
-    return Side(run.heading, [Entry.stored(history, result, run) for result in chosen])
+    return Side(run.heading, [SideEntry.stored(history, result, run) for result in chosen])
 
 
 def newest_side(history: History, name: str, default_branch: str | None = None) -> Side:
@@ -86,7 +86,7 @@ def newest_side(history: History, name: str, default_branch: str | None = None) 
         if runs := [lineage.runs[run] for run, _ in verdicts if run in lineage.runs]:
             own = [run for run in runs if run.branch == lineage.default_branch]
             run = max(own or runs, key=lineage.graph.order)
-            entries.append(Entry.stored(history, results_of(run.id)[key], run))
+            entries.append(SideEntry.stored(history, results_of(run.id)[key], run))
     return Side(f"the newest results of {name}", entries)
 
 
@@ -98,6 +98,6 @@ def references_side(history: History, side: Side, default_branch: str | None = N
         series = [result for result in history.series(entry.key) if result.run_id in lineage.runs]
         if entry.run and (reference := lineage.references(series).get(entry.run.id)):
             results = by_key(result for result in series if result.run_id == reference.run.id)
-            entries.append(Entry.stored(history, results[entry.key], reference.run))
+            entries.append(SideEntry.stored(history, results[entry.key], reference.run))
             doubts[reference.doubt] = None
     return Side("; ".join(filter(None, ["each workload's reference", *doubts])), entries)

@@ -14,7 +14,7 @@ from harness.results.metrics import metric_named
 _LEAD_IN = 20
 
 
-class Step(NamedTuple):
+class LevelChange(NamedTuple):
     metric: str
     at: int  # the first result at the new level
     since: int  # the last one at the old level
@@ -22,7 +22,7 @@ class Step(NamedTuple):
     after: float
 
 
-def steps_of(series: Sequence[Result], lineage: Lineage) -> list[Step]:
+def steps_of(series: Sequence[Result], lineage: Lineage) -> list[LevelChange]:
     """Each branch is followed along its commits, setting out from the default branch where it left that."""
     places = {id(result): index for index, result in enumerate(series)}
     branches = lineage.by_branch(filter(has_sound_metrics, series))
@@ -45,7 +45,7 @@ def has_sound_metrics(result: Result) -> bool:
     return result.kind.gated and not result.details.keys() & {"failures", "bench_error", "stopped"}
 
 
-def _steps_along(series: Sequence[Result], line: list[int], metric: str) -> Iterator[Step]:
+def _steps_along(series: Sequence[Result], line: list[int], metric: str) -> Iterator[LevelChange]:
     line = [index for index in line if metric in series[index].metrics]
     means = [series[index].metrics[metric].mean for index in line]
     board_kind = series[0].key.board_kind
@@ -57,4 +57,4 @@ def _steps_along(series: Sequence[Result], line: list[int], metric: str) -> Iter
     for cut, (before, after) in zip(cuts, pairwise(levels), strict=True):
         old, new = series[line[cut - 1]], series[line[cut]]
         if not obstacle_to_comparing(metric, Snapshot.of(old), Snapshot.of(new), new.kind, board_kind):
-            yield Step(metric, line[cut], line[cut - 1], before, after)
+            yield LevelChange(metric, line[cut], line[cut - 1], before, after)

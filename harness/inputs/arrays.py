@@ -15,7 +15,7 @@ from numpy.lib import format as npy
 
 from harness.errors import InputError
 from harness.inputs.classes import Classes
-from harness.inputs.encoding import Kind, Values
+from harness.inputs.encoding import DataKind, Values
 from harness.inputs.labels import MAX_CLASSES
 from harness.inputs.options import option
 from harness.inputs.tables import LABEL_HEADINGS
@@ -69,10 +69,10 @@ class ArrayFile:
         return self.dtype.kind in "iuf"
 
     @property
-    def kind(self) -> Kind:
+    def kind(self) -> DataKind:
         if self.dtype.kind == "f":
-            return Kind.FLOATS
-        return {"int8": Kind.INT8, "uint8": Kind.PIXELS}.get(self.dtype.name, Kind.WHOLE)
+            return DataKind.FLOATS
+        return {"int8": DataKind.INT8, "uint8": DataKind.PIXELS}.get(self.dtype.name, DataKind.WHOLE)
 
     def count_inputs(self, edge: EdgeTensor) -> int:
         if not self.numeric:

@@ -20,7 +20,7 @@ _KWS_FRAME, _KWS_HOP, _KWS_FFT, _KWS_BANDS, _KWS_HERTZ, _KWS_COEFFICIENTS = 480,
 _AD_FFT, _AD_HOP, _AD_BANDS, _AD_FRAMES, _AD_FIRST, _AD_END = 1024, 512, 128, 5, 50, 250
 
 
-class Recipe(NamedTuple):
+class FeatureRecipe(NamedTuple):
     size: int  # of one input
     quantization: tuple[float, int]  # of the reference model's input, by which that model is known
     class_names: tuple[str, ...]
@@ -83,9 +83,9 @@ def _anomaly_features(sound: Values) -> Values:
 
 
 _KEYWORDS = ("down", "go", "left", "no", "off", "on", "right", "stop", "up", "yes", "silence", "unknown")
-RECIPES: dict[Features, Recipe] = {
-    "mlperf-kws": Recipe(490, (0.5847029, 83), _KEYWORDS, RATE, _count_keywords, _keyword_features),
-    "mlperf-anomaly": Recipe(
+RECIPES: dict[Features, FeatureRecipe] = {
+    "mlperf-kws": FeatureRecipe(490, (0.5847029, 83), _KEYWORDS, RATE, _count_keywords, _keyword_features),
+    "mlperf-anomaly": FeatureRecipe(
         640,
         (0.3910152, 89),
         ("normal", "anomaly"),

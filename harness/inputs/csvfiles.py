@@ -12,7 +12,7 @@ from PIL import Image
 from harness.errors import InputError
 from harness.inputs.arrays import check_shape
 from harness.inputs.classes import Classes
-from harness.inputs.encoding import Kind, Values, image_shape
+from harness.inputs.encoding import DataKind, Values, image_shape
 from harness.inputs.labels import label_column
 from harness.inputs.tables import (
     LABEL_HEADINGS,
@@ -38,7 +38,7 @@ class CsvInput(NamedTuple):
     name: str | None
     values: NDArray[np.float32]
     label: int | None
-    kind: Kind = Kind.WHOLE  # until a fraction is seen
+    kind: DataKind = DataKind.WHOLE  # until a fraction is seen
 
 
 def read_csv(path: Path, edge: EdgeTensor, classes: Classes, notes: set[str]) -> Iterator[CsvInput]:
@@ -73,7 +73,10 @@ def read_csv(path: Path, edge: EdgeTensor, classes: Classes, notes: set[str]) ->
                 hint = "; head a column of labels 'label', and one of names 'name'" * (len(cells) > width)
                 raise ValueError(f"has {len(cells)} columns, but {width} are needed for one input{hint}")
             label = None if label_at is None else classes.of_label(cells[label_at])
-            values, kind = _values([cell for at, cell in enumerate(cells) if at not in others]), Kind.WHOLE
+            values, kind = (
+                _values([cell for at, cell in enumerate(cells) if at not in others]),
+                DataKind.WHOLE,
+            )
             if in_hex:
                 values, kind = _unpacked(values, edge, notes)
         except ValueError as error:
@@ -81,17 +84,17 @@ def read_csv(path: Path, edge: EdgeTensor, classes: Classes, notes: set[str]) ->
         yield CsvInput(name, values, label, kind)
 
 
-def _unpacked(words: Values, edge: EdgeTensor, notes: set[str]) -> tuple[Values, Kind]:
+def _unpacked(words: Values, edge: EdgeTensor, notes: set[str]) -> tuple[Values, DataKind]:
     """Edge Impulse's 0xRRGGBB pixels, or the bytes of a C array."""
     if words.min() < 0 or words.max() > 0xFFFFFF or (words != np.round(words)).any():
         raise ValueError("holds values that are neither bytes nor 0xRRGGBB pixels")
     if words.size == edge.size and 0 < words.max() <= 0xFF:
-        return words, Kind.BYTES
+        return words, DataKind.BYTES
     pixels = (words.astype(np.uint32)[None, :, None] >> np.array([16, 8, 0])).astype(np.uint8)
     grey = words.size == edge.size
     notes.add("values read as 0xRRGGBB pixels" + grey * ", and converted to grey")
     values = np.asarray(Image.fromarray(pixels).convert("L")) if grey else pixels
-    return values.astype(np.float32).ravel(), Kind.PIXELS
+    return values.astype(np.float32).ravel(), DataKind.PIXELS
 
 
 def _split_header(path: Path, edge: EdgeTensor, notes: set[str]) -> tuple[list[str], Row, Iterator[Row]]:

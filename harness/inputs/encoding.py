@@ -27,7 +27,7 @@ MEANINGS: dict[Encoding, str] = {
 }
 
 
-class Kind(Enum):
+class DataKind(Enum):
     """What a file itself says about its numbers."""
 
     BYTES = "raw bytes"
@@ -61,15 +61,15 @@ def pixel_encoding(edge: EdgeTensor) -> Encoding | None:
     return None
 
 
-def choose_encoding(kind: Kind, edge: EdgeTensor, samples: Iterable[Values]) -> Encoding:
+def choose_encoding(kind: DataKind, edge: EdgeTensor, samples: Iterable[Values]) -> Encoding:
     """The one encoding that makes sense, or a ValueError. `samples` is read only where the values decide."""
-    if kind is Kind.FLOATS:
+    if kind is DataKind.FLOATS:
         return "real"
-    if kind is Kind.INT8:
+    if kind is DataKind.INT8:
         return "int8"
-    if kind is Kind.BYTES:
+    if kind is DataKind.BYTES:
         fitting = _encodings_of_bytes(edge, samples)
-    elif kind is Kind.WHOLE:
+    elif kind is DataKind.WHOLE:
         fitting = _encodings_of_whole_numbers(edge, samples)
     else:
         pixels = pixel_encoding(edge)
@@ -153,7 +153,7 @@ def _exactly(values: Values, dtype: np.dtype[Any]) -> Values:
     return values.astype(dtype)
 
 
-def describe(kind: Kind, encoding: Encoding, edge: EdgeTensor) -> str:
+def describe(kind: DataKind, encoding: Encoding, edge: EdgeTensor) -> str:
     if encoding == "int8":
         how = "used unchanged"
     elif encoding == "uint8":

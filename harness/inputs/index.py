@@ -10,7 +10,7 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from harness.errors import without_controls
-from harness.inputs.encoding import Kind
+from harness.inputs.encoding import DataKind
 from harness.userfiles import composed, folded
 
 _SCHEMA = """
@@ -25,10 +25,10 @@ _LOOSELY = "folded = :folded OR base = :folded OR stem = :folded"
 _DIGITS = re.compile("[0-9]+")
 
 
-class Entry(NamedTuple):
+class InputRow(NamedTuple):
     name: str
     file: str
-    kind: Kind
+    kind: DataKind
     key: str = ""  # the array of an .npz
     row: int = 0
     label: int | None = None
@@ -75,7 +75,7 @@ class Index:
         query = "SELECT count(*) FROM files WHERE name NOT IN (SELECT file FROM entries)"
         return int(self._database.execute(query).fetchone()[0])
 
-    def append(self, entry: Entry) -> None:
+    def append(self, entry: InputRow) -> None:
         printable = without_controls(os.fsencode(entry.name).decode(errors="replace"))
         row = (self._count, printable, os.fsencode(entry.file), entry.kind.name, *entry[3:])
         self._database.execute("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
@@ -86,25 +86,25 @@ class Index:
 
     def make_tables_floats(self) -> None:
         query = "UPDATE entries SET kind = ? WHERE parsed NOT NULL AND kind = ?"
-        self._database.execute(query, (Kind.FLOATS.name, Kind.WHOLE.name))
+        self._database.execute(query, (DataKind.FLOATS.name, DataKind.WHOLE.name))
 
     def labels(self, first: int) -> Counter[int]:
         """How many of the first entries have each."""
         query = "SELECT label, count(*) FROM entries WHERE position < ? AND label NOT NULL GROUP BY label"
         return Counter(dict(self._database.execute(query, (first,))))
 
-    def kinds(self) -> list[Kind]:
-        return [Kind[name] for (name,) in self._database.execute("SELECT DISTINCT kind FROM entries")]
+    def kinds(self) -> list[DataKind]:
+        return [DataKind[name] for (name,) in self._database.execute("SELECT DISTINCT kind FROM entries")]
 
     def __len__(self) -> int:
         return self._count
 
-    def __getitem__(self, position: int) -> Entry:
+    def __getitem__(self, position: int) -> InputRow:
         query = "SELECT * FROM entries WHERE position = ?"
         _, name, file, kind, *rest = self._database.execute(query, (position,)).fetchone()
-        return Entry(name, os.fsdecode(file), Kind[kind], *rest)
+        return InputRow(name, os.fsdecode(file), DataKind[kind], *rest)
 
-    def __iter__(self) -> Iterator[Entry]:
+    def __iter__(self) -> Iterator[InputRow]:
         return map(self.__getitem__, range(self._count))
 
 

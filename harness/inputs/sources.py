@@ -9,9 +9,9 @@ import numpy as np
 from harness.errors import InputError
 from harness.inputs.arrays import ArrayFile
 from harness.inputs.audio import read_clip
-from harness.inputs.encoding import Kind, Values, choose_encoding, convert, describe, real_range
+from harness.inputs.encoding import DataKind, Values, choose_encoding, convert, describe, real_range
 from harness.inputs.images import IMAGE_SUFFIXES, read_image
-from harness.inputs.index import Entry
+from harness.inputs.index import InputRow
 from harness.inputs.options import Encoding, InputOptions, option
 from harness.inputs.sets import MAX_INPUTS, InputSet, RandomInputs, Sample
 from harness.inputs.survey import Survey
@@ -73,7 +73,7 @@ class _FileInputs(InputSet):
         )
         return [*self._notes, warning]
 
-    def _choose(self, path: Path, kind: Kind) -> Encoding:
+    def _choose(self, path: Path, kind: DataKind) -> Encoding:
         samples = (self._read(entry) for entry in self._index if entry.kind is kind)
         try:
             return choose_encoding(kind, self._edge, samples)
@@ -83,7 +83,7 @@ class _FileInputs(InputSet):
     def _sample(self, position: int) -> Sample:
         entry = self._index[position]
         values, encoding = self._read(entry), self._encodings[entry.kind]
-        if entry.kind is Kind.BYTES and encoding == "int8":
+        if entry.kind is DataKind.BYTES and encoding == "int8":
             values = values.view(np.int8)
         try:
             data, clipped = convert(values, encoding, self._edge)
@@ -96,10 +96,10 @@ class _FileInputs(InputSet):
         real = values.astype(np.float32).ravel() if encoding == "real" else None
         return Sample(entry.name, data, entry.label, real, entry.file if entry.clip else None)
 
-    def _read(self, entry: Entry) -> Values:
+    def _read(self, entry: InputRow) -> Values:
         if entry.parsed is not None:
             values = np.frombuffer(entry.parsed, np.float32)
-            return values.astype(np.uint8) if entry.kind is Kind.BYTES else values
+            return values.astype(np.uint8) if entry.kind is DataKind.BYTES else values
         path = self._folder / entry.file
         if path.suffix.lower() in IMAGE_SUFFIXES:
             return read_image(path, self._edge)
@@ -108,7 +108,7 @@ class _FileInputs(InputSet):
         if path.suffix.lower() == ".wav" and self._features:
             values = self._clip(path, self._features)[entry.row : entry.row + 1]
         else:
-            dtype = np.dtype("<f4" if entry.kind is Kind.FLOATS else "u1")
+            dtype = np.dtype("<f4" if entry.kind is DataKind.FLOATS else "u1")
             count = self._edge.size + (entry.start is None)  # a whole file must end there
             try:
                 values = np.fromfile(path, dtype, count, offset=entry.start or 0)

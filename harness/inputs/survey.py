@@ -13,9 +13,9 @@ from harness.inputs.arrays import ArrayFile, choose_arrays
 from harness.inputs.audio import RECIPES, choose_features, count_clip
 from harness.inputs.classes import Classes, read_class_names
 from harness.inputs.csvfiles import read_csv
-from harness.inputs.encoding import Kind
+from harness.inputs.encoding import DataKind
 from harness.inputs.images import IMAGE_SUFFIXES, check_image
-from harness.inputs.index import Entry, Index
+from harness.inputs.index import Index, InputRow
 from harness.inputs.labels import LABEL_FILES, LabelRow, Window, read_labels
 from harness.inputs.listing import INPUT_SUFFIXES, RAW_SUFFIXES, TABLE_SUFFIXES, Listing, suffix_of
 from harness.inputs.options import InputOptions, option
@@ -172,10 +172,11 @@ class Survey:
             self._add_table(path, name, label)
         elif suffix in IMAGE_SUFFIXES:
             self.notes.update(check_image(path, self._edge, self._options.resize))
-            self._append(Entry(name, name, Kind.PIXELS, label=label))
+            self._append(InputRow(name, name, DataKind.PIXELS, label=label))
         elif suffix == ".wav":
             self._add_rows(
-                Entry(name, name, Kind.FLOATS, label=label), count_clip(path, self.features, self.notes)
+                InputRow(name, name, DataKind.FLOATS, label=label),
+                count_clip(path, self.features, self.notes),
             )
         elif suffix in RAW_SUFFIXES:
             size = path.stat().st_size
@@ -183,16 +184,16 @@ class Survey:
             if window and (window.size == size or size not in (self._edge.size, 4 * self._edge.size)):
                 self._add_windows(path, name, label, window)
             else:
-                self._append(Entry(name, name, self._kind_of_raw_file(path), label=label))
+                self._append(InputRow(name, name, self._kind_of_raw_file(path), label=label))
         else:
             raise InputError(f"{path}: unknown kind of file; {_KNOWN}")
 
-    def _append(self, entry: Entry) -> None:
+    def _append(self, entry: InputRow) -> None:
         if len(self.index) == MAX_INPUTS:
             raise InputError(f"{self._path}: holds more than the limit of {MAX_INPUTS:,} inputs")
         self.index.append(entry)
 
-    def _add_rows(self, entry: Entry, count: int) -> None:
+    def _add_rows(self, entry: InputRow, count: int) -> None:
         clip = count > 1 and (entry.label is not None or suffix_of(entry.file) == ".wav")
         for row in range(count):
             self._append(
@@ -212,18 +213,18 @@ class Survey:
         if size < window.size:
             raise InputError(f"{path}: has {size} bytes, which is less than one window of {window.size}")
         self.notes.add(f"files cut into windows of {window.size} bytes, {window.stride} bytes apart")
-        kind = Kind.FLOATS if floats else Kind.BYTES
+        kind = DataKind.FLOATS if floats else DataKind.BYTES
         for row, start in enumerate(range(0, size - window.size + 1, window.stride)):
-            self._append(Entry(f"{name}[{row}]", name, kind, label=label, start=start, clip=True))
+            self._append(InputRow(f"{name}[{row}]", name, kind, label=label, start=start, clip=True))
 
-    def _kind_of_raw_file(self, path: Path) -> Kind:
+    def _kind_of_raw_file(self, path: Path) -> DataKind:
         size, wanted, encoding = path.stat().st_size, self._edge.size, self._options.encoding
         if size == wanted:
-            return Kind.BYTES
+            return DataKind.BYTES
         hint = ""
         if size == 4 * wanted:
             if encoding not in ("int8", "uint8") and (encoding or self._edge.dtype == "float32"):
-                return Kind.FLOATS
+                return DataKind.FLOATS
             hint = f"; if it holds float32 values, give {option('encoding', 'real')}"
         raise InputError(
             f"{path}: has {size} bytes, but the model takes {wanted}, as {self._edge.shape}{hint}"
@@ -238,7 +239,7 @@ class Survey:
         first, count, kind = len(self.index), array.count_inputs(self._edge), array.kind
         if count > MAX_INPUTS:
             raise InputError(f"{array.where}: holds more than the limit of {MAX_INPUTS:,} inputs")
-        self._add_rows(Entry(name, name, kind, key, label=label), count)
+        self._add_rows(InputRow(name, name, kind, key, label=label), count)
         if labels_key and self._label_file is None and label is None:
             labels = ArrayFile(path, labels_key)
             if labels_key.lower().startswith("label") or _are_classes(labels, self.classes):
@@ -256,7 +257,9 @@ class Survey:
             case = item.name or (f"{name}[{row}]" if len(head) > 1 else name)
             known = item.label if label is None else label
             clip = label is not None and len(head) > 1
-            self._append(Entry(case, name, item.kind, label=known, parsed=item.values.tobytes(), clip=clip))
+            self._append(
+                InputRow(case, name, item.kind, label=known, parsed=item.values.tobytes(), clip=clip)
+            )
 
 
 def _in_row_order(path: Path, rows: Iterable[LabelRow]) -> Iterator[int]:

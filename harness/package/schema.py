@@ -60,7 +60,7 @@ class SoftmaxStep(Section):
         return self
 
 
-class Edge(Section):
+class SimpleEdge(Section):
     shape: Shape
     bytes: Count
     model_shape: Shape | None = None
@@ -81,13 +81,13 @@ class Edge(Section):
         return self
 
 
-class Input(Edge):
+class SimpleInput(SimpleEdge):
     scale: Scale
     zero_point: ZeroPoint
     offset: Count
 
 
-class Output(Edge):
+class SimpleOutput(SimpleEdge):
     source_descriptor: Count
     source_offset: Count
 
@@ -102,13 +102,13 @@ class LayerEntry(OutputQuantization):
 
 
 class Tensors(Section):
-    input: Input
+    input: SimpleInput
     layers: list[LayerEntry]
     output: OutputQuantization | None
 
 
 class Report(Section):
-    output: Output
+    output: SimpleOutput
 
 
 class Manifest(Section):

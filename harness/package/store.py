@@ -18,10 +18,10 @@ from harness.package.schema import (
     SCHEMA,
     STAGED_EXTENSION,
     CpuStepEntry,
-    Edge,
     JobEntry,
     Manifest,
     NpuStep,
+    SimpleEdge,
     SimpleManifest,
     StagedEdge,
     StagedManifest,
@@ -99,7 +99,7 @@ def load_package(folder: Path) -> Package:
     return package
 
 
-class _Parts(NamedTuple):
+class _PlanParts(NamedTuple):
     """What the two kinds of manifest give in different ways."""
 
     inputs: tuple[EdgeTensor, ...]
@@ -110,10 +110,10 @@ class _Parts(NamedTuple):
     warnings: tuple[str, ...] = ()
 
 
-def _simple_parts(manifest: SimpleManifest) -> _Parts:
+def _simple_parts(manifest: SimpleManifest) -> _PlanParts:
     tensors, output, softmax = manifest.tensors, manifest.report.output, _softmax(manifest)
     result = tensors.output or tensors.layers[output.source_descriptor]
-    return _Parts(
+    return _PlanParts(
         (_edge(tensors.input, manifest.input_offset, tensors.input.scale, tensors.input.zero_point),),
         (_edge(output, output.source_offset, result.output_scale, result.output_zero_point),),
         softmax,
@@ -121,11 +121,11 @@ def _simple_parts(manifest: SimpleManifest) -> _Parts:
     )
 
 
-def _staged_parts(manifest: StagedManifest) -> _Parts:
+def _staged_parts(manifest: StagedManifest) -> _PlanParts:
     def edge(entry: StagedEdge) -> EdgeTensor:
         return EdgeTensor(shape=tuple(entry.model_shape), **entry.model_dump(exclude={"model_shape"}))
 
-    return _Parts(
+    return _PlanParts(
         tuple(map(edge, manifest.tensors.inputs)),
         tuple(map(edge, manifest.tensors.outputs)),
         cpu_steps=tuple(_cpu_steps(manifest)),
@@ -223,7 +223,7 @@ def _text(contents: dict[str, bytes], path: Path) -> str:
         raise InputError(f"{path}: not UTF-8 text") from None
 
 
-def _edge(entry: Edge, offset: int, scale: float, zero_point: int) -> EdgeTensor:
+def _edge(entry: SimpleEdge, offset: int, scale: float, zero_point: int) -> EdgeTensor:
     return EdgeTensor(
         shape=entry.own_shape,
         offset=offset,

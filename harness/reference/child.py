@@ -10,7 +10,7 @@ import zlib
 from pathlib import Path
 from typing import Any
 
-from harness.reference.messages import Request, Step
+from harness.reference.messages import Request, StepResult
 
 
 def main(request_path: Path, answer_path: Path) -> None:
@@ -34,7 +34,7 @@ def main(request_path: Path, answer_path: Path) -> None:
             model.invoke()
             digests = [zlib.crc32(flat(tensor)[at : at + size]) for tensor, at, size in request.slices]
             outputs = [model.get_output(index) for index in range(request.outputs)]
-            answers.write(pickle.dumps(Step(outputs, digests)))
+            answers.write(pickle.dumps(StepResult(outputs, digests)))
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from harness.package.cpu_steps import CpuOp, CpuStep
 from harness.package.edges import model_output, model_outputs, quantize_input
 from harness.package.model import EdgeTensor, Package
 from harness.reference.layers import Counterpart, counterparts
-from harness.reference.messages import Step, Tensors
+from harness.reference.messages import StepResult, Tensors
 from harness.reference.micro import known_disagreement, run_micro, time_limit
 from harness.reference.outcome import MICRO, Outcome
 from harness.sim.golden import GoldenModel, Inference
@@ -36,14 +36,14 @@ def _unquantized(edge: EdgeTensor, data: NDArray[np.int8]) -> NDArray[Any]:
     return np.searchsorted(levels, data).clip(0, 255).astype(np.uint8)
 
 
-def simulate(package: Package, steps: Sequence[Tensors]) -> Iterator[tuple[Step, bool]]:
+def simulate(package: Package, steps: Sequence[Tensors]) -> Iterator[tuple[StepResult, bool]]:
     """Consecutive steps of the plan, with the host's conversions, and whether each has a flat softmax."""
     model = GoldenModel(package)
     for step in steps:
         row = np.concatenate(list(map(quantize_input, package.inputs, step)), axis=None)
         (inference,) = model.run(row[None])
         flat = _has_flat_softmax(package, inference)
-        yield Step(model_outputs(package, inference.output), inference.digests), flat
+        yield StepResult(model_outputs(package, inference.output), inference.digests), flat
 
 
 def compare(package: Package, model: bytes, graph: Graph, steps: dict[str, Tensors]) -> Outcome:
@@ -124,7 +124,9 @@ def _edge_mismatches(package: Package, graph: Graph) -> Iterator[str]:
                     )
 
 
-def _first_layer(package: Package, layers: list[Counterpart], compared: list[tuple[str, Step, Step]]) -> str:
+def _first_layer(
+    package: Package, layers: list[Counterpart], compared: list[tuple[str, StepResult, StepResult]]
+) -> str:
     for index, each in enumerate(layers):
         wrong = [name for name, our, their in compared if our.digests[each.layer] != their.digests[index]]
         if wrong:
@@ -145,7 +147,7 @@ def _after_the_layers(graph: Graph, layers: list[Counterpart]) -> str:
     return f"the output differs, though the layers agree up to {_name(last)}"
 
 
-def _output_differences(ours: Step, theirs: Step, outputs: list[int]) -> Iterator[str]:
+def _output_differences(ours: StepResult, theirs: StepResult, outputs: list[int]) -> Iterator[str]:
     for index in outputs:
         our, their = ours.outputs[index], theirs.outputs[index].reshape(-1)
         if our.shape != their.shape:

@@ -27,7 +27,7 @@ class Request(NamedTuple):
     outputs: int  # how many the model has
 
 
-class Step(NamedTuple):
+class StepResult(NamedTuple):
     outputs: Tensors
     digests: list[int]  # the CRC-32 of each slice
 

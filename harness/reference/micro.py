@@ -14,7 +14,7 @@ from harness.children import Child, python_module
 from harness.compiler.graph import Graph, Operator
 from harness.errors import BenchError
 from harness.package.model import Package
-from harness.reference.messages import Request, Slice, Step, Tensors, unpickled
+from harness.reference.messages import Request, Slice, StepResult, Tensors, unpickled
 
 _START_SECONDS = 120
 _SLOWEST_STEPS_PER_SECOND = 1e6
@@ -25,7 +25,7 @@ _LASTING_STATUSES = (0, 1, -signal.SIGABRT, -signal.SIGSEGV, -signal.SIGFPE)
 
 
 class Answer(NamedTuple):
-    steps: list[Step]  # as far as it came
+    steps: list[StepResult]  # as far as it came
     failure: str  # why it came no further
     repeatable: bool
 

@@ -7,7 +7,7 @@ from typing import Any
 from harness.errors import InputError
 from harness.history.comparison import Change, Comparison
 from harness.history.records import OPERATOR_METRICS
-from harness.history.sides import Entry, Pair, Side, paired_entries
+from harness.history.sides import Pair, Side, SideEntry, paired_entries
 from harness.report.json_report import SCHEMA
 
 Record = dict[str, Any]
@@ -34,7 +34,7 @@ def _pair(pair: Pair, counter: str) -> Record:
     return sides | (_differences(comparison, counter) if comparison else {})
 
 
-def _entry(entry: Entry) -> Record:
+def _entry(entry: SideEntry) -> Record:
     return entry.key._asdict() | {
         "run": entry.run and entry.run.id,
         "verdict": entry.verdict,

@@ -23,13 +23,13 @@ _ADD_INTERVAL = 4
 _ADD_INPUT0, _ADD_INPUT1_AND_SUM, _ADD_OUTPUT = 0, 2, 7
 
 
-class Failure(NamedTuple):
+class LayerFault(NamedTuple):
     fault: Fault
     lane: int
     stored: NDArray[np.bool_]  # [OH, OW]: the positions of earlier passes, which are in memory by then
 
 
-def compute(layer: Layer, defects: Sequence[Defect] = ()) -> tuple[Int8s, Failure | None]:
+def compute(layer: Layer, defects: Sequence[Defect] = ()) -> tuple[Int8s, LayerFault | None]:
     """The output, [OH, OW, Cout], and the first failure in the hardware's order of work."""
     return _Computation(layer, defects).run()
 
@@ -72,7 +72,7 @@ class _Computation:
         # For each output, the step of its reduction at which it fails. Made only if one does.
         self.failing_step: NDArray[np.int32] | None = None
 
-    def run(self) -> tuple[Int8s, Failure | None]:
+    def run(self) -> tuple[Int8s, LayerFault | None]:
         descriptor = self.descriptor
         if descriptor.opcode in WEIGHTED_OPCODES:
             values = self._weighted()
@@ -95,7 +95,7 @@ class _Computation:
             self.failing_step = np.full(self.shape, _NEVER, np.int32)
         self.failing_step[region] = np.minimum(self.failing_step[region], np.where(where, step, _NEVER))
 
-    def _first_failure(self, failing_step: NDArray[np.int32]) -> Failure:
+    def _first_failure(self, failing_step: NDArray[np.int32]) -> LayerFault:
         passes, places = schedule(self.descriptor, self.layer.pass_limit)
         failing = failing_step != _NEVER
         first_pass = passes[failing.any(axis=2)].min()
@@ -110,11 +110,11 @@ class _Computation:
         first = np.lexsort((channels, *within_group, channels // LANES))[0]
         stored = passes < first_pass
         if steps[first] == _BEFORE_ANY_STEP:
-            return Failure(Fault.DESCRIPTOR, NO_LANE, stored)
+            return LayerFault(Fault.DESCRIPTOR, NO_LANE, stored)
         # The depthwise requantizer sees one position at a time, so it cannot name the place.
         placeless = depthwise and steps[first] == self.descriptor.full_k
         lane = (0 if placeless else LANES * place[first]) + channels[first] % LANES
-        return Failure(Fault.ARITHMETIC, int(lane), stored)
+        return LayerFault(Fault.ARITHMETIC, int(lane), stored)
 
     def _multiply(self, values: Int64s, multiplier: Int64s, shift: Int64s, step: int) -> Int64s:
         """QM. An illegal shift has failed already, and only needs to do no harm."""

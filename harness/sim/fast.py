@@ -17,7 +17,7 @@ from harness.npu.descriptor import WEIGHTED_OPCODES, Descriptor, Opcode
 from harness.sim.arithmetic import INT32_MAX, compute, malformed_channels
 from harness.sim.jit import jit
 from harness.sim.layer import Int8s, Int64s, Layer
-from harness.sim.scratch import Scratch
+from harness.sim.scratch import WorkingArray
 from harness.sim.windows import blocks, divide_rounding_away, pool, pool_counts
 
 # Given each input, [N, H, W, Cin], it fills the output, [N, OH, OW, Cout]. Only rows may lie apart.
@@ -26,7 +26,7 @@ FastLayer = Callable[[Sequence[Int8s], Int8s], None]
 _EXACT_IN_FLOAT32 = 1 << 24
 _VECTOR_RUN = 256
 _BATCH_PATCHES = 1 << 19  # elements; up to here a whole batch is one product
-_IMAGE, _PATCHES, _SUMS = Scratch(), Scratch(), Scratch()
+_IMAGE, _PATCHES, _SUMS = WorkingArray(), WorkingArray(), WorkingArray()
 
 
 def fast_layer(descriptor: Descriptor, weights: Int8s, params: Int64s) -> FastLayer | None:

@@ -18,7 +18,7 @@ from harness.sim.cpu_steps import run_cpu_step
 from harness.sim.fast import fast_layer
 from harness.sim.layer import Int8s, Layer, load_constants
 from harness.sim.memory import SparseMemory
-from harness.sim.scratch import Scratch
+from harness.sim.scratch import WorkingArray
 from harness.sim.softmax import softmax
 from harness.sim.tiling import pass_limit
 from harness.sim.validation import find_violation
@@ -26,7 +26,7 @@ from harness.sim.validation import find_violation
 # A batch shares the interpreter's overhead, but its tensors should stay in the CPU's cache.
 _BATCH_ELEMENTS = 1 << 19
 _LARGEST_BATCH = 64
-_ARENAS = Scratch()
+_ARENAS = WorkingArray()
 
 
 @dataclass(frozen=True)

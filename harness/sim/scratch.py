@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 
-class Scratch(threading.local):
+class WorkingArray(threading.local):
     """One array at a time for each thread: asking for the next gives up the last."""
 
     _bytes = np.empty(0, np.uint8)

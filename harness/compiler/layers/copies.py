@@ -16,7 +16,7 @@ from harness.compiler.layers.primitives import (
 from harness.compiler.layers.strides import strided
 from harness.compiler.layers.widening import widened
 from harness.compiler.program import Operand, Program, Target
-from harness.compiler.views import PADDING, Buffer, Image, Index, View, as_image
+from harness.compiler.views import PADDING, Buffer, Index, Raster, View, as_image
 from harness.npu.descriptor import MAX_DIMENSION, MAX_KERNEL, Opcode
 from harness.package.cpu_steps import CpuOp, CpuStep
 from harness.package.limits import MAX_DESCRIPTORS
@@ -26,7 +26,7 @@ _MOST_BLOCKS = 64
 _FEW_BLOCKS = 8
 
 
-class Block(NamedTuple):
+class Strips(NamedTuple):
     """`rows` runs of `length` bytes, `step` apart in the source and end to end in the copy."""
 
     source: int  # or PADDING
@@ -39,7 +39,7 @@ def dense(program: Program, view: View) -> View:
     return view if view.is_dense else copy(program, view)
 
 
-def image_of(program: Program, view: View) -> Image:
+def image_of(program: Program, view: View) -> Raster:
     """The view as an image with no channel twice, copied only if it is not one."""
     image = as_image(view)
     if image is None or not has_distinct_channels(image):
@@ -50,7 +50,7 @@ def image_of(program: Program, view: View) -> Image:
     return image
 
 
-def copied_image(program: Program, view: View) -> Image:
+def copied_image(program: Program, view: View) -> Raster:
     """A copy of the view in which its padding is stored like any other element."""
     return image_of(program, copy(program, view))
 
@@ -111,7 +111,7 @@ def _with_channels_stored(program: Program, view: View) -> View | None:
     return stored.at(index.reshape(view.shape))
 
 
-def _blocks(index: Index) -> Iterator[Block]:
+def _blocks(index: Index) -> Iterator[Strips]:
     flat = index.reshape(-1)
     padding = flat == PADDING
     continues = np.where(padding[:-1], padding[1:], np.diff(flat) == 1)
@@ -125,11 +125,11 @@ def _blocks(index: Index) -> Iterator[Block]:
     run = 0
     while run < len(sources):
         last = int(changes[np.searchsorted(changes, run, "right")]) if steps[run] else run
-        yield Block(int(sources[run]), last - run + 1, int(lengths[run]), int(steps[run] or lengths[run]))
+        yield Strips(int(sources[run]), last - run + 1, int(lengths[run]), int(steps[run] or lengths[run]))
         run = last + 1
 
 
-def _copy_block(program: Program, view: View, block: Block, buffer: Buffer, offset: int) -> None:
+def _copy_block(program: Program, view: View, block: Strips, buffer: Buffer, offset: int) -> None:
     zero = view.quantization.zero_point
     bounds = (zero, zero) if block.source == PADDING else (-128, 127)
     descriptor = replace(
@@ -143,7 +143,7 @@ def _copy_block(program: Program, view: View, block: Block, buffer: Buffer, offs
     program.add(descriptor, (Operand(view.buffer, view.quantization),), Operand(buffer, view.quantization))
 
 
-def _interleave(program: Program, view: View, first: Block) -> View | None:
+def _interleave(program: Program, view: View, first: Strips) -> View | None:
     """A few planes into pixels, as from NCHW to NHWC: one convolution, not a descriptor per pixel."""
     channels = first.rows * first.length
     if first.rows > MAX_KERNEL or channels > MAX_DIMENSION or view.index.size % channels:

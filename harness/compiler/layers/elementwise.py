@@ -17,7 +17,7 @@ from harness.compiler.layers.primitives import (
     window_descriptor,
 )
 from harness.compiler.program import Operand, Program, Target
-from harness.compiler.views import PADDING, Buffer, Image, Pair, View
+from harness.compiler.views import PADDING, Buffer, Pair, Raster, View
 from harness.npu.descriptor import LANES, MAX_DIMENSION, Opcode
 from harness.npu.encoding import ADD_LEFT_SHIFT, pack_add_params
 
@@ -97,7 +97,7 @@ def constant(program: Program, values: NDArray[np.int8], quantization: Quantizat
         width = flat.size
     repeats = -(-flat.size // width)
     buffer, target = Buffer(repeats * width), Target(quantization._replace(zero_point=0))
-    unread = Image(beside.buffer, 0, repeats, 1, 1, 1, np.zeros(1, np.int32), beside.quantization)
+    unread = Raster(beside.buffer, 0, repeats, 1, 1, 1, np.zeros(1, np.int32), beside.quantization)
     for first in range(0, width, MAX_DIMENSION):
         biases = flat[first:width][:MAX_DIMENSION]
         kernel = Filter.uniform(np.zeros((len(biases), 1, 1, 1), np.int16))

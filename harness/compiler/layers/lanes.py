@@ -5,11 +5,11 @@ import numpy as np
 from harness.compiler.layers.copies import copied_image, image_of
 from harness.compiler.layers.primitives import safe_channels, select_channels
 from harness.compiler.program import Program
-from harness.compiler.views import PADDING, Image, View
+from harness.compiler.views import PADDING, Raster, View
 from harness.npu.descriptor import LANES
 
 
-def lanes_of(program: Program, view: View, *, keep_border: bool) -> Image:
+def lanes_of(program: Program, view: View, *, keep_border: bool) -> Raster:
     """These layers turn every byte of a pixel into output, so each must be defined and few may be idle."""
     image = image_of(program, view)
     if image.is_padded and not keep_border:
@@ -22,7 +22,7 @@ def lanes_of(program: Program, view: View, *, keep_border: bool) -> Image:
     return image if stored == image.pitch else _repacked(program, image, max(stored, channels))
 
 
-def _repacked(program: Program, image: Image, pitch: int) -> Image:
+def _repacked(program: Program, image: Raster, pitch: int) -> Raster:
     program.note("its input is copied on the NPU to set the spacing of its pixels")
     channels = len(image.channels)
     sources = np.pad(image.channels, (0, pitch - channels), constant_values=PADDING)

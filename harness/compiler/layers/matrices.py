@@ -16,7 +16,7 @@ from harness.compiler.layers.primitives import (
     window_descriptor,
 )
 from harness.compiler.program import Program, Target
-from harness.compiler.views import Buffer, Image, Pair, View, as_image
+from harness.compiler.views import Buffer, Pair, Raster, View, as_image
 from harness.npu.descriptor import LANES, MAX_DIMENSION, MAX_KERNEL, Opcode, align_up
 
 # Scaling a sum up first leaves the first of the NPU's two roundings too small to move a quotient.
@@ -71,7 +71,7 @@ def multiply(program: Program, rows: View, kernel: Filter, target: Target) -> Vi
     return result.at(result.index[:, :channels])
 
 
-def _as_window(program: Program, image: Image, kernel: Filter) -> tuple[Image, Filter]:
+def _as_window(program: Program, image: Raster, kernel: Filter) -> tuple[Raster, Filter]:
     """One row as an image that a kernel covers whole. Bytes past the row's end meet zero weights."""
     taps = -(-image.pitch // MAX_DIMENSION)
     kh = min(-(-taps // MAX_KERNEL), MAX_KERNEL)

@@ -19,7 +19,7 @@ from harness.npu.encoding import quantize_multiplier
 from harness.npu.fixed_point import rescale
 
 
-class Sweep(NamedTuple):
+class Slide(NamedTuple):
     """How windows move along one axis."""
 
     kernel: int = 1
@@ -30,12 +30,12 @@ class Sweep(NamedTuple):
         return (size + sum(self.pads) - self.kernel) // self.stride + 1
 
 
-def pool(program: Program, opcode: Opcode, view: View, rows: Sweep, columns: Sweep, target: Target) -> View:
+def pool(program: Program, opcode: Opcode, view: View, rows: Slide, columns: Slide, target: Target) -> View:
     """From [H, W, C] to [OH, OW, C]."""
     h, w, _ = view.shape
     if lies_transposed(view) or (w == 1 and h > 1 and rows.stride > MAX_STRIDE and rows.count(h) > 1):
         return pool(program, opcode, view.transposed(1, 0, 2), columns, rows, target).transposed(1, 0, 2)
-    if opcode == Opcode.AVERAGE_POOL and program.upstream and (rows, columns) == (Sweep(h, h), Sweep(w, w)):
+    if opcode == Opcode.AVERAGE_POOL and program.upstream and (rows, columns) == (Slide(h, h), Slide(w, w)):
         return _global_average(program, view, target)
     if max(rows.kernel, columns.kernel) <= MAX_KERNEL:
         return _strided(program, opcode, view, rows, columns, target)
@@ -48,7 +48,7 @@ def pool(program: Program, opcode: Opcode, view: View, rows: Sweep, columns: Swe
 
 
 def _strided(
-    program: Program, opcode: Opcode, view: View, rows: Sweep, columns: Sweep, target: Target
+    program: Program, opcode: Opcode, view: View, rows: Slide, columns: Slide, target: Target
 ) -> View:
     h, w, channels = view.shape
     count, stride = columns.count(w), columns.stride
@@ -60,7 +60,7 @@ def _strided(
     if h == 1 and columns.kernel <= stride and not any(columns.pads):
         program.note(f"stride {stride} is expressed by giving each window a row of its own")
         windows = view.with_width(count * stride).reshaped(count, stride, channels).with_width(columns.kernel)
-        return _single(program, opcode, windows, Sweep(), Sweep(columns.kernel), target).transposed(1, 0, 2)
+        return _single(program, opcode, windows, Slide(), Slide(columns.kernel), target).transposed(1, 0, 2)
     step = 1 if stride % MAX_STRIDE else MAX_STRIDE
     program.note(f"stride {stride} is expressed by pooling at stride {step} and skipping columns")
     result = _single(program, opcode, view, rows, columns._replace(stride=step), target)
@@ -68,7 +68,7 @@ def _strided(
 
 
 def _single(
-    program: Program, opcode: Opcode, view: View, rows: Sweep, columns: Sweep, target: Target
+    program: Program, opcode: Opcode, view: View, rows: Slide, columns: Slide, target: Target
 ) -> View:
     # Padding with the lowest value cannot change a maximum, so it may be left out like the pool's own.
     border_is_idle = (
@@ -91,21 +91,21 @@ def _sum(first: Pair, second: Pair) -> Pair:
     return first[0] + second[0], first[1] + second[1]
 
 
-def _shortened(program: Program, view: View, columns: Sweep) -> tuple[View, Sweep]:
+def _shortened(program: Program, view: View, columns: Slide) -> tuple[View, Slide]:
     """Maxima over parts of the windows, and the sweep over those that finishes the work."""
     while columns.kernel > MAX_KERNEL:
         width, (before, after) = view.shape[1], columns.pads
         if columns.count(width) == 1:
             covered = min(width, columns.kernel - before)
-            view, part = view.with_width(covered), Sweep(2, 2, (0, covered % 2))
-            columns = Sweep(part.count(covered))
+            view, part = view.with_width(covered), Slide(2, 2, (0, covered % 2))
+            columns = Slide(part.count(covered))
         else:
             reach = MAX_KERNEL - 1
-            part = Sweep(MAX_KERNEL, 1, (min(before, reach), min(after, reach)))
-            columns = Sweep(
+            part = Slide(MAX_KERNEL, 1, (min(before, reach), min(after, reach)))
+            columns = Slide(
                 columns.kernel - reach, columns.stride, (before - part.pads[0], after - part.pads[1])
             )
-        view = pool(program, Opcode.MAX_POOL, view, Sweep(), part, Target(view.quantization))
+        view = pool(program, Opcode.MAX_POOL, view, Slide(), part, Target(view.quantization))
     return view, columns
 
 
@@ -118,7 +118,7 @@ def _global_average(program: Program, view: View, target: Target) -> View:
     return result.at(result.index[..., image.channels])
 
 
-def _large_average(program: Program, view: View, rows: Sweep, columns: Sweep, target: Target) -> View:
+def _large_average(program: Program, view: View, rows: Slide, columns: Slide, target: Target) -> View:
     """Without GLOBAL_AVERAGE_POOL, whose sums the measured RTL carries over into its next use."""
     (h, w, channels), length = view.shape, rows.kernel * columns.kernel
     if any(rows.pads + columns.pads):
@@ -136,7 +136,7 @@ def _large_average(program: Program, view: View, rows: Sweep, columns: Sweep, ta
     if side and shape[:2] == (1, 1):
         program.note(f"the {length} positions are averaged as a {side}x{length // side} window")
         square = view.reshaped(side, -1, channels)
-        return _single(program, Opcode.AVERAGE_POOL, square, Sweep(side), Sweep(length // side), target)
+        return _single(program, Opcode.AVERAGE_POOL, square, Slide(side), Slide(length // side), target)
     program.note(f"the average of {length} positions is a convolution, checked exact for every sum")
     return add_up(program, view.reshaped(-1, length, channels), _divider(length), target, raw=True).reshaped(
         *shape

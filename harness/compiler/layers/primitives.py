@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from harness.compiler.graph import ObstacleError
 from harness.compiler.program import Operand, Program, Target
-from harness.compiler.views import PADDING, Buffer, Image, Index, Pair, View
+from harness.compiler.views import PADDING, Buffer, Index, Pair, Raster, View
 from harness.npu.descriptor import LANES, MAX_DIMENSION, Descriptor, Opcode, align_up
 from harness.npu.encoding import pack_channel_params, pack_weights
 from harness.sim.hazards import hazards
@@ -75,7 +75,7 @@ def run_descriptor(opcode: Opcode, shape: tuple[int, int, int], low: int, high: 
 
 
 def window_descriptor(
-    opcode: Opcode, image: Image, kernel: Pair, strides: Pair, channels: int, target: Target
+    opcode: Opcode, image: Raster, kernel: Pair, strides: Pair, channels: int, target: Target
 ) -> Descriptor:
     if max(image.pitch, channels) > MAX_DIMENSION:
         raise ObstacleError(
@@ -119,7 +119,7 @@ def _steps(size: int, pads: Pair, kernel: int, stride: int) -> Pair:
 def add_window(
     program: Program,
     descriptor: Descriptor,
-    image: Image,
+    image: Raster,
     target: Target,
     kernel: Filter | None = None,
     into: Buffer | None = None,
@@ -134,7 +134,7 @@ def add_window(
     return View.of(output.buffer, (descriptor.oh, descriptor.ow, descriptor.cout), target.quantization)
 
 
-def spread(program: Program, kernel: Filter, image: Image) -> Filter:
+def spread(program: Program, kernel: Filter, image: Raster) -> Filter:
     """The filter over the bytes of the image's pixels, with zeros for those that its channels skip."""
     if np.array_equal(image.channels, np.arange(image.pitch)):
         return kernel
@@ -146,11 +146,11 @@ def spread(program: Program, kernel: Filter, image: Image) -> Filter:
     return kernel.with_weights(weights)
 
 
-def has_distinct_channels(image: Image) -> bool:
+def has_distinct_channels(image: Raster) -> bool:
     return int(np.bincount(image.channels[image.channels != PADDING]).max()) == 1
 
 
-def add_convolution(program: Program, image: Image, kernel: Filter, strides: Pair, target: Target) -> View:
+def add_convolution(program: Program, image: Raster, kernel: Filter, strides: Pair, target: Target) -> View:
     """`kernel` is over the bytes of a pixel, and is wider than the image's padding."""
     channels = len(kernel.weights)
     descriptor = window_descriptor(Opcode.CONV2D, image, kernel.kernel, strides, channels, target)
@@ -168,7 +168,7 @@ def selection(program: Program, sources: Index, kernel: Pair, pitch: int) -> Fil
     return Filter.uniform(weights.reshape(len(sources), *kernel, pitch))
 
 
-def select_channels(program: Program, image: Image, sources: Index) -> View:
+def select_channels(program: Program, image: Raster, sources: Index) -> View:
     """A copy of the image, without its border, with these bytes of each pixel as its channels."""
     kernel = selection(program, sources, (1, 1), image.pitch)
     bare = image._replace(row_pads=(0, 0), column_pads=(0, 0))

@@ -10,12 +10,12 @@ from harness.package.cpu_steps import Source
 from harness.package.limits import MAX_RANK
 
 
-class Layout(NamedTuple):
+class Loops(NamedTuple):
     shape: tuple[int, ...]
     sources: tuple[Source, ...]
 
 
-def strided(indices: Sequence[Index], kept: Sequence[int] = ()) -> Layout | None:
+def strided(indices: Sequence[Index], kept: Sequence[int] = ()) -> Loops | None:
     """The fewest loops that visit these places in step, if any do. The innermost have the sizes `kept`."""
     places = np.stack([index.reshape(-1) for index in indices])
     if places.min() == PADDING:
@@ -33,7 +33,7 @@ def strided(indices: Sequence[Index], kept: Sequence[int] = ()) -> Layout | None
         shape.insert(0, size)
         strides.insert(0, stride.tolist())
     firsts = map(int, places[:, 0])
-    return Layout(tuple(shape), tuple(map(Source, firsts, zip(*strides, strict=True))))
+    return Loops(tuple(shape), tuple(map(Source, firsts, zip(*strides, strict=True))))
 
 
 def _first_run(places: Index) -> int:

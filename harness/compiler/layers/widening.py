@@ -10,7 +10,7 @@ from harness.compiler.layers.primitives import (
     window_descriptor,
 )
 from harness.compiler.program import Program, Target
-from harness.compiler.views import PADDING, Image, Pair, View
+from harness.compiler.views import PADDING, Pair, Raster, View
 from harness.npu.descriptor import MAX_DIMENSION, Opcode
 
 # Selecting channels costs their square for each pixel. Up to here it is still the quicker way.
@@ -18,7 +18,7 @@ _WIDEST_SELECTED = 128
 _REACH = 2  # the positions that a 3x3 window can add to a row
 
 
-def widened(program: Program, pixels: Image) -> View:
+def widened(program: Program, pixels: Raster) -> View:
     """A column of pixels as [H, 1, C], with all or more of its padded channels stored."""
     program.note("the padded channels are stored by a layer that passes the others through")
     real = np.flatnonzero(pixels.channels != PADDING)
@@ -36,7 +36,7 @@ def widened(program: Program, pixels: Image) -> View:
     return _bordered(program, pixels._replace(w=len(real) // run, pitch=run), pads)
 
 
-def _bordered(program: Program, image: Image, pads: Pair) -> View:
+def _bordered(program: Program, image: Raster, pads: Pair) -> View:
     """Each row of `image` is one pixel, in runs. A window with a single weight moves on into its border."""
     right = min(-(-pads[1] // image.pitch), _REACH)
     left = min(-(-pads[0] // image.pitch), _REACH - right)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from harness.compiler.graph import ObstacleError, Quantization
 from harness.compiler.layers.copies import dense
 from harness.compiler.operators.context import FIXED_SHAPES, Context, gain, require, require_type
-from harness.compiler.operators.variables import LoweredVariable, Run
+from harness.compiler.operators.variables import BufferRun, LoweredVariable
 from harness.compiler.program import Operand
 from harness.compiler.views import Buffer, View
 from harness.package.cpu_steps import CpuOp, CpuStep, Source
@@ -55,7 +55,7 @@ def lstm(context: Context) -> tuple[View, LoweredVariable]:
     program.warn("as in TensorFlow Lite Micro, its state carries over from one input to the next")
     initial = np.full(units, zero, np.int8).tobytes() + bytes(2 * units)
     result = View.of(output.buffer, (*view.shape[:2], units), context.quantization)
-    return result, LoweredVariable(initial, state, Run(output.buffer, output.buffer.size - state.size))
+    return result, LoweredVariable(initial, state, BufferRun(output.buffer, output.buffer.size - state.size))
 
 
 def _cell_values(context: Context, scale: float) -> tuple[int, int, int, int]:

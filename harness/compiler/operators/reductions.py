@@ -3,7 +3,7 @@
 import math
 
 from harness.compiler.layers.matrices import add_up
-from harness.compiler.layers.pools import Sweep, pool
+from harness.compiler.layers.pools import Slide, pool
 from harness.compiler.operators.context import Context, axes_of, gain
 from harness.compiler.program import Target
 from harness.compiler.views import View
@@ -29,7 +29,7 @@ def reduce_max(context: Context) -> View:
     context.require_same_quantization(view.quantization)
     context.program.note(f"the maximum of {view.shape[1]} elements is a pool")
     target = Target(context.quantization)
-    return pool(context.program, Opcode.MAX_POOL, view, Sweep(), Sweep(view.shape[1]), target)
+    return pool(context.program, Opcode.MAX_POOL, view, Slide(), Slide(view.shape[1]), target)
 
 
 def _sum(context: Context, view: View, multiplier: int, shift: int) -> View:

@@ -22,7 +22,7 @@ Name = tuple[bytes, bytes]
 _KINDS = ("CALL_ONCE", "VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE")
 
 
-class Run(NamedTuple):
+class BufferRun(NamedTuple):
     """Consecutive bytes of a buffer."""
 
     buffer: Buffer
@@ -32,7 +32,7 @@ class Run(NamedTuple):
 class LoweredVariable(NamedTuple):
     initial: bytes
     read: Buffer
-    written: Run
+    written: BufferRun
 
 
 class Variables:
@@ -87,7 +87,9 @@ class Variables:
             places = last.index.reshape(-1)
             if places[0] == PADDING or (np.diff(places) != 1).any():
                 last = copy(self._context.program, last)
-            variables.append(LoweredVariable(initial, first.buffer, Run(last.buffer, int(last.index.min()))))
+            variables.append(
+                LoweredVariable(initial, first.buffer, BufferRun(last.buffer, int(last.index.min())))
+            )
         return variables
 
     def _name(self, operator: Operator) -> Name:

@@ -12,7 +12,7 @@ from harness.compiler.graph import QUANTIZE_FULLY, ObstacleError
 from harness.compiler.layers.convolutions import convolve
 from harness.compiler.layers.copies import stack
 from harness.compiler.layers.matrices import multiply
-from harness.compiler.layers.pools import Sweep, pool
+from harness.compiler.layers.pools import Slide, pool
 from harness.compiler.layers.primitives import Filter
 from harness.compiler.operators.context import Context, gain, require
 from harness.compiler.operators.layout import spread_blocks, to_batch, to_space
@@ -47,7 +47,7 @@ def transpose_conv(context: Context) -> View:
         first = _sweep(context, size[axis], weights.shape[axis], stride).pads[0]
         pads.append((taps - 1, max(0, -(-(first + size[axis]) // stride) - view.shape[axis])))
         crops.append(slice(first, first + size[axis]))
-    rows, columns, target = Sweep(kernel.kernel[0]), Sweep(kernel.kernel[1]), context.target()
+    rows, columns, target = Slide(kernel.kernel[0]), Slide(kernel.kernel[1]), context.target()
     run = partial(convolve, context.program, kernel=kernel, strides=(1, 1), dilations=(1, 1), target=target)
     blocks = _over_batch(context, view.padded((0, 0), *pads), rows, columns, run)
     return blocks.at(spread_blocks(blocks.index, strides)[:, crops[0], crops[1]])
@@ -114,14 +114,14 @@ def _warn_of_overflow(context: Context, kernel: Filter, zero: int) -> None:
         context.program.warn("an extreme input can overflow 32 bits, which the NPU reports as fault 7")
 
 
-def _sweep(context: Context, size: int, kernel: int, stride: int) -> Sweep:
+def _sweep(context: Context, size: int, kernel: int, stride: int) -> Slide:
     same = context.operator.option("Padding") == tflite.Padding.SAME
     total = max(0, (size - 1) // stride * stride + kernel - size) if same else 0
     require(kernel <= size + total, "its window is larger than its input")
-    return Sweep(kernel, min(stride, max(size, 2)), (total // 2, total - total // 2))
+    return Slide(kernel, min(stride, max(size, 2)), (total // 2, total - total // 2))
 
 
-def _sweeps(context: Context, view: View, reach: tuple[int, int]) -> tuple[Sweep, Sweep]:
+def _sweeps(context: Context, view: View, reach: tuple[int, int]) -> tuple[Slide, Slide]:
     require(len(view.shape) == 4, "its input does not have four dimensions")
     operator = context.operator
     strides = operator.option("StrideH"), operator.option("StrideW")
@@ -166,7 +166,7 @@ def _pool(context: Context, opcode: Opcode) -> View:
 
 
 def _over_batch(
-    context: Context, view: View, rows: Sweep, columns: Sweep, run: Callable[[View], View]
+    context: Context, view: View, rows: Slide, columns: Slide, run: Callable[[View], View]
 ) -> View:
     """A batch above one arises inside a model, as from SPACE_TO_BATCH_ND or TimeDistributed."""
     batch, h, w, _ = view.shape
@@ -174,10 +174,10 @@ def _over_batch(
         result = run(view.at(view.index[0]))
         return result.at(result.index[None])
     context.program.note(f"a batch of {batch} is run within the one job")
-    if h == 1 and rows == Sweep():
+    if h == 1 and rows == Slide():
         result = run(view.at(view.index[:, 0]))
         return result.at(result.index[:, None])
-    if w == 1 and columns == Sweep():
+    if w == 1 and columns == Slide():
         result = run(view.at(view.index[:, :, 0]).transposed(1, 0, 2)).transposed(1, 0, 2)
         return result.at(result.index[:, :, None])
     results = stack(context.program, [run(view.at(image)) for image in view.index])

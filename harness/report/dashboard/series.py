@@ -7,7 +7,7 @@ from harness.history.comparison import Comparison, compare_results
 from harness.history.records import Key, Result, RunRecord
 from harness.history.references import Lineage
 from harness.history.store import History
-from harness.history.trends import Step, steps_of
+from harness.history.trends import LevelChange, steps_of
 from harness.results.metrics import GATED
 
 _HEADLINES = ("active_cycles", "cycles")
@@ -54,7 +54,7 @@ class Series:
             "golden": [each.golden if each else None for each in seen],
         }
 
-    def _step(self, step: Step) -> dict[str, Any]:
+    def _step(self, step: LevelChange) -> dict[str, Any]:
         """With the two results' values and not the levels around them, as a comparison of the two gives."""
         before, after = (self.results[at].metrics[step.metric].mean for at in (step.since, step.at))
         return {"metric": step.metric, "at": step.at, "before": before, "after": after}

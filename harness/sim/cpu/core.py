@@ -32,9 +32,9 @@ from harness.sim.cpu.state import (
     NEVER,
     STEADY_SLOTS,
     WIRE_BYTES,
+    BusReply,
     Cause,
     HaltCause,
-    Reply,
     State,
     Stop,
     Table,
@@ -75,13 +75,13 @@ def _answer_access(s: State) -> None:
         accepted = s.value >= 0
     else:
         return
-    s.reply = Reply.OK.value if accepted else Reply.ERROR.value
+    s.reply = BusReply.OK.value if accepted else BusReply.ERROR.value
 
 
 @callee
 def _finish_access(s: State) -> int:
-    failed = s.reply == Reply.ERROR
-    s.reply = Reply.NONE.value
+    failed = s.reply == BusReply.ERROR
+    s.reply = BusReply.NONE.value
     if failed and s.bus_errors_trap:
         return Cause.STORE_ACCESS_FAULT.value if s.storing else Cause.LOAD_ACCESS_FAULT.value
     s.cost += s.register_cycles

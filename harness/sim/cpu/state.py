@@ -48,7 +48,7 @@ class Stop(IntEnum):
     TRAP = 3  # with `stop_on_trap`, or in the program buffer
 
 
-class Reply(IntEnum):
+class BusReply(IntEnum):
     NONE = 0
     OK = 1
     ERROR = 2

@@ -13,7 +13,7 @@ from harness.sim.cpu.core import steady_slot
 from harness.sim.cpu.costs import CpuTiming
 from harness.sim.cpu.hart import Hart
 from harness.sim.cpu.isa import Op
-from harness.sim.cpu.state import NEVER, STEADY_SLOTS, WIRE_BYTES, WORD, Reply, Stop
+from harness.sim.cpu.state import NEVER, STEADY_SLOTS, WIRE_BYTES, WORD, BusReply, Stop
 from harness.sim.jit import interpreted
 from harness.virtual.rtl_link import RtlLink
 from harness.virtual.soc.controls import (
@@ -183,7 +183,7 @@ class Chip:
         else:
             value = self._fences.read() if address == FENCE_REGISTER else device.read(address & 0xFFF)
             accepted, s.value = value is not None, value or 0
-        s.reply = Reply.OK if accepted else Reply.ERROR
+        s.reply = BusReply.OK if accepted else BusReply.ERROR
         if accepted and device is self.npu:
             self._fences.note_access(address & 0xFFF, s.value, s.storing)
         if s.storing or address in (XPI_BASE + RXDATA, FENCE_REGISTER):

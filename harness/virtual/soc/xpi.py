@@ -24,7 +24,7 @@ FLUSH_TX, FLUSH_RX = 1 << 16, 1 << 17
 BOOT_READ = (0x2818_10EB, 0x4004_38F0, 0x0000_6800, 0)
 
 
-class Step(IntEnum):
+class PhaseKind(IntEnum):
     STOP, COMMAND, ADDRESS, MODE, DUMMY, SEND, RECEIVE = range(7)
 
 
@@ -108,7 +108,7 @@ class Xpi:
             self._end(ABORTED)
         elif self._busy or not self._enabled or value not in (START, POLL):
             return False
-        elif any(phase.step > Step.RECEIVE or phase.lanes > 4 for phase in self._phases(value == POLL)):
+        elif any(phase.step > PhaseKind.RECEIVE or phase.lanes > 4 for phase in self._phases(value == POLL)):
             self._end(SEQUENCE_ERROR)
         elif value == POLL:
             self._busy = POLL_BUSY
@@ -116,7 +116,7 @@ class Xpi:
                 self._timeline.after(self._values[POLL_TIMEOUT] / CONTROLLER_HZ, self._time_out)
             self._poll()
         else:
-            self._busy, self._awaited = INDIRECT_BUSY, self._length(Step.SEND, polling=False)
+            self._busy, self._awaited = INDIRECT_BUSY, self._length(PhaseKind.SEND, polling=False)
             self._send_if_supplied()
         return True
 
@@ -124,26 +124,26 @@ class Xpi:
         first = LUT[4 * (self._values[POLL_CONFIG if polling else CONFIG] >> 4 & 15)]
         for index in range(8):
             code = self._values[first + index // 2 * 4] >> index % 2 * 16 & 0xFFFF
-            if code >> 12 == Step.STOP:
+            if code >> 12 == PhaseKind.STOP:
                 return
             yield Phase(code >> 12, 1 << (code >> 10 & 3), code & 0xFF)
 
-    def _length(self, step: Step, polling: bool) -> int:
+    def _length(self, step: PhaseKind, polling: bool) -> int:
         return sum(p.operand or self._values[COUNT] for p in self._phases(polling) if p.step == step)
 
     def _transfer(self, polling: bool, data: bytes) -> bytes:
         sent, lanes = b"", 1
         for step, width, operand in self._phases(polling):
             lanes = max(lanes, width)
-            if step in (Step.COMMAND, Step.MODE):
+            if step in (PhaseKind.COMMAND, PhaseKind.MODE):
                 sent += bytes([operand])
-            elif step == Step.ADDRESS:
+            elif step == PhaseKind.ADDRESS:
                 sent += self._values[ADDRESS].to_bytes(4, "big")[4 - operand // 8 :]
-            elif step == Step.DUMMY:
+            elif step == PhaseKind.DUMMY:
                 sent += bytes(operand // 8)
-            elif step == Step.SEND:
+            elif step == PhaseKind.SEND:
                 sent, data = sent + data, b""
-        count = self._length(Step.RECEIVE, polling)
+        count = self._length(PhaseKind.RECEIVE, polling)
         if self._values[POLL_CONFIG if polling else CONFIG] & 3:  # no part at the other selects
             return b"\xff" * count
         was_busy = self._flash.busy_seconds

@@ -10,7 +10,7 @@ from harness.workloads.fuzz.coverage import Bin, Coverage
 from harness.workloads.fuzz.operands import draw_operands
 from harness.workloads.fuzz.places import draw_places
 from harness.workloads.fuzz.shapes import USUAL_COST, Requests, draw_shape
-from harness.workloads.fuzz.table import Axis, Draft, layer_axes
+from harness.workloads.fuzz.table import BinRow, Draft, layer_axes
 
 _DRAWS_FOR_A_BIN = 40
 _AIMS_AT_A_BIN = 4
@@ -81,5 +81,5 @@ class Drafter:
         return [one for measure, bins in self._rows[opcode] if (one := bins.get(measure(draft)))]
 
 
-def _bin(axis: Axis, opcode: Opcode, value: Hashable) -> Bin:
+def _bin(axis: BinRow, opcode: Opcode, value: Hashable) -> Bin:
     return Bin(axis.group, axis.name, None if axis.pooled else opcode, value)

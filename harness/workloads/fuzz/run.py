@@ -7,7 +7,7 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from harness.diagnosis.causes import Cause
+from harness.diagnosis.causes import RootCause
 from harness.diagnosis.investigation import investigation_of
 from harness.diagnosis.symptoms import HANG
 from harness.errors import BenchError, InputError
@@ -101,8 +101,8 @@ class _Campaign:
         self._investigation = investigation_of(session, result)
         self._investigation.folder = out or session.run.folder
         self._rig = self._investigation.rig
-        self._met: Counter[Cause] = Counter()
-        self._hung: Counter[Cause] = Counter()
+        self._met: Counter[RootCause] = Counter()
+        self._hung: Counter[RootCause] = Counter()
         self.left_out = 0
 
     def run_in_a_row(self, jobs: Iterable[FuzzJob], advance: Callable[[], None]) -> None:
@@ -193,7 +193,7 @@ class _Campaign:
         }
         return Steering(sure, self._rig.primer)
 
-    def _hangs(self) -> list[Cause]:
+    def _hangs(self) -> list[RootCause]:
         causes = self._investigation.findings
         return [cause for cause in causes if cause.first.symptom == HANG and not cause.first.elusive]
 

@@ -28,7 +28,7 @@ class Draft(NamedTuple):
     styles: Mapping[str, str]
 
 
-class Axis(NamedTuple):
+class BinRow(NamedTuple):
     """A row of bins: one for each value, and unless `pooled`, for each opcode."""
 
     group: str
@@ -40,7 +40,7 @@ class Axis(NamedTuple):
     pooled: bool = False
 
 
-def layer_axes(memories: Sequence[str]) -> list[Axis]:
+def layer_axes(memories: Sequence[str]) -> list[BinRow]:
     parts = _dimensions(), _windows(), _schedules(), _quantization(), _data(), _addresses(memories)
     return [*(axis for part in parts for axis in part), *_relations()]
 
@@ -50,11 +50,11 @@ def _around_powers(lowest: int, highest: int) -> list[int]:
     return sorted(value for value in near if lowest <= value <= highest)
 
 
-def _field(group: str, name: str, opcodes: Collection[Opcode], values: Iterable[int]) -> Axis:
-    return Axis(group, name, opcodes, set(values), attrgetter(f"layer.{name}"), lambda _, __, v: {name: v})
+def _field(group: str, name: str, opcodes: Collection[Opcode], values: Iterable[int]) -> BinRow:
+    return BinRow(group, name, opcodes, set(values), attrgetter(f"layer.{name}"), lambda _, __, v: {name: v})
 
 
-def _pooled(axis: Axis) -> Axis:
+def _pooled(axis: BinRow) -> BinRow:
     return axis._replace(name=f"{axis.name}, any opcode", pooled=True)
 
 
@@ -68,7 +68,7 @@ def _in_band(random: Random, start: int) -> int:
     return start + random.randrange(1 << max(start.bit_length() - 3, 0))
 
 
-def _bands(axis: Axis, lowest: int, end: int) -> Axis:
+def _bands(axis: BinRow, lowest: int, end: int) -> BinRow:
     """The values between the boundaries."""
     return axis._replace(
         name=f"{axis.name}, from",
@@ -78,7 +78,7 @@ def _bands(axis: Axis, lowest: int, end: int) -> Axis:
     )
 
 
-def _dimensions() -> Iterator[Axis]:
+def _dimensions() -> Iterator[BinRow]:
     sizes = [*range(1, _EVERY_SIZE_UP_TO + 1), *_around_powers(_EVERY_SIZE_UP_TO, 1025), MAX_DIMENSION]
     for name, opcodes in (("h", _SPATIAL), ("w", _SPATIAL), ("cin", ALL), ("cout", DENSE_OPCODES)):
         axis = _field("dimensions", name, opcodes, sizes)
@@ -103,7 +103,7 @@ def _dimensions() -> Iterator[Axis]:
     yield _product("bytes in a pass of CONV2D", ("tile_w", "cout"), {Opcode.CONV2D}, 1 << 14)
 
 
-def _product(name: str, factors: Sequence[str], opcodes: Collection[Opcode], end: int) -> Axis:
+def _product(name: str, factors: Sequence[str], opcodes: Collection[Opcode], end: int) -> BinRow:
     """Buffers and counters overflow with a product of fields, none of which need be large."""
 
     def measure(draft: Draft) -> int:
@@ -123,10 +123,10 @@ def _product(name: str, factors: Sequence[str], opcodes: Collection[Opcode], end
         return requests | {factors[-1]: left}
 
     values = {1 << bits for bits in range(8, end.bit_length() - 1)}
-    return Axis("dimensions", f"{name}, above", opcodes, values, measure, request)
+    return BinRow("dimensions", f"{name}, above", opcodes, values, measure, request)
 
 
-def _windows() -> Iterator[Axis]:
+def _windows() -> Iterator[BinRow]:
     sizes = range(1, MAX_KERNEL + 1)
     for name in ("kh", "kw"):
         yield _field("windows", name, _ANY_KERNEL, sizes)
@@ -139,14 +139,16 @@ def _windows() -> Iterator[Axis]:
     yield _fields("pads", PADS, {Opcode.DEPTHWISE3X3}, pads)
 
 
-def _fields(name: str, names: Sequence[str], opcodes: Collection[Opcode], values: Iterable[Hashable]) -> Axis:
+def _fields(
+    name: str, names: Sequence[str], opcodes: Collection[Opcode], values: Iterable[Hashable]
+) -> BinRow:
     measure = attrgetter(*(f"layer.{one}" for one in names))
-    return Axis(
+    return BinRow(
         "windows", name, opcodes, set(values), measure, lambda _, __, v: dict(zip(names, v, strict=True))
     )
 
 
-def _schedules() -> Iterator[Axis]:
+def _schedules() -> Iterator[BinRow]:
     def tile(random: Random, _: Opcode, shape: tuple[int, int]) -> Requests:
         return {"tile": shape, "oh": shape[0] + random.randrange(4), "ow": shape[1] + random.randrange(4)}
 
@@ -159,7 +161,7 @@ def _schedules() -> Iterator[Axis]:
         side = min(MAX_KERNEL, int(reduction**0.5) + 1)
         return {"k_slice": length, "kh": side, "kw": side}
 
-    yield Axis(
+    yield BinRow(
         "tiles and slices", "tile", _TILED, set(TILES), attrgetter("layer.tile_h", "layer.tile_w"), tile
     )
     for opcodes, longest in (
@@ -171,7 +173,7 @@ def _schedules() -> Iterator[Axis]:
         yield _field("tiles and slices", "k_slice", opcodes, lengths)._replace(request=k_slice)
 
 
-def _quantization() -> Iterator[Axis]:
+def _quantization() -> Iterator[BinRow]:
     for name, opcodes in (
         ("input0_zero", ALL),
         ("input1_zero", {Opcode.ADD}),
@@ -185,20 +187,22 @@ def _quantization() -> Iterator[Axis]:
             yield _pooled(axis._replace(values=range(-128, 128)))
 
 
-def _data() -> Iterator[Axis]:
-    def style(name: str, opcodes: Collection[Opcode], values: Collection[str]) -> Axis:
-        return Axis(
+def _data() -> Iterator[BinRow]:
+    def style(name: str, opcodes: Collection[Opcode], values: Collection[str]) -> BinRow:
+        return BinRow(
             "data", name, opcodes, values, lambda draft: draft.styles[name], lambda _, __, v: {name: v}
         )
 
-    def shift(name: str, opcodes: Collection[Opcode], word: int, highest: int) -> Axis:
+    def shift(name: str, opcodes: Collection[Opcode], word: int, highest: int) -> BinRow:
         def measure(draft: Draft) -> int | None:
             params = draft.layer.param_data
             return None if params is None else int(params.flat[2 + 2 * word])
 
         requests = {"scaling": "any shift", "shift word": word}
         shifts = range(MIN_SHIFT, highest + 1)
-        return Axis("data", name, opcodes, shifts, measure, lambda _, __, value: requests | {"shift": value})
+        return BinRow(
+            "data", name, opcodes, shifts, measure, lambda _, __, value: requests | {"shift": value}
+        )
 
     def deep_sum(random: Random, opcode: Opcode, styles: tuple[str, str]) -> Requests:
         zero = 127 if styles[0] == "lowest" else -128
@@ -221,13 +225,13 @@ def _data() -> Iterator[Axis]:
     for word, name in enumerate(("input0", "input1", "output")):
         yield shift(f"{name} shift", {Opcode.ADD}, word, 8 if name == "output" else LARGEST_ADD_SHIFT)
     corners = [(first, second) for first in ("lowest", "highest") for second in ("lowest", "highest")]
-    yield Axis("data", "largest sums", WEIGHTED_OPCODES, corners, ends, deep_sum)
+    yield BinRow("data", "largest sums", WEIGHTED_OPCODES, corners, ends, deep_sum)
 
 
-def _addresses(memories: Sequence[str]) -> Iterator[Axis]:
+def _addresses(memories: Sequence[str]) -> Iterator[BinRow]:
     for operand in OPERANDS:
         yield from _places_of(operand, memories)
-    yield Axis(
+    yield BinRow(
         "addresses",
         "channels and output address mod 8",
         ALL,
@@ -238,14 +242,14 @@ def _addresses(memories: Sequence[str]) -> Iterator[Axis]:
     )
 
 
-def _places_of(operand: str, memories: Sequence[str]) -> Iterator[Axis]:
+def _places_of(operand: str, memories: Sequence[str]) -> Iterator[BinRow]:
     place, opcodes = attrgetter(f"layer.{operand}"), _USERS[operand]
 
     def axis(
         what: str, values: Iterable[Hashable], measure: Callable[[Draft], Hashable], **more: int
-    ) -> Axis:
+    ) -> BinRow:
         name = f"{operand} {what}"
-        return Axis("addresses", name, opcodes, set(values), measure, lambda _, __, v: {name: v, **more})
+        return BinRow("addresses", name, opcodes, set(values), measure, lambda _, __, v: {name: v, **more})
 
     def meeting(draft: Draft) -> Hashable:
         return meeting_of(place(draft), draft.layer.size(operand) - place(draft).slack)
@@ -274,9 +278,9 @@ def _places_of(operand: str, memories: Sequence[str]) -> Iterator[Axis]:
     yield _pooled(gap._replace(values={*_around_powers(15, 8193), 16384, 32768, 65536}))
 
 
-def _relations() -> Iterator[Axis]:
+def _relations() -> Iterator[BinRow]:
     for name, (opcodes, values, measure) in RELATIONS.items():
-        yield Axis("relations", name, opcodes, values, _of_layer(measure), lambda *_: {})
+        yield BinRow("relations", name, opcodes, values, _of_layer(measure), lambda *_: {})
 
 
 def _of_layer(measure: Callable[[LayerSpec], Hashable]) -> Callable[[Draft], Hashable]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from harness.boards.spec import BoardSpec
-from harness.diagnosis.causes import Cause
+from harness.diagnosis.causes import RootCause
 from harness.diagnosis.diagnose import Failure
 from harness.diagnosis.investigation import investigation_of
 from harness.diagnosis.sweep import sweep
@@ -19,7 +19,7 @@ from harness.workloads.fuzz.stream import FuzzJob
 class Steering(NamedTuple):
     """All that the findings so far change in how jobs are run."""
 
-    hangs: dict[Cause, int]  # whose jobs are left out, each with its number of triggers
+    hangs: dict[RootCause, int]  # whose jobs are left out, each with its number of triggers
     primer: RawJob | None
 
 
@@ -30,7 +30,7 @@ class Trial:
     # Its own run, the disturbed copy's, and its own again. None of them if it was left out.
     runs: list[Failure] = field(default_factory=list)
 
-    def meets(self, cause: Cause, spec: BoardSpec) -> bool:
+    def meets(self, cause: RootCause, spec: BoardSpec) -> bool:
         job = self.fuzzed.job
         unseen = Observation(job, Case(name=job.name, verdict=Verdict.NOT_RUN))
         return cause.is_met_by(Failure(unseen, self.previous), spec)

@@ -9,14 +9,14 @@ import numpy as np
 
 from harness.link.protocol import words
 from harness.npu.descriptor import Span
-from harness.workloads.kernels.frame import A0, SP, Frame, Placement, Role, Zone
+from harness.workloads.kernels.frame import A0, SP, CallFrame, Placement, Role, Zone
 from harness.workloads.kernels.module import KernelModule, Returned
 from harness.workloads.kernels.signature import RETURN, Array, Output
 
 CALLEE_SAVED = {SP: "sp", 3: "gp", 4: "tp", 8: "s0", 9: "s1"} | {16 + n: f"s{n}" for n in range(2, 12)}
 
 
-class Memory(Protocol):
+class Readable(Protocol):
     def read(self, address: int, size: int) -> bytes: ...
 
     def digests(self, spans: Sequence[Span]) -> list[int]: ...
@@ -38,36 +38,40 @@ class Kernel:
 
 
 @dataclass(frozen=True)
-class Observation:
+class CallOutcome:
     problems: list[str]
     returned: Returned | None = None
     outputs: dict[str, Array] = field(default_factory=dict)
 
 
-def observe_return(kernel: Kernel, frame: Frame, memory: Memory, returned: Returned) -> Observation:
+def observe_return(kernel: Kernel, frame: CallFrame, memory: Readable, returned: Returned) -> CallOutcome:
     outputs = {name: _read_output(kernel, name, memory, returned) for name in kernel.expected}
     problems = [*_unrestored(frame, returned), *_trespasses(kernel, frame, memory)]
     for name, actual in outputs.items():
         problems += _wrong_values(kernel, frame, name, actual)
-    return Observation(problems, returned, outputs)
+    return CallOutcome(problems, returned, outputs)
 
 
-def observe_stop(kernel: Kernel, frame: Frame, memory: Memory, cause: str, stack_pointer: int) -> Observation:
+def observe_stop(
+    kernel: Kernel, frame: CallFrame, memory: Readable, cause: str, stack_pointer: int
+) -> CallOutcome:
     """The problems of a call that trapped or was stopped. A stack overflow, the likelier cause, is first."""
     placement = kernel.placement
     overflowed = kernel.module.span.address <= stack_pointer < placement.stack_limit
     overflow = [_overflow(placement, stack_pointer)] if overflowed else []
-    return Observation([*overflow, cause, *_trespasses(kernel, frame, memory, with_stack=not overflowed)])
+    return CallOutcome([*overflow, cause, *_trespasses(kernel, frame, memory, with_stack=not overflowed)])
 
 
-def _unrestored(frame: Frame, returned: Returned) -> Iterator[str]:
+def _unrestored(frame: CallFrame, returned: Returned) -> Iterator[str]:
     for number, name in CALLEE_SAVED.items():
         before, after = frame.registers[number], returned.registers[number]
         if before != after:
             yield f"{name} was not restored: {before:#010x} became {after:#010x}"
 
 
-def _trespasses(kernel: Kernel, frame: Frame, memory: Memory, *, with_stack: bool = True) -> Iterator[str]:
+def _trespasses(
+    kernel: Kernel, frame: CallFrame, memory: Readable, *, with_stack: bool = True
+) -> Iterator[str]:
     constants = kernel.module.constants
     code = Zone(Role.CODE, "", constants.address, kernel.module.image.read(constants))
     zones = [zone for zone in (code, *frame.zones) if with_stack or zone.role is not Role.BELOW_STACK]
@@ -90,7 +94,7 @@ def _joined(zones: Sequence[Zone]) -> list[Zone]:
     return runs
 
 
-def _changed(zones: Sequence[Zone], memory: Memory) -> list[Zone]:
+def _changed(zones: Sequence[Zone], memory: Readable) -> list[Zone]:
     digests = memory.digests([zone.span for zone in zones])
     return [zone for zone, digest in zip(zones, digests, strict=True) if digest != zlib.crc32(zone.data)]
 
@@ -132,14 +136,14 @@ def _overflow(placement: Placement, lowest: int) -> str:
     )
 
 
-def _read_output(kernel: Kernel, name: str, memory: Memory, returned: Returned) -> Array:
+def _read_output(kernel: Kernel, name: str, memory: Readable, returned: Returned) -> Array:
     output = kernel.placement.signature.outputs[name]
     if name == RETURN:
         return output.decode(words(*returned.registers[A0 : A0 + 2]))
     return output.decode(memory.read(*kernel.placement.buffers[name]))
 
 
-def _wrong_values(kernel: Kernel, frame: Frame, name: str, actual: Array) -> Iterator[str]:
+def _wrong_values(kernel: Kernel, frame: CallFrame, name: str, actual: Array) -> Iterator[str]:
     output, expected = kernel.placement.signature.outputs[name], kernel.expected[name]
     wrong = ~_agree(output, expected, actual)
     if name == RETURN and wrong:

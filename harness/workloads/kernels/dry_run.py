@@ -12,8 +12,8 @@ from harness.sim.cpu.bare import BareCore, CallError
 from harness.sim.cpu.costs import board_timing
 from harness.sim.cpu.isa import EXTENSIONS
 from harness.sim.cpu.state import Cause
-from harness.workloads.kernels.check import Kernel, Observation, name_address, observe_return, observe_stop
-from harness.workloads.kernels.frame import PAGE_BYTES, Frame
+from harness.workloads.kernels.check import CallOutcome, Kernel, name_address, observe_return, observe_stop
+from harness.workloads.kernels.frame import PAGE_BYTES, CallFrame
 from harness.workloads.kernels.module import REPORT, Returned
 
 # Core cycles that the board gets for each golden one, and for each instruction allowed if none is known.
@@ -27,18 +27,18 @@ _RUNNER_PAGE = Span(0xFFF0_0000, PAGE_BYTES)
 
 @dataclass(frozen=True)
 class DryRun:
-    seen: Observation
+    seen: CallOutcome
     board_cycles: int  # after these, the board's call is stopped
     escapes: bool = False  # it leaves its memory, and could wreck the runner or a peripheral
     beyond_simulator: bool = False  # it uses an extension that the board has and the simulator lacks
 
 
-def try_on_simulator(kernel: Kernel, frame: Frame, spec: BoardSpec) -> DryRun:
+def try_on_simulator(kernel: Kernel, frame: CallFrame, spec: BoardSpec) -> DryRun:
     """Twice, with other guard bytes, as a stray write may happen to store what was there."""
     first = _Simulated(kernel, frame, spec).call()
     if first.seen.problems or first.beyond_simulator:
         return first
-    second = _Simulated(kernel, Frame(kernel.placement, kernel.expected, other=True), spec).call()
+    second = _Simulated(kernel, CallFrame(kernel.placement, kernel.expected, other=True), spec).call()
     return second if second.seen.problems else first
 
 
@@ -47,7 +47,7 @@ def never_returned(kernel: Kernel, limit: str, pc: int) -> str:
 
 
 class _Simulated:
-    def __init__(self, kernel: Kernel, frame: Frame, spec: BoardSpec) -> None:
+    def __init__(self, kernel: Kernel, frame: CallFrame, spec: BoardSpec) -> None:
         self._kernel, self._frame, self._spec = kernel, frame, spec
         memories = [kernel.module.span, kernel.placement.span, _RUNNER_PAGE]
         self._core = BareCore(memories, spec.cache, board_timing(spec))

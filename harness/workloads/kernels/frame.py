@@ -78,7 +78,7 @@ class Placement:
         return self.buffers[name].address if name in self.buffers else self.signature.words[name]
 
 
-class Frame:
+class CallFrame:
     """What memory and registers hold on entry. Every guard byte of the `other` frame differs."""
 
     def __init__(self, placement: Placement, expected: Mapping[str, Array], *, other: bool = False) -> None:

@@ -18,11 +18,11 @@ from harness.results.workload import Kind, WorkloadResult
 from harness.run.counters import differences
 from harness.run.session import BoardSession
 from harness.run.workload import Workload
-from harness.workloads.kernels.check import Kernel, Observation, name_address, observe_return, observe_stop
+from harness.workloads.kernels.check import CallOutcome, Kernel, name_address, observe_return, observe_stop
 from harness.workloads.kernels.dry_run import DryRun, never_returned, try_on_simulator
-from harness.workloads.kernels.frame import Frame, Placement
+from harness.workloads.kernels.frame import CallFrame, Placement
 from harness.workloads.kernels.module import REPORT, KernelModule, Returned
-from harness.workloads.kernels.signature import Array, Reference, Signature
+from harness.workloads.kernels.signature import Array, Oracle, Signature
 
 # The shim reads only the low word of the instruction counter.
 MAX_INSTRUCTIONS = 4_000_000_000
@@ -42,7 +42,7 @@ class KernelWorkload(Workload):
     sources: Sequence[Path]
     function: str
     arguments: Mapping[str, Argument]
-    reference: Reference
+    reference: Oracle
     returns: DTypeLike | None
     flags: Sequence[str]
     layout: int
@@ -59,7 +59,7 @@ class KernelWorkload(Workload):
 
     def run(self, session: BoardSession) -> KernelRun:
         """Bad input raises InputError, and leaves no result."""
-        seen = Observation([])
+        seen = CallOutcome([])
         with session.running(self) as result:
             kernel = self._build(session.board.spec)
             result.image_id, result.toolchain = kernel.module.image.id, kernel.module.image.toolchain
@@ -84,15 +84,15 @@ class KernelWorkload(Workload):
 class _KernelCall:
     def __init__(self, session: BoardSession, result: WorkloadResult, kernel: Kernel) -> None:
         self._session, self._result, self._kernel = session, result, kernel
-        self._frame = Frame(kernel.placement, kernel.expected)
+        self._frame = CallFrame(kernel.placement, kernel.expected)
         self._dry_run = try_on_simulator(kernel, self._frame, session.board.spec)
         self._called = False
 
-    def run(self) -> Observation:
+    def run(self) -> CallOutcome:
         session, dry_run = self._session, self._dry_run
         if dry_run.escapes:
             remark = "found on the simulator; the board was spared, as the call leaves its own memory"
-            return self._conclude(Observation([*dry_run.seen.problems, remark]))
+            return self._conclude(CallOutcome([*dry_run.seen.problems, remark]))
         try:
             session.connect(self._result, uses_npu=False)
             seen = session.recovering(self._result, self._ask)
@@ -108,10 +108,10 @@ class _KernelCall:
     def _is_broken(self) -> bool:
         return bool(self._dry_run.seen.problems) and not self._dry_run.beyond_simulator
 
-    def _ask(self) -> Observation:
+    def _ask(self) -> CallOutcome:
         if self._called and self._is_broken:
             remark = "found on the simulator; the board stopped answering during the call"
-            return Observation([*self._dry_run.seen.problems, remark])
+            return CallOutcome([*self._dry_run.seen.problems, remark])
         board = self._session.board
         board.load(self._kernel.module.image)
         with self._session.counting_traffic(self._result) as link:
@@ -120,9 +120,9 @@ class _KernelCall:
             seen = _call(board, self._kernel, self._frame, self._dry_run)
         link.payload_bytes += sum(array.nbytes for array in self._kernel.placement.signature.arrays.values())
         link.payload_bytes += sum(array.nbytes for array in seen.outputs.values()) + REPORT.size
-        return Observation(seen.problems + self._against_simulator(seen), seen.returned, seen.outputs)
+        return CallOutcome(seen.problems + self._against_simulator(seen), seen.returned, seen.outputs)
 
-    def _against_simulator(self, seen: Observation) -> list[str]:
+    def _against_simulator(self, seen: CallOutcome) -> list[str]:
         golden, spec, not_checked = self._dry_run.seen, self._session.board.spec, self._result.not_checked
         if self._dry_run.beyond_simulator:
             not_checked.append(f"instructions and cycles: the simulator lacks part of {spec.march}")
@@ -141,7 +141,7 @@ class _KernelCall:
             not_checked.append("cycles: the board names no cpu_model")
         return differences(compared)
 
-    def _conclude(self, seen: Observation) -> Observation:
+    def _conclude(self, seen: CallOutcome) -> CallOutcome:
         golden = _counts(self._dry_run.seen.returned)
         if not self._session.board.spec.cpu_model:
             golden.pop("cycles", None)
@@ -159,7 +159,7 @@ class _KernelCall:
         return seen
 
 
-def _call(board: Board, kernel: Kernel, frame: Frame, dry_run: DryRun) -> Observation:
+def _call(board: Board, kernel: Kernel, frame: CallFrame, dry_run: DryRun) -> CallOutcome:
     seconds = dry_run.board_cycles / board.spec.core_hz + SHIM_SECONDS
     writes = [(kernel.placement.stack_top, bytes(frame.data))]
     try:

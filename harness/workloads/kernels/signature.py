@@ -17,7 +17,7 @@ RETURN = "return"
 MAX_NESTING = 16
 
 Array = NDArray[Any]
-Reference = Callable[..., object]
+Oracle = Callable[..., object]
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class Signature:
     def has_float(self, name: str) -> bool:
         return isinstance(self._values.get(name), np.float32)
 
-    def expected(self, reference: Reference) -> dict[str, Array]:
+    def expected(self, reference: Oracle) -> dict[str, Array]:
         """The reference's outputs, from copies of the inputs that it names."""
         answer = reference(**self._wanted_by(reference))
         if not isinstance(answer, Mapping) and len(self.outputs) == 1:
@@ -149,7 +149,7 @@ class Signature:
             raise InputError(f"{self.where}: `{name}` must hold integers or floats, not {dtype}")
         return dtype.newbyteorder("<")
 
-    def _wanted_by(self, reference: Reference) -> dict[str, object]:
+    def _wanted_by(self, reference: Oracle) -> dict[str, object]:
         if not callable(reference):
             raise InputError(f"{self.where}: the reference is a function, such as `lambda x: 2 * x`")
         offered = self._values | {name: array.copy() for name, array in self.arrays.items()}

@@ -52,7 +52,7 @@ def run_split(
             info = BoardInfo(name=name, kind=bench.boards[name].kind)
             share = Share(dispatcher, WorkloadResult(name=model.name, kind=MODEL, board=info))
             order = Order(path, settings, name, model, options, run.id)
-            workers.append(stack.enter_context(contextlib.closing(_Worker(order, share))))
+            workers.append(stack.enter_context(contextlib.closing(_BoardProcess(order, share))))
         try:
             _serve(workers, dispatcher)
         except BaseException as error:
@@ -86,7 +86,7 @@ def _note_the_split(results: list[WorkloadResult], inputs: InputSet) -> None:
         result.notes += [*inputs.notes, f"{shared}; {top1}" if labelled else shared]
 
 
-def _serve(workers: list["_Worker"], dispatcher: Dispatcher) -> None:
+def _serve(workers: list["_BoardProcess"], dispatcher: Dispatcher) -> None:
     """Every wait here ends, as a board's process bounds its own."""
     while live := {
         worker.line: worker
@@ -99,7 +99,7 @@ def _serve(workers: list["_Worker"], dispatcher: Dispatcher) -> None:
                 worker.answer_call()
 
 
-class _Worker:
+class _BoardProcess:
     """A board's process, since labgrid's steps are not thread-safe."""
 
     def __init__(self, order: Order, share: Share) -> None:
