@@ -24,6 +24,7 @@ from harness.cli.fuzz import fuzz
 from harness.cli.history import history
 from harness.cli.include_dir import include_dir
 from harness.cli.init import init
+from harness.cli.listings import inspect, pack
 from harness.cli.models import estimate, run, simulate
 from harness.cli.options import Verbose
 from harness.cli.probe_server import probe_server
@@ -81,7 +82,7 @@ def _describe(
 
 app.command("compile", rich_help_panel="Without a board")(compile_command)
 for _panel, _commands in {
-    "Without a board": (simulate, estimate, init),
+    "Without a board": (simulate, estimate, inspect, pack, init),
     "On a board": (run, replay, fuzz, sweep, qualify),
     "The bench": (discover, doctor, calibrate, flash, console, probe_server, include_dir),
     "Stored runs": (compare, dashboard, export),

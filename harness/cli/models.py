@@ -94,6 +94,7 @@ def estimate(
     """Predict the NPU's ten counters, and show where the cycles go."""
     from harness.cli import frame
     from harness.cli.targets import model_and_reference
+    from harness.jobs.raw import JOB_SUFFIXES
     from harness.npu.result import Latency
     from harness.report.cases import counter_table, layer_table
     from harness.workloads.jobs.golden import estimate_jobs
@@ -101,7 +102,7 @@ def estimate(
     from harness.workloads.models.packages import package_to_estimate
 
     latency = Latency(read_latency, write_latency, read_gap, write_gap)
-    if target.suffix.lower() in (".jsonl", ".json", ".ndjson"):
+    if target.suffix.lower() in JOB_SUFFIXES:
         result = estimate_jobs(target, latency)
     else:
         model, _ = model_and_reference(target, options)

@@ -16,10 +16,11 @@ from harness.npu.result import Counters
 from harness.package import files
 from harness.package.cpu_steps import VALUES, CpuStep
 from harness.package.model import EdgeTensor, Package
+from harness.package.origin import OURS
 from harness.package.schema import EXTENSION, NUMERIC_PROFILE, SCHEMA, STAGED_EXTENSION
 from harness.sim.timing import predict
 
-_COMPILER = {"contract": "npu-p5/1.0.1", "git_revision": "unknown", "git_dirty": False, "name": "npu-hil"}
+_COMPILER = {"contract": "npu-p5/1.0.1", "git_revision": "unknown", "git_dirty": False, "name": OURS}
 
 
 def manifest_of(
@@ -46,11 +47,7 @@ def manifest_of(
         "options": {"arena": options.arena, "cache": options.cache, "upstream": options.upstream},
         "preprocessing": {"kind": options.preprocessing, "placement": "application"},
         "required_capability_bits": ["EXECUTION_READY", "DOUBLE_ROUNDING"],
-        "files": {
-            name: {"bytes": len(data), "sha256": hashlib.sha256(data).hexdigest()}
-            for name, data in files.contents(package).items()
-        },
-        "relocations": [relocation._asdict() for relocation in files.relocations(package.descriptors)],
+        **contents_keys(package),
         "tensors": tensors | {"layers": layers},
         "warnings": list(package.warnings),
         "report": common
@@ -64,8 +61,19 @@ def manifest_of(
                 for entry in operators
                 for rewrite in entry["rewrites"]
             ],
-            "totals": _totals(package, counters),
+            "totals": totals_report(package, counters),
         },
+    }
+
+
+def contents_keys(package: Package) -> Json:
+    """Those that must change with the other files."""
+    return {
+        "files": {
+            name: {"bytes": len(data), "sha256": hashlib.sha256(data).hexdigest()}
+            for name, data in files.contents(package).items()
+        },
+        "relocations": [relocation._asdict() for relocation in files.relocations(package.descriptors)],
     }
 
 
@@ -168,7 +176,7 @@ def _layer(index: int, layer: LoweredLayer, name: str) -> Json:
     }
 
 
-def _totals(package: Package, counters: list[Counters]) -> Json:
+def totals_report(package: Package, counters: list[Counters]) -> Json:
     return traffic_report(counters) | {
         "descriptors": len(counters),
         "descriptor_read_bytes": len(counters) * DESCRIPTOR_BYTES,

@@ -5,6 +5,7 @@ from functools import cache
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from harness.boards.spec import CacheKind
+from harness.npu.descriptor import Opcode
 from harness.npu.result import Counters
 from harness.package.cpu_steps import CpuOp
 from harness.package.files import header_name, relocations, staged_tables
@@ -32,6 +33,7 @@ def render_plan(package: Package, cache_kind: CacheKind) -> tuple[str, str]:
         "header": header_name(package.prefix),
         "cache": cache_kind,
         "capability_mask": CAPABILITY_MASK,
+        "opcodes": Opcode,
         "opcode_mask": opcode_mask(package),
         "relocations": relocations(package.descriptors),
         "tables": staged_tables(package) if package.is_staged else {},

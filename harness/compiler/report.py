@@ -60,7 +60,7 @@ def operator_reports(
         }
         if indices:
             entry |= _on_npu(linked, indices[-1]) | traffic_report([counters[index] for index in indices])
-            entry |= _transfers(linked.descriptors[indices[-1]], counters[indices[-1]])
+            entry |= descriptor_report(linked.descriptors[indices[-1]], counters[indices[-1]])
         elif operator in on_cpu:
             entry["placement"] = "cpu"
         elif operator is lowered.boundary.softmax and package.softmax:
@@ -87,10 +87,8 @@ def _on_npu(linked: Linked, index: int) -> Json:
         layer.output.quantization,
     )
     last_reader = min(linked.lives[layer.output.buffer].last, len(linked.order) - 1)
-    return _schedule(record) | {
+    return {
         "placement": "npu",
-        "opcode": int(record.opcode),
-        "opcode_name": Opcode(record.opcode).name,
         "quantization": {
             "input_scale": first.scale,
             "input_zero_point": first.zero_point,
@@ -108,9 +106,25 @@ def _on_npu(linked: Linked, index: int) -> Json:
             "output_bytes": record.output_bytes,
             "output_live_until_operator": linked.order[last_reader].operator.index,
         },
-        "weights": {"bytes": record.weight_bytes, "offset": record.weight_base} if layer.weights else None,
-        "params": {"bytes": record.param_bytes, "offset": record.param_base} if layer.params else None,
     }
+
+
+def descriptor_report(record: Descriptor, counters: Counters) -> Json:
+    """The keys that follow from the descriptor alone."""
+    return (
+        _schedule(record)
+        | _transfers(record, counters)
+        | {
+            "opcode": int(record.opcode),
+            "opcode_name": Opcode(record.opcode).name,
+            "weights": {"bytes": record.weight_bytes, "offset": record.weight_base}
+            if record.weight_bytes
+            else None,
+            "params": {"bytes": record.param_bytes, "offset": record.param_base}
+            if record.param_bytes
+            else None,
+        }
+    )
 
 
 def _transfers(record: Descriptor, counters: Counters) -> Json:

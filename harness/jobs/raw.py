@@ -15,6 +15,7 @@ from harness.userfiles import unknown_name
 
 FORMAT = 2
 _FIRST_FORMAT = 1  # for a line that needs no more, so that every release reads it
+JOB_SUFFIXES = (".jsonl", ".json", ".ndjson")
 MAX_LINE_CHARACTERS = 128 << 20
 MAX_JOB_DESCRIPTORS = 0xFFFF
 MAX_STARVE_TIMEOUT = 1_000_000  # the memory is held up for twice as long
@@ -88,6 +89,16 @@ def read_jobs(path: Path) -> Iterator[RawJob]:
 def read_descriptor_jobs(path: Path) -> Iterator[tuple[str, list[Words]]]:
     """Each line's name and descriptors, from `descriptor`, `descriptors` or the job's `memory`."""
     return _read_lines(path, lambda record: (_name(record), _descriptors(record)))
+
+
+def read_job_tables(path: Path) -> Iterator[tuple[str, int | None, list[Words]]]:
+    """The same, with the descriptors' address if the line gives one."""
+
+    def table(record: Record) -> tuple[str, int | None, list[Words]]:
+        base = _word(record["job_base"], "job_base") if "job_base" in record else None
+        return _name(record), base, _descriptors(record)
+
+    return _read_lines(path, table)
 
 
 def write_jobs(path: Path, jobs: Iterable[RawJob]) -> None:

@@ -169,7 +169,7 @@ class BoardUnderTest:
         from harness.workloads.models.workload import ModelWorkload
 
         try:
-            path, reference = workload.locate_models()
+            path, reference = workload.locate_models(self._session.board.spec.cache)
         except Unavailable as error:
             with self._session.workload(workload.name, MODEL) as result:
                 result.unavailable = error.reason

@@ -23,7 +23,7 @@ class BoardsTogether:
 
         state = self._state
         try:
-            target, reference = workload.locate_models()
+            target, reference = workload.locate_models(state.boards[self._names[0]].cache)
         except Unavailable as error:
             self._not_run(workload.name, error.reason)
         model = SplitModel(workload.name, target, workload.arena or "separate", reference=reference)

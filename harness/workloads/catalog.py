@@ -9,6 +9,7 @@ from typing import Literal, Self
 
 from pydantic import ConfigDict, Field, PrivateAttr, field_validator, model_validator
 
+from harness.boards.spec import CacheKind
 from harness.errors import InputError
 from harness.inputs.options import InputOptions
 from harness.inputs.selection import check_share
@@ -16,6 +17,7 @@ from harness.inputs.sets import MAX_INPUTS, InputSet
 from harness.inputs.several import open_for, random_for
 from harness.package.model import EdgeTensor
 from harness.userfiles import UserModel, as_stored, composed, read_yaml, unknown_name, validate
+from harness.workloads.models.compile_command import compile_with
 from harness.workloads.models.downloads import MLPERF_TINY, Unavailable, data_path, has_data_folder, obtain
 from harness.workloads.models.packages import apply_cut
 
@@ -37,6 +39,8 @@ class WorkloadEntry(InputOptions):
     name: str = Field(max_length=80)
     model: str | None = Field(default=None, min_length=1)
     reference: str | None = Field(default=None, min_length=1)  # the model that a package must compute
+    compile: str | None = Field(default=None, min_length=1)  # a shell command that makes the model's package
+    compile_timeout: float = Field(default=600, gt=0, le=86_400)
     jobs: str | None = Field(default=None, min_length=1)
     inputs: str | None = Field(default=None, min_length=1)
     random: int | None = Field(default=None, ge=1, le=MAX_INPUTS, strict=True)
@@ -71,6 +75,10 @@ class WorkloadEntry(InputOptions):
         named = self.model == DIGITS or self.model in PINNED
         if not named and self.model.lower().startswith(("builtin:", "mlperf")) and ":" in self.model:
             raise ValueError(unknown_name("model", self.model, [DIGITS, *PINNED]))
+        if self.compile:
+            self._refuse("'compile'", {"arena"})
+        elif "compile_timeout" in self.model_fields_set:
+            raise ValueError("'compile_timeout' needs 'compile'")
         if self.random is not None:
             self._refuse("'random'", {"inputs", "min_top1", "min_auc", *InputOptions.model_fields})
         elif self.inputs is not None:
@@ -87,10 +95,19 @@ class WorkloadEntry(InputOptions):
         """The model (or the job file), and the inputs unless they are random. This may download."""
         return self._locate_model(self.model or self.jobs), self._locate_inputs()
 
-    def locate_models(self) -> tuple[Path, Path | None]:
-        """The model and its reference, cut where the entry says."""
+    def locate_models(self, cache: CacheKind = "none") -> tuple[Path, Path | None]:
+        """The model and its reference, cut where the entry says. With `compile`, a package and its model."""
         reference = self._locate_model(self.reference) if self.reference else None
-        return apply_cut(self.locate()[0], reference, self.cut)
+        model, reference = apply_cut(self.locate()[0], reference, self.cut)
+        if not self.compile:
+            return model, reference
+        if model.is_dir():
+            raise InputError(f"{self._where}: with 'compile', 'model' must be a model and not a package")
+        try:
+            package = compile_with(self.compile, model, cache, self._file.parent, self.compile_timeout)
+        except InputError as error:
+            raise InputError(f"{self._where}: {error}") from None
+        return package, reference or model
 
     def _locate_model(self, written: str | None) -> Path:
         if written == DIGITS:

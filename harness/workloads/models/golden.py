@@ -11,6 +11,7 @@ from harness.inputs.sets import InputSet
 from harness.npu.result import Latency
 from harness.package.cpu_steps import CpuStep
 from harness.package.model import Package
+from harness.package.origin import compiler_of
 from harness.reference.check import check_reference
 from harness.results.records import Case, Verdict
 from harness.results.workload import WorkloadResult
@@ -75,6 +76,7 @@ def _model_result(name: str, package: Package, latency: Latency) -> WorkloadResu
         kind=MODEL,
         board=SIMULATOR,
         model_sha256=package.model_sha256,
+        compiler=compiler_of(package),
         layers=with_cpu_steps(package, on_npu),
         metrics={"arena_bytes": package.arena_bytes - package.guard_bytes},
         notes=list(package.warnings),

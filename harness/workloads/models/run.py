@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from harness.inputs.sets import Sample
 from harness.npu.descriptor import Descriptor
 from harness.package.model import Package
+from harness.package.origin import compiler_of
 from harness.results.cases import KEPT_FAILURES
 from harness.results.records import Case, Verdict
 from harness.results.workload import WorkloadResult
@@ -42,7 +43,7 @@ class ModelStream:
         self._session, self._board, self._result = session, session.board, result
         self._diagnoses = diagnose
         spec = self._board.spec
-        result.model_sha256 = package.model_sha256
+        result.model_sha256, result.compiler = package.model_sha256, compiler_of(package)
         self._plan = plan = PlanModule(package, spec, use_npu=use_npu)
         self._max_cycles = rough_hang_limit(plan.descriptors)
         # The stepped pass is another inference, so it needs a reset as much as the timed one.
