@@ -71,14 +71,6 @@ static struct {
     } layers[LAYERS];
 } steps;
 
-static struct {
-    hil_job_report_t last_job;
-    uint64_t cycles;
-    uint32_t done, jobs_done, differing; /* inferences; jobs of the last; outputs unlike the first */
-    uint32_t digests[LAYERS];            /* of the last inference */
-    int8_t first[PLAN_CONSTANT(OUTPUT_BYTES)];
-} window;
-
 HARNESS_CODE static void *start_of(span_t span)
 {
     return (void *)((uintptr_t)hil_plan.workspace.arena + (intptr_t)span.offset);
@@ -209,6 +201,15 @@ HARNESS_CODE static hil_reply_t step(uint32_t job_id, rs_timeout_t polls, uint32
     return (hil_reply_t){&steps, sizeof steps.last_job + count * sizeof steps.layers[0]};
 }
 
+#ifdef REPEATS /* Only for timed windows, or every run would have to load it. */
+static struct {
+    hil_job_report_t last_job;
+    uint64_t cycles;
+    uint32_t done, jobs_done, differing; /* inferences; jobs of the last; outputs unlike the first */
+    uint32_t digests[LAYERS];            /* of the last inference */
+    int8_t first[PLAN_CONSTANT(OUTPUT_BYTES)];
+} window;
+
 /* The input that is in place, `count` times over. It stops at an inference that fails. */
 HARNESS_CODE static hil_reply_t repeat(uint32_t job_id, rs_timeout_t polls, uint32_t count, bool digests)
 {
@@ -244,10 +245,13 @@ HARNESS_CODE static hil_reply_t repeat(uint32_t job_id, rs_timeout_t polls, uint
     for (uint32_t layer = 0; digests && layer < LAYERS; ++layer) window.digests[layer] = digest(outputs[layer]);
     return (hil_reply_t){&window, offsetof(__typeof__(window), first) + sizeof window.first};
 }
+#endif
 
 HARNESS_CODE hil_reply_t hil_module_main(const uint32_t arguments[HIL_MODULE_ARGUMENTS])
 {
     if (arguments[0] == STEP) return step(arguments[1], arguments[2], arguments[3]);
+#ifdef REPEATS
     if (arguments[0] == REPEAT) return repeat(arguments[1], arguments[2], arguments[3], arguments[4] & 1);
+#endif
     return infer(arguments[1], arguments[2], arguments[3], arguments[4] & 1, arguments[4] >> 1);
 }

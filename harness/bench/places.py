@@ -72,8 +72,9 @@ class HeldPlace:
         """Keep the resources that were made from `exported` up to date."""
         self._resources = resources
         for resource in resources:
-            resource.parent = self
-            hand_over(resource, self)
+            if resource.parent is not self:  # labgrid lets it be set only once
+                resource.parent = self
+                hand_over(resource, self)
         self.poll()
 
     def get_managed_parent(self) -> "HeldPlace":

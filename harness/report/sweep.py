@@ -75,7 +75,7 @@ def _edge_text(sweep: Sweep, row: list[Point]) -> str:
 
 def _ranked(sweep: Sweep) -> list[Point]:
     """Best first. A point that did not pass has no rank."""
-    visited = [point for point in sweep.points if not point.presumed]
+    visited = [point for point in sweep.points if point.verdict is not PointVerdict.NOT_RUN or point.problem]
     if not (name := sweep.ranked_by):
         return visited
     sign = -1 if metric_named(name).better == "higher" else 1

@@ -94,7 +94,7 @@ class EnergyMethod:
 
         `controls` has the values of those that are not nominal.
         """
-        board, plan = session.board, PlanModule(package, session.board.spec)
+        board, plan = session.board, PlanModule(package, session.board.spec, repeats=True)
         checked = list(
             itertools.islice(zip(with_state(package, inputs), result.cases, strict=False), WINDOWS)
         )

@@ -12,7 +12,8 @@ from harness.sweep.instruments import Connection
 
 UNITS = {"power": "W", "current": "A", "energy": "J", "voltage": "V", "temperature": "°C"}
 _PREFIXES = {"": 1, "k": 1e3, "m": 1e-3, "u": 1e-6, "\N{MICRO SIGN}": 1e-6, "n": 1e-9}
-_READING = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(\S*)")
+# sigrok-cli puts the channel before it and "DC" after it.
+_READING = re.compile(r"(?:\w+: )?([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(\S*)(?: DC)?(?: AUTO)?")
 _OVERLOAD = 9.9e37  # SCPI's infinity; its "not a number" is 9.91e37
 
 

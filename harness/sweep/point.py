@@ -173,8 +173,12 @@ def _as_data(board: Board, error: BenchError) -> str:
 
 def _judge(point: Point, result: WorkloadResult, hung: bool) -> None:
     failures = result.cases.failures
-    problems = [f"{case.name}: {case.problems[0]}" for case in failures]
-    problems += [finding.summary for finding in result.findings]
+    wrong = [(case.first_wrong_layer, case) for case in failures if case.first_wrong_layer is not None]
+    if wrong:
+        layer, earliest = min(wrong, key=lambda pair: pair[0])
+        point.first_wrong_layer, failures = result.layers[layer].name, [earliest, *failures]
+    problems = [finding.summary for finding in result.findings]
+    problems += [f"{case.name}: {case.problems[0]}" for case in failures]
     if hung:
         point.verdict, point.problem = PointVerdict.HANG, result.bench_error or problems[-1]
     elif result.verdict is Verdict.FAIL:
@@ -183,8 +187,6 @@ def _judge(point: Point, result: WorkloadResult, hung: bool) -> None:
         point.verdict = PointVerdict.PASS
     else:
         point.verdict, point.problem = PointVerdict.NOT_RUN, result.unavailable
-    wrong = [case.first_wrong_layer for case in failures if case.first_wrong_layer is not None]
-    point.first_wrong_layer = result.layers[min(wrong)].name if wrong else None
     point.figures = {name: seen.value for name, seen in metrics_of(result).items()}
     if cycles := point.figures.get("inference_cycles"):
         point.figures["inference_microseconds"] = round(1e6 * cycles / result.board.core_hz, 3)

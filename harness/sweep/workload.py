@@ -99,6 +99,9 @@ class _Sweeper:
             self._resume()
             self._explore()
             self._check_nominal("after")
+        except KeyboardInterrupt:
+            self._result.notes.append("the same command resumes this sweep")
+            raise
         except _NominalFailedError:
             return
         finally:
@@ -118,8 +121,8 @@ class _Sweeper:
         result.metrics |= nominal.metrics
         result.not_checked += nominal.not_checked
         result.notes = list(dict.fromkeys(result.notes + nominal.notes))
-        result.layers, result.model_sha256 = nominal.layers, nominal.model_sha256
-        result.image_id, result.toolchain, result.board = nominal.image_id, nominal.toolchain, nominal.board
+        for name in ("board", "layers", "model_sha256", "compiler", "image_id", "toolchain"):
+            setattr(result, name, getattr(nominal, name))
 
     def _resume(self) -> None:
         board = self._session.board

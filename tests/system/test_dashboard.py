@@ -15,6 +15,7 @@ from harness.history.store import History
 from harness.report.dashboard import results
 from harness.report.dashboard.site import write_site
 from harness.results.records import Finding
+from harness.results.sweep import Axis, Point, Sweep
 from harness.results.workload import WorkloadResult
 from harness.workloads.models import MODEL
 from testkit.browsers import chromium, firefox
@@ -24,6 +25,7 @@ from testkit.team import Team
 ODD = "</script><b>"
 KWS = {"board": "mini", "kind": "virtual", "workload": "kws"}
 DIGITS = KWS | {"workload": "digits"}
+SWEPT = KWS | {"workload": "swept"}
 DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 390, "height": 800}
 
 
@@ -31,6 +33,20 @@ def kws(conv1, board=VIRTUAL):
     """Its last operator is split in two."""
     result = model_result("kws", board, (40_000, conv1, 15_000, 20_000))
     result.layers[2:] = [replace(layer, name=f"conv2.{at}") for at, layer in enumerate(result.layers[2:], 1)]
+    return result
+
+
+def swept():
+    result = model_result("swept")
+    axes = [Axis(ODD, [ODD, 96]), Axis("supply", [0.8, 0.9], "V")]
+    outcomes = [
+        ("wrong values", {"active_cycles": 7}, ODD),
+        ("pass", {"active_cycles": 8}),
+        ("hang",),
+        ("no boot",),
+    ]
+    settings = [{ODD: row, "supply": volts} for row in axes[0].values for volts in axes[1].values]
+    result.sweep = Sweep(axes, [Point(each, *rest) for each, rest in zip(settings, outcomes, strict=True)])
     return result
 
 
@@ -56,7 +72,7 @@ def site(tmp_path_factory):
         patch.chdir(folder)
         patch.setattr(results, "PAGE_RESULTS", 2)
         team = Team(history)
-        team.run(failed_result(folder / "job.jsonl", "job"), command="hil replay job.jsonl")
+        team.run(failed_result(folder / "job.jsonl", "job"), swept(), command="hil replay job.jsonl")
         runs = [team.run(kws(cycles)) for cycles in (20_000, 25_000, 25_000)]
         slower = team.run(kws(30_500), branch="slower")
         runs.append(team.run(kws(25_000), kws(28_000, PHYSICAL)))
@@ -241,6 +257,15 @@ def test_a_finding_links_to_the_one_whose_cause_it_shares(page, site, workload, 
     assert page.get_attribute(".finding a", "href") == "#" + urlencode(DIGITS | {"run": site.red})
 
 
+def test_a_sweep_has_a_heat_map_curves_and_the_first_wrong_layer(page):
+    show(page, SWEPT)
+    assert page.eval_on_selector("#shmoo .plot", "plot => plot.data[0].z") == [[2, 0], [3, 4]]
+    assert texts(page, "#shmoo .heatmap-label")[:2] == [f"W{ODD}", "+"]
+    assert list(traces(page, "#curves").values()) == [[7, 8]]
+    assert texts(page, "#points tbody tr:first-child > *")[:5] == [ODD, "0.8", "wrong values", "7", ODD]
+    assert page.locator("main b").count() == 0
+
+
 def test_markup_in_names_stays_text(page):
     assert page.locator("main b").count() == 0
     show(page, {"board": ODD, "kind": "physical", "workload": ODD})
@@ -260,7 +285,7 @@ def test_a_result_without_metrics_and_a_stale_link_say_why(page):
 def test_nothing_is_cut_off_on_a_phone_and_a_tap_goes_to_the_detail(page, site):
     page.set_viewport_size(PHONE)
     boards = {"view": "boards", "workload": "kws"}
-    for place in (boards, {"view": "runs"}, {"view": "run", "run": site.red}, {}):
+    for place in (boards, SWEPT, {"view": "runs"}, {"view": "run", "run": site.red}, {}):
         show(page, place)
         assert out_of_view(page, "html, main :is(.card, table, th, td, pre, select)") == []
     follow(page, "#matrix tr:has-text('digits') .cell")
@@ -333,7 +358,7 @@ def test_firefox_shows_each_view_as_chromium_does(page, site, tmp_path):
     with firefox(tmp_path) as other:
         other.set_viewport_size(PHONE)
         other.goto(site.index.as_uri())
-        for place in (*views, DIGITS, KWS | {"run": site.slower}):
+        for place in (*views, SWEPT, DIGITS, KWS | {"run": site.slower}):
             seen = other.evaluate(look, urlencode(place))
             assert seen == page.evaluate(look, urlencode(place))
             assert len(seen["texts"]) > 20 and not seen["cutOff"]

@@ -107,6 +107,18 @@ def test_the_example_runs_on_places_by_name_and_by_tag_through_loopback_alone(la
         assert [key.board for key in history.keys()] == [tagged.name]  # noqa: SIM118
 
 
+def test_a_sweep_reopens_its_board_without_letting_go_of_the_place(lab, tmp_path):
+    with open_board(bench_of(tmp_path, a=remote_target(MINI)), "a") as board:
+        board.connect()
+        holders = lab.holders
+        with board.variants.open({"NpuBoard.frame_bytes": 512}) as changed:
+            changed.connect()
+            assert (changed.name, changed.runner.session.frame_bytes) == (board.name, 512)
+            assert lab.holders == holders
+        board.connect()
+        assert board.runner.hello().image_id == board.runner_image.id
+
+
 def test_labgrid_reads_the_example_exporter_file():
     groups = ResourceConfig(str(ROOT / "examples/exporter.yaml"), {"hostname": "lab"}).data
     assert list(groups) == ["mini-1", "mini-2"]

@@ -123,9 +123,9 @@ def test_the_search_finds_the_same_edge_in_under_a_third_of_the_points(bench):
 
 def test_repeating_finds_a_rare_error_and_moves_the_edge(bench):
     setting = "supply=0.83,0.846,0.86"
-    assert verdicts(bench.sweep(setting)) == ["wrong values", "pass", "pass"]
     result = bench.sweep(setting, edge_repeat=12)
     assert verdicts(result) == ["wrong values", "wrong values", "pass"]
+    assert bench.visited.count({"supply": 0.846}) == bench.visited.count({"supply": 0.86}) == 2
     rare, clean = (point.figures for point in result.sweep.points[1:])
     assert 0 < rare["errors_per_inference"] < 0.5
     assert (clean["errors_per_inference"], clean["inferences"]) == (0, 12)
@@ -172,7 +172,7 @@ def test_a_stopped_sweep_restores_its_controls_and_resumes_with_what_was_confirm
     bench.before_point = stop
     with pytest.raises(KeyboardInterrupt):
         bench.sweep("supply=0.9,0.8,0.7")
-    assert bench.energy().verdict is Verdict.PASS, "the supply is still low"
+    assert bench.energy(0.001).verdict is Verdict.PASS, "the supply is still low"
     bench.before_point = lambda point: None
     assert verdicts(bench.sweep("supply=0.9,0.8,0.7")) == ["pass", "wrong values", "no boot"]
     assert bench.visited == [{"supply": 0.8}, {"supply": 0.7}]

@@ -4,7 +4,6 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from operator import ne
 
 import numpy as np
 
@@ -65,6 +64,10 @@ def _impossible_times(answer: Timed, package: Package) -> list[str]:
     return []
 
 
+def _first_difference(seen: Sequence[int], right: Sequence[int]) -> int | None:
+    return next((index for index, digest in enumerate(seen) if digest != right[index]), None)
+
+
 class PlanGolden:
     """Golden values for one plan on one board."""
 
@@ -98,9 +101,9 @@ class PlanGolden:
         case = case_with_output(self._plan.package, sample, answer.output)
         case.cpu, case.golden_cpu, case.problems = answer.windows, golden.windows, timed.problems
         case.digests = answer.digests or (passes.stepped.digests if passes.stepped else [])
-        right = (stepped if stepped and answer.digests is None else timed).expected.digests
-        wrong = (index for index, pair in enumerate(zip(case.digests, right, strict=False)) if ne(*pair))
-        case.first_wrong_layer = next(wrong, None)
+        case.first_wrong_layer = _first_difference(answer.digests or [], timed.expected.digests)
+        if case.first_wrong_layer is None and passes.stepped and stepped:
+            case.first_wrong_layer = _first_difference(passes.stepped.digests, stepped.expected.digests)
         if self._plan.on_npu:
             case.counters, case.golden_counters = answer.job.result.counters, timed.expected.counters[0]
         if timed.waived and self._plan.package.is_staged:  # its steps then have other operands

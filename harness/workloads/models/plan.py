@@ -93,9 +93,14 @@ class Repeated:
 
 
 class PlanModule:
-    """It runs on the portable engine if the board has no NPU, or if `use_npu` is false."""
+    """It runs on the portable engine if the board has no NPU, or if `use_npu` is false.
 
-    def __init__(self, package: Package, spec: BoardSpec, *, use_npu: bool = True) -> None:
+    Only with `repeats` does it have the code for `repeat`.
+    """
+
+    def __init__(
+        self, package: Package, spec: BoardSpec, *, use_npu: bool = True, repeats: bool = False
+    ) -> None:
         self.package = package
         self.keeps_layers = package.keeps_every_layer
         self.on_npu = use_npu and spec.has_npu
@@ -105,7 +110,7 @@ class PlanModule:
         self.guards = Guards(package)
         driver = npu_driver(spec) if self.on_npu else firmware_files(*PORTABLE_ENGINE)
         try:
-            self.image = build_module(spec, _sources(package, self.guards) | driver)
+            self.image = build_module(spec, _sources(package, self.guards, repeats) | driver)
         except BuildError as error:
             raise InputError(f"{package.workload}: the C plan does not build: {error.message}") from None
         workspace, arena = unpack_words(self.image.read(self.image.symbols["hil_plan_offsets"]))
@@ -321,7 +326,7 @@ def _check_fits(package: Package, spec: BoardSpec) -> None:
         )
 
 
-def _sources(package: Package, guards: Guards) -> dict[str, bytes]:
+def _sources(package: Package, guards: Guards, repeats: bool) -> dict[str, bytes]:
     stem = f"{package.prefix}_npu"
     names = (
         f'#include "plan/{stem}.h"\n'
@@ -330,7 +335,7 @@ def _sources(package: Package, guards: Guards) -> dict[str, bytes]:
         f"#define IS_STAGED {package.is_staged:d}\n"
         f"#define CPU_STEPS {len(package.cpu_steps)}\n"
         f"#define STATE_BYTES {package.state_bytes}\n"
-    )
+    ) + "#define REPEATS\n" * repeats
     return firmware_files("module/plan.c") | {
         "plan_names.h": names.encode(),
         "plan_spans.h": guards.header().encode(),

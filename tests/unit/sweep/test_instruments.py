@@ -119,7 +119,7 @@ def reading(folder, keys):
         return meter.read()
 
 
-@pytest.mark.parametrize("text", ["0.012", "+1.2E-02", " 12 mW", "12000uW", "0.012 W"])
+@pytest.mark.parametrize("text", ["0.012", "+1.2E-02", " 12 mW", "12000uW", "0.012 W", "P1: 12.0 mW DC"])
 def test_a_command_prints_a_number(tmp_path, text):
     assert reading(tmp_path, {"command": f"echo '{text}'"}) == pytest.approx(0.012)
 
