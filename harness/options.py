@@ -101,6 +101,9 @@ class Options:
     reset_each: bool = _entry(RUNNING, BOTH, None, "Reset the board before each input.", default=False)
     repeat: int = _entry(RUNNING, BOTH, "N", "Soak: run a model's inputs N times.", default=1, min=1)
     duration: str | None = _entry(RUNNING, BOTH, "TIME", "Soak: repeat them for this long: 90s, 20m, 8h.")
+    halt_on_failure: bool = _entry(
+        RUNNING, BOTH, None, "At the first failure, leave the board as it is for GDB.", default=False
+    )
     strict: bool = _entry(
         RUNNING, PYTEST, None, "An unavailable workload is an error, as it is where CI is set.", default=False
     )
@@ -114,6 +117,9 @@ class Options:
     threshold: float = _entry(HISTORY, BOTH, "PERCENT", "The regression that is let through.", default=0)
 
     json: Path | None = _entry(OUTPUT, BOTH, "FILE", "Write the results as JSON.")
+    timeline: Path | None = _entry(
+        RUNNING, BOTH, "FILE", "Write a timeline of host, wire, core and layers, for Perfetto."
+    )
 
     prefix: str = "--"  # of the flags, for messages
 
@@ -149,6 +155,9 @@ class Options:
             raise InputError("--speedup judges no score, so it cannot go with --min-top1 or --min-auc")
         if not 0 <= (self.min_top1 or 0) <= 1:  # older versions of typer let NaN through a range
             raise InputError("--min-top1 is a share from 0 to 1")
+        if self.split and (self.halt_on_failure or self.timeline):
+            single = dashes + ("timeline" if self.timeline else "halt-on-failure")
+            raise InputError(f"{single} follows one board at a time, so it cannot go with {dashes}split")
         if self.split and self.board:
             raise InputError("--split takes every board of the bench file; leave out --board")
         return RunOptions(
@@ -157,6 +166,7 @@ class Options:
             reset_each=self.reset_each,
             repeat=self.repeat,
             duration=parse_duration(self.duration),
+            halt_on_failure=self.halt_on_failure,
             progress=progress,
         )
 

@@ -6,6 +6,8 @@ import time
 from collections.abc import Iterator
 from contextvars import ContextVar
 
+from harness import timeline
+
 log = logging.getLogger(__name__)
 _depth = ContextVar("depth", default=0)
 
@@ -17,7 +19,8 @@ def step(title: str) -> Iterator[None]:
     log.info("%s ...", line)
     started, outcome, token = time.monotonic(), "failed after ", _depth.set(_depth.get() + 1)
     try:
-        yield
+        with timeline.on_host(title):
+            yield
         outcome = ""
     finally:
         _depth.reset(token)

@@ -91,6 +91,13 @@ class Board:
     def runner_image(self) -> Image:
         return self.strategy.image
 
+    def elf_of(self, image_id: str | None) -> str | None:
+        """The file of the loaded module if it has that id, else the runner's. None if nothing has run."""
+        module = self.strategy.module
+        if module and module.id == image_id:
+            return str(module.path)
+        return str(self.runner_image.path) if hasattr(self.strategy, "runner") else None
+
     @property
     def has_jtag(self) -> bool:
         return self.strategy.debug is not None
@@ -232,6 +239,7 @@ class Board:
     def restart_npu(self, seed: int | None = None) -> None:
         """Put a simulated NPU into its state after power-on. A new seed holds for later resets too."""
         assert self.simulation
+        self.strategy.guard()
         self.simulation.restart_npu(seed)
         self.strategy.resets += 1
 
@@ -379,6 +387,7 @@ class Board:
         """None if the runner must do it."""
         if not (simulation := self._bypass):
             return None
+        self.strategy.guard()
         return simulation.ask(method, *arguments, seconds=self.spec.reply_timeout + self.spec.npu_timeout)
 
     @staticmethod

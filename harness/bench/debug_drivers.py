@@ -22,6 +22,10 @@ class RiscvDebugProtocol(abc.ABC):
     def open(self, idcode: int | None) -> DebugPort:
         """Connect to the probe. The caller closes the port."""
 
+    def openocd_script(self, idcode: int | None) -> list[str]:
+        """With which OpenOCD serves GDB through this probe."""
+        return [f"error {{{type(self).__name__} names no adapter: put its OpenOCD configuration here}}"]
+
 
 @attr.s(eq=False)
 class PyOCDDriver(Driver, RiscvDebugProtocol):
@@ -35,6 +39,19 @@ class PyOCDDriver(Driver, RiscvDebugProtocol):
         from harness.debug.cmsis_dap import open_probe
 
         return open_probe(self.probe.probe_id, self.frequency)
+
+    def openocd_script(self, idcode: int | None) -> list[str]:
+        from harness.debug.openocd import script_for_gdb
+        from harness.debug.openocd_process import quote
+
+        if isinstance(self.probe, VirtualBoard):
+            return script_for_gdb(remote_bitbang=self.probe.bitbang, idcode=idcode)
+        adapter, serial = "adapter driver cmsis-dap", self.probe.probe_id
+        if isinstance(self.probe, NetworkCmsisDapProbe):  # OpenOCD 0.12 does not have this back end yet
+            host, _, port = serial.removeprefix("tcp:").rpartition(":")
+            adapter += f"; cmsis-dap backend tcp; cmsis-dap tcp host {quote(host)}; cmsis-dap tcp port {port}"
+            serial = None
+        return script_for_gdb(commands=[adapter], adapter_serial=serial, idcode=idcode, frequency_hz=self.frequency)
 
 
 @attr.s(eq=False)
@@ -54,20 +71,31 @@ class RiscvOpenOCDDriver(Driver, RiscvDebugProtocol):
     def open(self, idcode: int | None) -> DebugPort:
         from harness.debug.openocd import open_openocd
 
-        base = base_folder(self.target)
-        bitbang = self.virtual.bitbang if self.virtual else None
         spec = self.board.spec() if self.board else None
         return open_openocd(
-            # A name that is no file beside the bench file is left to OpenOCD's own search path.
-            config=[base / name if (base / name).exists() else Path(name) for name in self.config],
-            commands=self.commands,
-            remote_bitbang=(self.bitbang_host, self.bitbang_port) if self.bitbang_port else bitbang,
-            adapter_serial=self.adapter_serial,
+            **self._adapter,
             idcode=idcode,
-            frequency_hz=self.frequency,
             executable=self.target.env.config.get_tool("openocd") if self.target.env else "openocd",
             extra_timeout=spec.reply_timeout if spec and spec.kind == "simulated" else 0,
         )
+
+    def openocd_script(self, idcode: int | None) -> list[str]:
+        from harness.debug.openocd import script_for_gdb
+
+        return script_for_gdb(**self._adapter, idcode=idcode)
+
+    @property
+    def _adapter(self) -> dict[str, Any]:
+        base = base_folder(self.target)
+        bitbang = self.virtual.bitbang if self.virtual else None
+        return {
+            # A name that is no file beside the bench file is left to OpenOCD's own search path.
+            "config": [base / name if (base / name).exists() else Path(name) for name in self.config],
+            "commands": self.commands,
+            "remote_bitbang": (self.bitbang_host, self.bitbang_port) if self.bitbang_port else bitbang,
+            "adapter_serial": self.adapter_serial,
+            "frequency_hz": self.frequency,
+        }
 
 
 target_factory.reg_driver(PyOCDDriver)

@@ -1,10 +1,16 @@
 """A board's SPI NOR flash, through firmware/flash/loader.c. Addresses count from the start of the part."""
 
+import os
+import re
+import tempfile
+import time
 import zlib
 from collections.abc import Sequence
+from pathlib import Path
 
 from harness.bench.board import Board
 from harness.errors import BenchError
+from harness.folders import state_folder
 from harness.link.protocol import unpack_words
 from harness.link.session import Write
 from harness.npu.descriptor import Span
@@ -56,6 +62,12 @@ class FlashLoader:
             count = min(_MAX_DIGESTS, (span.end - address) // SECTOR_BYTES)
             found += unpack_words(self._call([_DIGEST, address, count]))
         return found
+
+    def read(self, span: Span) -> bytes:
+        """Whole sectors."""
+        sectors = zip(range(span.address, span.end, SECTOR_BYTES), self.digests(span), strict=True)
+        blank = zlib.crc32(BLANK_SECTOR)
+        return b"".join(BLANK_SECTOR if digest == blank else self.read_sector(at) for at, digest in sectors)
 
     def read_sector(self, address: int) -> bytes:
         return self._call([_READ, address])
@@ -125,3 +137,20 @@ def _mismatch(address: int, expected: bytes, seen: bytes, circumstances: str) ->
     return BenchError(
         "flash", f"two reads from {address:#010x} on gave different bytes; check the part's wiring"
     )
+
+
+def keep_copy(name: str, data: bytes) -> Path:
+    """On the disk before the first erase, and never in the place of an earlier copy."""
+    folder = state_folder() / "flash"
+    prefix = re.sub(r"[^\w.-]", "_", name[-80:]) + time.strftime("-%Y%m%d-%H%M%S-")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=folder, prefix=prefix, suffix=".partial", delete=False) as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        return Path(file.name).rename(Path(file.name).with_suffix(".bin"))
+    except OSError as error:
+        raise BenchError(
+            "flash", f"no copy can be kept in {folder}: {error.strerror}; nothing was written"
+        ) from None

@@ -92,6 +92,7 @@ class NpuStrategy(Strategy):
         self.loads = 0
         self.up_by = 0.0  # by time.monotonic: until then, a silent board may still be coming up
         self.say: Callable[[str], None] = self.logger.warning  # tells the user why nothing moves
+        self.guard: Callable[[], None] = lambda: None  # raises if the board must be left as it is
         self.takes_any_runner = False  # for writing the right one to the flash
         if self.reset is self.power:  # labgrid's power drivers offer a power cycle as their reset
             self.reset = None
@@ -115,7 +116,7 @@ class NpuStrategy(Strategy):
 
     @cached_property
     def wire(self) -> Wire:
-        return Wire(self.line)
+        return Wire(self.line, lambda: self.guard())
 
     @property
     def bitstream_sha256(self) -> str | None:
@@ -131,6 +132,7 @@ class NpuStrategy(Strategy):
         goal = State[status] if isinstance(status, str) else status
         if goal is self.status:
             return
+        self.guard()
         before, self.status = self.status, State.unknown
         if goal is State.off:
             self.line.close()
@@ -189,6 +191,7 @@ class NpuStrategy(Strategy):
 
     def reload(self, after: Reset = Reset.DEBUG) -> None:
         """Load and start the runner again. Without JTAG this only greets the resident one."""
+        self.guard()
         self.status = State.unknown
         if after is not Reset.DEBUG:  # which is part of every load
             self._apply(after)
@@ -221,6 +224,7 @@ class NpuStrategy(Strategy):
     @contextlib.contextmanager
     def debugger(self) -> Iterator[DebugPort]:
         assert self.debug
+        self.guard()
         self.target.activate(self.debug)
         if time.monotonic() < self.up_by:
             with contextlib.suppress(BenchError):  # the caller's own steps tell better what is wrong
@@ -340,6 +344,7 @@ class NpuStrategy(Strategy):
 
     def drive(self, stage: str, driver: Any, action: str, *arguments: str) -> Any:
         """Have a power, reset or bootstrap driver act, within a time limit."""
+        self.guard()
         slow = driver is self.bootstrap or isinstance(driver, ManualPowerDriver)
         seconds = LONG_SECONDS if slow else self.power_timeout + getattr(driver, "extra_timeout", 0)
         with step(f"{stage} {action}"):

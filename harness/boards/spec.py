@@ -93,6 +93,7 @@ class BoardSpec(UserModel):
     check_counters: bool = True  # or else all ten are only recorded
     # What a model does in the NPU's place, so that no check of it says anything of the NPU.
     npu_stand_ins: tuple[Literal["registers", "bus-errors"], ...] = ()
+    test_status_register: Address | None = None  # firmware's verdict: bit 31 done, bit 0 pass, 15:8 a code
     cache: CacheKind = "none"
     idcode: Address | None = None
     memories: dict[MemoryName, Memory] = Field(max_length=MOST_MEMORIES)

@@ -1,18 +1,12 @@
 """Writing a board's flash so that a cut at any point leaves a way back in, and testing the part."""
 
-import os
 import random
-import re
-import tempfile
-import time
 import zlib
-from pathlib import Path
 
 from harness.bench.board import Board
-from harness.bench.flash_loader import BLANK_SECTOR, FlashLoader
+from harness.bench.flash_loader import BLANK_SECTOR, FlashLoader, keep_copy
 from harness.boards.spec import BoardSpec
 from harness.errors import BenchError, InputError
-from harness.folders import state_folder
 from harness.npu.descriptor import Span
 from harness.results.records import Case, Verdict
 from harness.results.workload import Kind, WorkloadResult
@@ -70,7 +64,7 @@ def check_flash(board: Board, write: bool) -> str:
     address = board.spec.flash.size - SECTOR_BYTES
     before = loader.read_sector(address)
     if before != BLANK_SECTOR:
-        _keep_copy(f"{board.name}-sector-{address:#x}", before)
+        keep_copy(f"{board.name}-sector-{address:#x}", before)
     pattern = random.Random(0).randbytes(SECTOR_BYTES)
     try:
         loader.write_sector(address, pattern)
@@ -93,7 +87,7 @@ def _write(session: BoardSession, result: WorkloadResult, image: bytes) -> None:
             "without JTAG; nothing was written. Program the image from `hil flash --export FILE` instead",
         )
     if changed:
-        copy = _keep_copy(board.name, present[: max(changed) + SECTOR_BYTES])
+        copy = keep_copy(board.name, present[: max(changed) + SECTOR_BYTES])
         result.notes.append(f"what the flash held before is in {copy}")
     if not loader.quad_enabled:
         loader.enable_quad()
@@ -147,20 +141,3 @@ def _boots(board: Board, plan: Image | None) -> bool:
     if hello and plan and not board.holds(plan):
         raise BenchError("boot", "the runner boots, but the plan is not in RAM; try `hil doctor`")
     return hello is not None
-
-
-def _keep_copy(name: str, data: bytes) -> Path:
-    """On the disk before the first erase, and never in the place of an earlier copy."""
-    folder = state_folder() / "flash"
-    prefix = re.sub(r"[^\w.-]", "_", name[-80:]) + time.strftime("-%Y%m%d-%H%M%S-")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=folder, prefix=prefix, suffix=".partial", delete=False) as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        return Path(file.name).rename(Path(file.name).with_suffix(".bin"))
-    except OSError as error:
-        raise BenchError(
-            "flash", f"no copy can be kept in {folder}: {error.strerror}; nothing was written"
-        ) from None

@@ -10,7 +10,7 @@ from harness.cli.options import takes
 from harness.options import BOARD, OUTPUT, Options
 
 
-@takes(BOARD, OUTPUT, "label")
+@takes(BOARD, OUTPUT, "label", "halt_on_failure", "timeline")
 def exec_command(
     options: Options,
     image: Annotated[Path, Argument(metavar="IMAGE.elf", help="Linked for the board's RAM or flash.")],

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, NoReturn
 import typer
 from rich.console import Console
 
+from harness import timeline
 from harness.cli.ending import explain
 from harness.errors import BenchError, ExitStatus
 from harness.options import Options
@@ -134,8 +135,10 @@ def _end_early(run: Run, cause: BaseException, json_file: Path | None) -> None:
 @contextlib.contextmanager
 def board_session(bench: "BenchFile", name: str, options: Options) -> "Iterator[BoardSession]":
     """A whole run on one board."""
-    from harness.bench.access import open_board
+    from harness.bench.access import open_board, say_on_stderr
+    from harness.run.halting import hold_for_debugger
     from harness.run.session import BoardSession
 
-    with whole_run(options) as run, open_board(bench, name) as board:
-        yield BoardSession(board, run)
+    with whole_run(options) as run, timeline.recording(options.timeline), open_board(bench, name) as board:
+        yield (session := BoardSession(board, run))
+        hold_for_debugger(session, say_on_stderr)

@@ -8,7 +8,7 @@ import numpy as np
 from harness.debug.abstract import ABSTRACTCS, ALLHALTED, DMCONTROL, DMSTATUS, TIMEOUT_S, AbstractCommands
 from harness.debug.cable import Cable
 from harness.debug.dmi import Dmi, reading, writing
-from harness.debug.port import check_address_range, gpr_number
+from harness.debug.port import CSR_NUMBERS, check_address_range, gpr_number
 from harness.debug.probes import ProbeInfo, list_probes, open_link
 from harness.errors import BenchError
 
@@ -18,6 +18,7 @@ _HALTREQ, _RESUMEREQ, _ACKHAVERESET, _NDMRESET, _DMACTIVE = 1 << 31, 1 << 30, 1 
 _ALLRESUMEACK, _ALLHAVERESET, _IMPEBREAK = 1 << 17, 1 << 19, 1 << 22
 _AUTHENTICATED, _VERSION_0_13 = 1 << 7, 2
 _DCSR, _DPC = 0x7B0, 0x7B1
+_CSRS = {"pc": _DPC, **CSR_NUMBERS}
 _EBREAKS_AND_STEP = 1 << 15 | 1 << 13 | 1 << 12 | 1 << 2
 _FENCE_I = 0x0000_100F
 
@@ -123,11 +124,13 @@ class CmsisDapPort:
             self._commands.write_memory(address + offset, width, values)
 
     def read_register(self, name: str) -> int:
-        return self._commands.read_csr(_DPC) if name == "pc" else self._commands.read_gpr(gpr_number(name))
+        if name in _CSRS:
+            return self._commands.read_csr(_CSRS[name])
+        return self._commands.read_gpr(gpr_number(name))
 
     def write_register(self, name: str, value: int) -> None:
-        if name == "pc":
-            self._commands.write_csr(_DPC, value)
+        if name in _CSRS:
+            self._commands.write_csr(_CSRS[name], value)
         else:
             self._commands.write_gpr(gpr_number(name), value)
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from harness.debug.openocd_process import OpenOcdProcess, quote
-from harness.debug.port import GPR_NAMES, WIRING_ADVICE, check_address_range, check_idcode, gpr_number
+from harness.debug.port import CSR_NUMBERS, GPR_NAMES, WIRING_ADVICE, check_address_range, check_idcode, gpr_number
 from harness.errors import BenchError, InputError
 
 _CHUNK = 8192  # keeps each command short, and with it the time that OpenOCD can outlast us
@@ -40,6 +40,38 @@ def open_openocd(
     Their `reset_config` and `adapter speed` replace ours, unless `frequency_hz` is given.
     `extra_timeout` is for a simulated SoC, and lengthens every wait by that many seconds.
     """
+    setup = _setup(config, commands, remote_bitbang, adapter_serial, idcode, frequency_hz)
+    return OpenOcdPort(
+        executable, setup, idcode, abrupt=remote_bitbang is not None, extra_timeout=extra_timeout
+    )
+
+
+def script_for_gdb(
+    *,
+    config: Sequence[Path] = (),
+    commands: Sequence[str] = (),
+    remote_bitbang: tuple[str, int] | None = None,
+    adapter_serial: str | None = None,
+    idcode: int | None,
+    frequency_hz: int | None = None,
+) -> list[str]:
+    """The lines of a configuration with which OpenOCD serves GDB on a pipe, and resets nothing."""
+    target = f"target create {_OUR_TARGET} riscv -chain-position [lindex [jtag names] 0]"
+    return [
+        "gdb_port pipe; telnet_port disabled; tcl_port disabled",
+        *_setup(config, commands, remote_bitbang, adapter_serial, idcode, frequency_hz),
+        f"if {{[target names] eq {{}}}} {{{target}}}",
+    ]
+
+
+def _setup(
+    config: Sequence[Path],
+    commands: Sequence[str],
+    remote_bitbang: tuple[str, int] | None,
+    adapter_serial: str | None,
+    idcode: int | None,
+    frequency_hz: int | None,
+) -> list[str]:
     if not (config or commands or remote_bitbang):
         raise InputError("OpenOCD needs an adapter: give `config`, `commands` or `remote_bitbang`")
     setup = ["reset_config trst_only", "adapter speed 10000", f"proc jtag_init {{}} {{{_SCAN_CHAIN}}}"]
@@ -58,9 +90,7 @@ def open_openocd(
         setup.append(f"adapter speed {max(1, frequency_hz // 1000)}")
     expected = "" if idcode is None else f" -expected-id {idcode:#x}"
     setup.append(f"if {{[jtag names] eq {{}}}} {{jtag newtap soc cpu -irlen 5{expected}}}")
-    return OpenOcdPort(
-        executable, setup, idcode, abrupt=remote_bitbang is not None, extra_timeout=extra_timeout
-    )
+    return setup
 
 
 class OpenOcdPort:
@@ -191,4 +221,4 @@ class OpenOcdPort:
 
 
 def _register(name: str) -> str:
-    return name if name == "pc" else GPR_NAMES[gpr_number(name)]
+    return name if name == "pc" or name in CSR_NUMBERS else GPR_NAMES[gpr_number(name)]

@@ -8,6 +8,7 @@ _ABI_NAMES = (
     "zero ra sp gp tp t0 t1 t2 fp s1 a0 a1 a2 a3 a4 a5 a6 a7 s2 s3 s4 s5 s6 s7 s8 s9 s10 s11 t3 t4 t5 t6"
 )
 GPR_NAMES = _ABI_NAMES.split()
+CSR_NUMBERS = {"mtvec": 0x305, "mepc": 0x341, "mcause": 0x342, "mtval": 0x343}
 _GPR_NUMBERS = {"s0": 8} | {name: n for n, abi in enumerate(GPR_NAMES) for name in (abi, f"x{n}")}
 WIRING_ADVICE = (
     "Check the board's power, and the TCK, TMS, TDI, TDO, TRST_n, ground and reference wires; "
@@ -40,7 +41,7 @@ class DebugPort(Protocol):
     def write(self, address: int, data: bytes) -> None: ...
 
     def read_register(self, name: str) -> int:
-        """`name` is "pc" or a general register, as "a0" or "x10"."""
+        """`name` is "pc", one of CSR_NUMBERS, or a general register, as "a0" or "x10"."""
 
     def write_register(self, name: str, value: int) -> None: ...
 

@@ -83,10 +83,11 @@ class Runner:
         writes: Iterable[Write] = (),
         skip_thead: bool = False,
     ) -> bytes:
-        padded = [*arguments, *[0] * (MODULE_ARGUMENTS - len(arguments))]
-        return self._ask(
-            FrameKind.CALL, module_id.encode()[:4] + words(ticks, skip_thead, *padded), writes, seconds
-        )
+        return self._ask(FrameKind.CALL, _call_of(module_id, arguments, ticks, skip_thead), writes, seconds)
+
+    def hand_over(self, module_id: str, arguments: Sequence[int]) -> bytes:
+        """Call a module that does not return. Gives the first bytes that it sent."""
+        return self.session.hand_over(FrameKind.CALL, _call_of(module_id, arguments, 0xFFFF_FFFF, False))
 
     def _seconds_for(self, size: int) -> float:
         return size * CYCLES_PER_BYTE / self._core_hz
@@ -109,3 +110,8 @@ class Runner:
         if size is not None and len(reply.data) != size:
             raise LinkError(f"the reply to {kind.name} has {len(reply.data)} bytes, not {size}")
         return reply.data
+
+
+def _call_of(module_id: str, arguments: Sequence[int], ticks: int, skip_thead: bool) -> bytes:
+    padded = [*arguments, *[0] * (MODULE_ARGUMENTS - len(arguments))]
+    return module_id.encode()[:4] + words(ticks, skip_thead, *padded)

@@ -108,6 +108,21 @@ class Session:
         except _BurstsAreLostError:
             return self._request(kind, arguments, writes, seconds)
 
+    def hand_over(self, kind: FrameKind, arguments: bytes) -> bytes:
+        """Start a command that never answers, and return what followed its acceptance.
+
+        It is sent only once, as a second request would reach whatever the first has started.
+        """
+        self._sequence = (self._sequence + 1) & 0xFFFF
+        self._send(kind, REQUEST.pack(0, 0) + arguments, [], 0)
+        accepted = Frame(self._token, self._sequence, kind | REPLY_BIT, Status.ACCEPTED).encode()
+        heard, deadline = b"", time.monotonic() + self.timeout
+        while accepted not in heard:
+            if (left := deadline - time.monotonic()) <= 0:
+                raise LinkError(f"the runner did not accept {kind.name} within {self.timeout:g} s")
+            heard = heard[-len(accepted) :] + self.wire.read(left)
+        return heard.partition(accepted)[2]
+
     def _request(self, kind: FrameKind, arguments: bytes, writes: list[Write], seconds: float) -> Reply:
         chunks = _chunks(writes, self.frame_bytes)
         if self.frame_bytes <= SMALL_FRAME_BYTES:

@@ -3,9 +3,11 @@
 import logging
 import time
 from collections import deque
+from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
 
+from harness import timeline
 from harness.link.protocol import BITS_PER_BYTE
 from harness.results.records import LinkTraffic
 
@@ -28,8 +30,8 @@ class Console(Protocol):
 
 
 class Wire:
-    def __init__(self, console: Console) -> None:
-        self._console = console
+    def __init__(self, console: Console, guard: Callable[[], None] = lambda: None) -> None:
+        self._console, self._guard = console, guard
         self._events: deque[tuple[float, str, bytes, int]] = deque(maxlen=KEPT_EVENTS)
         self.traffic = LinkTraffic()
 
@@ -37,13 +39,16 @@ class Wire:
         return size * BITS_PER_BYTE / self._console.baud
 
     def write(self, data: bytes) -> None:
+        self._guard()
         self._keep("sent", data)
+        timeline.on_wire("sent", len(data), self.seconds_for(len(data)))
         self.traffic.wire_bytes += len(data)
         self._console.write(data)
 
     def read(self, seconds: float) -> bytes:
         if data := self._console.read(seconds):
             self._keep("received", data)
+            timeline.on_wire("received", len(data), self.seconds_for(len(data)))
             self.traffic.wire_bytes += len(data)
         return data
 

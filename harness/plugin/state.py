@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from harness import timeline
 from harness.errors import InputError
 from harness.plugin.options import chosen_options
 from harness.results.workload import WorkloadResult
@@ -34,6 +35,7 @@ class State:
         self._config = config
         self.chosen = chosen_options(config)
         self.refusal: InputError | None = None  # of a file that collection read
+        self._timeline = contextlib.ExitStack()
         self.inapplicable = 0  # selected tests that do not apply to their boards
         # Each with its test's place in the collection.
         self.from_workers: list[tuple[int, WorkloadResult]] = []
@@ -80,6 +82,9 @@ class State:
         from harness.run.run import no_progress
 
         options = self.chosen.for_run(self._progress if self._terminal else no_progress)
+        has_workers = self.is_worker or getattr(self._config.option, "numprocesses", None)
+        if has_workers and (self.chosen.halt_on_failure or self.chosen.timeline):
+            raise InputError("--hil-halt-on-failure and --hil-timeline follow one board, so leave out -n")
         return replace(options, announce=self.say)
 
     @cached_property
@@ -89,7 +94,9 @@ class State:
 
         joined = getattr(self._config, "workerinput", {}).get("hil_run")
         self._unwind_on_signals()
-        return Run(shlex.join(["pytest", *self._config.invocation_params.args]), self.options, joined)
+        options = self.options
+        self._timeline.enter_context(timeline.recording(self.chosen.timeline))
+        return Run(shlex.join(["pytest", *self._config.invocation_params.args]), options, joined)
 
     @property
     def started(self) -> bool:
@@ -107,6 +114,7 @@ class State:
             print(f"\n{text}", file=sys.stderr, flush=True)
 
     def close(self) -> None:
+        self._timeline.close()
         if self.started:
             self.run.close()
         if self._terminal:

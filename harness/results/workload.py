@@ -44,6 +44,8 @@ class WorkloadResult:
     source: str | None = None  # the file that it is named after, from the current folder
     model_sha256: str | None = None
     image_id: str | None = None
+    elf: str | None = None  # the file of the program that failed, or of a user's firmware
+    tensors: str | None = None  # the .npz file of the first mismatch
     toolchain: str | None = None
     compiler: str | None = None  # what made the package, unless that is our compiler alone
     link: LinkTraffic | None = None

@@ -14,6 +14,7 @@ from harness.history.store import History, default_path
 from harness.history.summary import key_of
 from harness.results.records import Verdict
 from harness.results.workload import WorkloadResult
+from harness.run.evidence import Evidence
 
 # Given a title and a count, it shows progress while open, and yields what to call after each step.
 Progress = Callable[[str, int], contextlib.AbstractContextManager[Callable[[], None]]]
@@ -31,6 +32,7 @@ class RunOptions:
     reset_each: bool = False  # reset the board before each input
     repeat: int = 1  # passes over a model's inputs
     duration: float | None = None  # or as many as fit in these seconds
+    halt_on_failure: bool = False  # leave the board as it is, and end the run
     progress: Progress = no_progress
     announce: Callable[[str], None] = lambda text: None  # shows text at once, ahead of the report
 
@@ -67,6 +69,7 @@ class Run:
     def __init__(self, command: str, options: RunOptions, run_id: str | None = None) -> None:
         self.options = options
         self.results: list[WorkloadResult] = []
+        self.evidence = Evidence(halts=options.halt_on_failure)
         self._state = state_folder()
         self._history = History(default_path())
         self.id = run_id or self._history.begin_run(command, options.labels)

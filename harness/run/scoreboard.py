@@ -20,6 +20,7 @@ from harness.results.records import Case, Verdict
 from harness.results.workload import WorkloadResult
 from harness.run.board import JobBoard
 from harness.run.counters import HANG_MARGIN_CYCLES, has_wide_band
+from harness.run.evidence import Evidence
 from harness.sim.known_defects import (
     KNOWN_DEFECTS,
     AbortHangs,
@@ -89,7 +90,8 @@ class JobComparison(Generic[Expected]):
 class Scoreboard:
     """One for each board. Any other use of the NPU shows in `npu_age`, and makes the state unknown."""
 
-    def __init__(self, board: JobBoard) -> None:
+    def __init__(self, board: JobBoard, evidence: Evidence | None = None) -> None:
+        self.evidence = evidence
         self.known = spelled_out(board.spec.known_defects)
         for name in self.known:
             if name not in KNOWN_DEFECTS:

@@ -15,6 +15,7 @@ from harness.errors import BenchError, InputError, UnrecoverableError
 from harness.results.records import Finding, LinkTraffic, Verdict
 from harness.results.workload import Kind, WorkloadResult
 from harness.run.driver_check import DriverCheck, check_driver
+from harness.run.evidence import HaltedError
 from harness.run.npu_clock import check_npu_clock
 from harness.run.recovery import recovering
 from harness.run.run import Run
@@ -49,7 +50,7 @@ class BoardSession:
 
     @cached_property
     def scoreboard(self) -> Scoreboard:
-        return Scoreboard(self.board)
+        return Scoreboard(self.board, self.run.evidence)
 
     def shared(self, make: "Callable[[BoardSession], Answer]") -> Answer:
         """The session's one instance of a class from a higher layer, made at first use."""
@@ -72,7 +73,10 @@ class BoardSession:
         """A result to fill in, recorded however the block ends. A bench error goes into it and no further."""
         result = WorkloadResult(name=name, kind=kind, board=self.board.info)
         result.source = os.path.relpath(source) if source else None
-        started = time.monotonic()
+        started, evidence = time.monotonic(), self.run.evidence
+        evidence.begin(result)
+        if evidence.halts:
+            self.board.strategy.guard = evidence.guard
         try:
             with step(f"run {name} on {self.board.name}"):
                 yield result
@@ -83,6 +87,10 @@ class BoardSession:
                     wrong := check_npu_clock(result.cases, self.board.spec)
                 ):
                     result.findings.append(wrong)
+        except HaltedError as error:
+            if evidence.first_mismatch and result.verdict is not Verdict.FAIL:
+                result.findings.append(Finding(summary=evidence.first_mismatch))
+            result.stopped = f"after {len(result.cases):,} cases: {error.message}"
         except BenchError as error:
             self.board.forget_state()
             result.bench_error = f"{self.board.explain(error)}{self._save_wire_log()}"
@@ -101,7 +109,16 @@ class BoardSession:
         result.board, result.seconds = self.board.info, time.monotonic() - started
         result.notes += port_warnings(self.board.spec)
         self.scoreboard.report(result)
+        self._keep_evidence(result)
         self.run.record(result)
+
+    def _keep_evidence(self, result: WorkloadResult) -> None:
+        evidence = self.run.evidence
+        if result.verdict is Verdict.FAIL and evidence.halts:
+            evidence.halted_by = evidence.halted_by or result
+        evidence.end(result, self.path_for(f"{len(self.run.results) + 1}-{result.name}.npz"))
+        if result.verdict in (Verdict.FAIL, Verdict.ERROR) and len(result.cases) and not result.elf:
+            result.elf = self.board.elf_of(result.image_id)
 
     def announce(self, result: WorkloadResult, text: str) -> None:
         self.run.options.announce(f"{result.name} on {self.board.name}: {text}")

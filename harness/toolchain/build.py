@@ -1,5 +1,6 @@
 """Building an image once, and finding it again by a hash of all that it read, its flags and the compiler."""
 
+import contextlib
 import hashlib
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -16,6 +17,8 @@ from harness.toolchain.image import Image
 
 ID_LENGTH = 16
 MOST_BUILDS = 4
+# Not among a recipe's arguments, as it changes no loaded byte: a runner in the flash stays the right one.
+_DEBUG_FLAG = "-g"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,16 +47,19 @@ def build(recipe: Recipe) -> Image:
     outside = known_outside_files(recipe)
     for _ in range(MOST_BUILDS):
         source = _with_outside(recipe, outside or [])
-        image_id = _short_hash(source + gcc.identity)
+        image_id = _short_hash(source + gcc.identity + _DEBUG_FLAG)
         path = cache_folder("images") / f"{image_id}.elf"
         if outside is not None and (elf := _read_intact(path, image_id)):
             return Image.from_elf(elf, id=image_id, path=path, toolchain=gcc.version, fresh=False)
         with tempfile.TemporaryDirectory(dir=path.parent) as name:
-            folder = Path(name)
+            folder = Path(name).resolve() / image_id
             elf, outside = _compile(gcc, recipe, source, image_id, folder)
             _store(_list_path(recipe), dependencies.listed(outside), folder)
             if _with_outside(recipe, outside) == source:
                 _store(path, elf + _seal(elf, image_id), folder)
+                (folder / "image.elf").unlink()
+                with contextlib.suppress(OSError):  # for GDB; another run may have put them there
+                    folder.rename(path.with_suffix(""))
                 return Image.from_elf(elf, id=image_id, path=path, toolchain=gcc.version, fresh=True)
     raise UnrecoverableError("toolchain", "the files that the sources include keep changing during the build")
 
@@ -118,11 +124,15 @@ def _compile(gcc: Gcc, recipe: Recipe, source: str, image_id: str, folder: Path)
         for word in ("-idirafter", path, "-Xassembler", f"-I{path}", f"-L{path}")
     ]
     libgcc = gcc.run([*recipe.multilib, "-print-libgcc-file-name"])
+    folder.mkdir()
     for relative, data in recipe.files.items():
         (folder / relative).parent.mkdir(parents=True, exist_ok=True)
         (folder / relative).write_bytes(data)
     arguments = [
         *identity,
+        _DEBUG_FLAG,
+        f"-fdebug-prefix-map={Path.cwd()}/=./",
+        f"-fdebug-prefix-map={folder}=.",
         *recipe.arguments,
         *search,
         *dependencies.LISTING_FLAGS,

@@ -1,6 +1,7 @@
 """A linked program: the bytes to load and the names of its addresses."""
 
 import io
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -29,9 +30,16 @@ class Image:
             for segment in elf.iter_segments("PT_LOAD")
             if segment["p_filesz"]
         )
+        return cls.of(elf, segments, id=id, path=path, toolchain=toolchain, fresh=fresh)
+
+    @classmethod
+    def of(
+        cls, elf: Any, segments: Iterable[tuple[int, bytes]], *, id: str, path: Path, toolchain: str, fresh: bool
+    ) -> Self:
+        table = next(elf.iter_sections("SHT_SYMTAB"), None)  # a user's file may be stripped
         symbols = {
             symbol.name: Span(symbol["st_value"], symbol["st_size"])
-            for symbol in elf.get_section_by_name(".symtab").iter_symbols()
+            for symbol in (table.iter_symbols() if table else ())
             if symbol.name and symbol["st_info"]["type"] != "STT_FILE" and symbol.name[0] not in "$."
         }
         return cls(
@@ -39,7 +47,7 @@ class Image:
             path=path,
             toolchain=toolchain,
             entry=elf["e_entry"],
-            segments=segments,
+            segments=tuple(segments),
             symbols=symbols,
             fresh=fresh,
         )

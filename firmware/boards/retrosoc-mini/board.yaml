@@ -7,6 +7,7 @@ baud: 921600
 npu_base: 0x1001b000
 npu_hz: 72000000
 npu_reset_register: 0x2000a224
+test_status_register: 0x1000b084
 idcode: 0xdeadbeef
 memories:
   flash: {base: 0x00000000, size: 0x1000000, kind: flash}

@@ -27,7 +27,8 @@ class SystemControl:
 
     def write(self, offset: int, value: int) -> bool:
         if offset == self.TEST_STATUS:
-            self._values[offset] = self._values[offset] or value & 0x8000_FF01
+            if value >> 31 and not self._values[offset]:  # the first write with DONE set is the only one
+                self._values[offset] = value & 0x8000_FF01
             return True
         if offset not in self._values or (offset == self.JTAG_TO_HP and self._values[self.HP_RELEASE]):
             return False

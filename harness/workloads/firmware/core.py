@@ -50,9 +50,11 @@ def halted(board: Board) -> Iterator[DebugPort]:
             port.resume()
 
 
-def read_core(board: Board, trap_loop: int | None, status_register: int | None) -> CoreState:
+def read_core(board: Board, entry: int, trap_loop: int | None, status_register: int | None) -> CoreState:
     with halted(board) as port:
-        pc, ra, *fields = map(port.read_register, ("pc", "ra", "mcause", "mepc", "mtval", "sp"))
+        pc, ra, mtvec, *fields = map(port.read_register, ("pc", "ra", "mtvec", "mcause", "mepc", "mtval", "sp"))
         status = int.from_bytes(port.read(status_register, 4), "little") if status_register else 0
-    trap, trapped = Trap(*fields), pc == trap_loop
+    trap = Trap(*fields)
+    # After a reset, traps go to the reset vector, and so start the firmware again.
+    trapped = pc == trap_loop or (mtvec == entry and bool(trap.cause or trap.pc))
     return CoreState(pc, ra, trap if trapped or trap.cause or trap.pc else None, trapped, status)

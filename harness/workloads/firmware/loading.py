@@ -1,8 +1,6 @@
 """Putting a user's firmware on a board, starting it, and giving the board back to the runner."""
 
-import contextlib
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
 from harness.bench.board import Board
@@ -134,24 +132,18 @@ class Loader:
     def give_back(self) -> None:
         """The firmware may have changed any setting of the chip, so this takes the fullest reset."""
         self._board.doubt_npu()
-        with self._naming_the_copy():
-            self._board.reset()
-            if self._old_sectors:
-                loader = FlashLoader(self._board)
-                for at, sector in self._old_sectors.items():
-                    loader.write_sector(at, sector)
-                self._old_sectors = {}
-                self._board.reset()  # the one before has booted the firmware again
+        self._board.reset()
+        if self._old_sectors:
+            loader = FlashLoader(self._board)
+            for at, sector in self._old_sectors.items():
+                loader.write_sector(at, sector)
+            self._old_sectors = {}
+            self._board.reset()  # the one before has booted the firmware again
         if self._copy:
             Path(self._copy).unlink(missing_ok=True)
         self._board.check_npu()
 
-    @contextlib.contextmanager
-    def _naming_the_copy(self) -> Iterator[None]:
-        try:
-            yield
-        except BenchError as error:
-            if not self._old_sectors:
-                raise
-            remedy = f"the flash still holds the firmware; `hil flash --restore {self._copy}` puts it back"
-            raise BenchError(error.stage, f"{error.message}; {remedy}") from None
+    @property
+    def leftovers(self) -> list[str]:
+        remedy = f"the flash still holds the firmware; `hil flash --restore {self._copy}` undoes that"
+        return [remedy] if self._old_sectors else []

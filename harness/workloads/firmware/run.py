@@ -59,7 +59,7 @@ class FirmwareWorkload(Workload):
         loader, firmware = Loader(session.board, self.program), None
         with session.running(self) as result:
             result.image_id, result.elf = self.program.image.id, str(self.program.image.path)
-            session.connect(result)
+            session.connect(result, uses_npu=False)
             with _giving_back(session, result, loader):
                 firmware = self._start(session, result, loader)
                 with contextlib.suppress(FirmwareFailedError):
@@ -92,11 +92,12 @@ class FirmwareWorkload(Workload):
 @contextlib.contextmanager
 def _giving_back(session: BoardSession, result: WorkloadResult, loader: Loader) -> Iterator[None]:
     try:
-        yield
-    except BaseException:
         try:
-            loader.give_back()
-        except BenchError as error:  # the first error is the one to report
-            result.notes.append(f"the runner did not come back: {error}")
-        raise
-    session.recovering(result, loader.give_back)
+            yield
+        except BaseException:
+            with contextlib.suppress(BenchError):  # the first error is the one to report
+                loader.give_back()
+            raise
+        session.recovering(result, loader.give_back)
+    finally:
+        result.notes += loader.leftovers

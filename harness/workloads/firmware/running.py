@@ -153,7 +153,8 @@ class RunningFirmware:
     def _look_at_core(self) -> None:
         if not self._board.has_jtag:
             return
-        was_set, self._core = self._status_is_set, read_core(self._board, self.trap_loop, self.status_register)
+        was_set = self._status_is_set
+        self._core = read_core(self._board, self._program.image.entry, self.trap_loop, self.status_register)
         if self._status_is_set and not was_set:
             status = self._core.test_status
             problems = [] if status & TEST_PASSED else [f"failed, with code {status >> 8 & 0xFF}"]
