@@ -51,7 +51,9 @@ class PyOCDDriver(Driver, RiscvDebugProtocol):
             host, _, port = serial.removeprefix("tcp:").rpartition(":")
             adapter += f"; cmsis-dap backend tcp; cmsis-dap tcp host {quote(host)}; cmsis-dap tcp port {port}"
             serial = None
-        return script_for_gdb(commands=[adapter], adapter_serial=serial, idcode=idcode, frequency_hz=self.frequency)
+        return script_for_gdb(
+            commands=[adapter], adapter_serial=serial, idcode=idcode, frequency_hz=self.frequency
+        )
 
 
 @attr.s(eq=False)

@@ -7,7 +7,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from harness.debug.openocd_process import OpenOcdProcess, quote
-from harness.debug.port import CSR_NUMBERS, GPR_NAMES, WIRING_ADVICE, check_address_range, check_idcode, gpr_number
+from harness.debug.port import (
+    CSR_NUMBERS,
+    GPR_NAMES,
+    WIRING_ADVICE,
+    check_address_range,
+    check_idcode,
+    gpr_number,
+)
 from harness.errors import BenchError, InputError
 
 _CHUNK = 8192  # keeps each command short, and with it the time that OpenOCD can outlast us

@@ -93,7 +93,9 @@ def trouble(result: WorkloadResult) -> list[str]:
     if result.bench_error:
         lines.append(f"BENCH ERROR {where}: {result.bench_error}")
     if lines:
-        lines += [f"  {what}: {path}" for what, path in (("tensors", result.tensors), ("ELF", result.elf)) if path]
+        lines += [
+            f"  {what}: {path}" for what, path in (("tensors", result.tensors), ("ELF", result.elf)) if path
+        ]
     if result.stopped:
         lines.append(f"STOPPED {where} {result.stopped}")
     if result.unavailable:

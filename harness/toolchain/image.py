@@ -34,7 +34,14 @@ class Image:
 
     @classmethod
     def of(
-        cls, elf: Any, segments: Iterable[tuple[int, bytes]], *, id: str, path: Path, toolchain: str, fresh: bool
+        cls,
+        elf: Any,
+        segments: Iterable[tuple[int, bytes]],
+        *,
+        id: str,
+        path: Path,
+        toolchain: str,
+        fresh: bool,
     ) -> Self:
         table = next(elf.iter_sections("SHT_SYMTAB"), None)  # a user's file may be stripped
         symbols = {

@@ -54,7 +54,7 @@ class Transcript:
         return [line] if line else []
 
     def search(self, pattern: re.Pattern[str], *, settled: bool) -> re.Match[str] | None:
-        """A match at the very end may yet grow or be undone, so it counts only once the output is `settled`."""
+        """A match at the very end may yet grow or be undone, so it counts only if all is `settled`."""
         match = pattern.search(self._text, self._matched)
         if not match or not (settled or match.end() < len(self._text) or match[0].endswith("\n")):
             return None

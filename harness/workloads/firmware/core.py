@@ -52,7 +52,9 @@ def halted(board: Board) -> Iterator[DebugPort]:
 
 def read_core(board: Board, entry: int, trap_loop: int | None, status_register: int | None) -> CoreState:
     with halted(board) as port:
-        pc, ra, mtvec, *fields = map(port.read_register, ("pc", "ra", "mtvec", "mcause", "mepc", "mtval", "sp"))
+        pc, ra, mtvec, *fields = map(
+            port.read_register, ("pc", "ra", "mtvec", "mcause", "mepc", "mtval", "sp")
+        )
         status = int.from_bytes(port.read(status_register, 4), "little") if status_register else 0
     trap = Trap(*fields)
     # After a reset, traps go to the reset vector, and so start the firmware again.

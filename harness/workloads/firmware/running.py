@@ -143,7 +143,10 @@ class RunningFirmware:
         for line in lines:
             self.echo(without_controls(re.sub(r"\x1b\[[\d;]*m", "", line), keep="\t"))
             if case := self._unity.read(without_controls(line, keep="\x1b")):
-                case.name, case.problems = without_controls(case.name), [*map(without_controls, case.problems)]
+                case.name, case.problems = (
+                    without_controls(case.name),
+                    [*map(without_controls, case.problems)],
+                )
                 self._record(case)
 
     @property
