@@ -18,6 +18,7 @@ from harness.cli.dashboard import dashboard
 from harness.cli.discover import discover
 from harness.cli.doctor import doctor
 from harness.cli.ending import explain
+from harness.cli.exec import exec_command
 from harness.cli.export import export
 from harness.cli.flash import flash
 from harness.cli.fuzz import fuzz
@@ -81,6 +82,7 @@ def _describe(
 
 
 app.command("compile", rich_help_panel="Without a board")(compile_command)
+app.command("exec", rich_help_panel="On a board")(exec_command)
 for _panel, _commands in {
     "Without a board": (simulate, estimate, inspect, pack, init),
     "On a board": (run, replay, fuzz, sweep, qualify),

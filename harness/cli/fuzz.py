@@ -14,7 +14,7 @@ MAX_JOBS = 100_000_000
 MAX_WORKERS = 64
 
 
-@takes(BOARD, OUTPUT)
+@takes(BOARD, OUTPUT, "halt_on_failure")
 def fuzz(
     options: Options,
     seed: Annotated[int, Option(min=0, help="The same seed gives the same jobs.")] = 0,
@@ -35,6 +35,8 @@ def fuzz(
     from harness.workloads.fuzz.report import print_coverage
     from harness.workloads.fuzz.run import FuzzWorkload
 
+    if options.halt_on_failure and workers > 1:
+        raise InputError("--halt-on-failure keeps one board, so it cannot go with --workers")
     chosen = frame.choose_board(options)
     if out:
         _check_writable(out)

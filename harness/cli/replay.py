@@ -10,7 +10,7 @@ from harness.errors import InputError
 from harness.options import BOARD, OUTPUT, Options
 
 
-@takes(BOARD, OUTPUT)
+@takes(BOARD, OUTPUT, "halt_on_failure", "timeline")
 def replay(
     options: Options,
     jobs: Annotated[Path, Argument(help="A .jsonl file of raw jobs, such as a reproducer.")],
@@ -26,7 +26,8 @@ def replay(
     if waveform and (waveform.resolve() == jobs.resolve() or "\n" in str(waveform.absolute())):
         raise InputError(f"--waveform {waveform}: choose another name, such as failure.fst")
     if simulator:
-        if options.lg_env or options.board or options.defect or options.npu_command or waveform:
+        on_board = options.lg_env, options.board, options.defect, options.npu_command, options.timeline
+        if any(on_board) or options.halt_on_failure or waveform:
             raise InputError("--simulator uses no board, so it takes no board options")
         from harness.workloads.jobs.golden import replay_on_simulator
 
