@@ -165,7 +165,7 @@ def _field(group: str, name: str, value: object) -> tuple[str, int]:
 
 def _source_operators(package: Package) -> dict[int, list[str]]:
     """By descriptor. Loading a package does not check its report, so that may have any shape."""
-    found = {}
+    found: dict[int, list[str]] = {}
     with suppress(LookupError, TypeError, AttributeError):
         for entry in package.manifest["report"]["operators"]:
             lines = [f"from operator {entry['index']}, {entry['operator']}"]

@@ -11,8 +11,10 @@ from typing import NamedTuple
 from harness.bench.board import Board
 from harness.boards.spec import BoardSpec
 from harness.boards.virtual import Fenced
-from harness.link.reports import JOB_REPORT, HalStatus, JobReport
+from harness.errors import BenchError
+from harness.link.reports import JOB_REPORT, HalStatus, JobReport, TrapError
 from harness.npu.descriptor import DESCRIPTOR_BYTES, Descriptor, Opcode
+from harness.npu.registers import Status
 from harness.npu.result import ResultCode
 from harness.run.counters import HANG_MARGIN_CYCLES, problems_of_ending
 from harness.toolchain.firmware import build_module, firmware_files, npu_driver
@@ -34,7 +36,11 @@ class DriverCheck:
     problems: list[str] = field(default_factory=list)
     not_checked: list[str] = field(default_factory=list)
     hung: bool = False
-    blocks_jobs: bool = False  # no second job can run through this driver
+    blocks_jobs: bool = False  # workloads cannot run through this driver
+
+
+class _NotStartedError(BenchError):
+    pass
 
 
 class _Answer(NamedTuple):
@@ -54,19 +60,27 @@ def check_driver(board: Board) -> DriverCheck:
         check.not_checked.append("the driver's fences: only a virtual board counts them")
     module = build_module(spec, firmware_files("module/driver_check.c") | npu_driver(spec))
     board.load(module)
-    base = module.address("hil_buffers")
+    try:
+        _check_jobs(board, module.address("hil_buffers"), check)
+    except (TrapError, _NotStartedError) as error:
+        check.problems.append(error.message)
+        check.blocks_jobs = True
+    return check
 
+
+def _check_jobs(board: Board, base: int, check: DriverCheck) -> None:
     answer = _run(board, base, _copy(base).to_bytes())
     if ending := problems_of_ending(answer.job, 1):
+        # A fault or a hang may be the NPU's own, which the workloads then diagnose.
         check.problems.append(f"a small job fails: {ending[0]}")
+        check.blocks_jobs = bool(answer.job.irregularity)
     else:
-        check.problems += _lapses(answer, spec)
+        check.problems += _lapses(answer, board.spec)
         check.blocks_jobs = not answer.is_ready
         answer = _run(board, base, bytes(DESCRIPTOR_BYTES))
         if answer.job.result.result_code == ResultCode.ERROR and answer.outcome == HalStatus.RS_OK:
             check.problems.append("rs_npu_wait returns RS_OK for a job that ended with a fault")
     check.hung = answer.job.result.hung
-    return check
 
 
 def _lapses(answer: _Answer, spec: BoardSpec) -> Iterator[str]:
@@ -90,7 +104,11 @@ def _run(board: Board, base: int, descriptor: bytes) -> _Answer:
         seconds=seconds + _OWN_CYCLES / spec.core_hz,
         writes=[(base, descriptor + buffers)],
     )
-    outcome = JOB_REPORT.unpack_from(reply)[0]
+    outcome, flags = JOB_REPORT.unpack_from(reply)[:2]
+    # The board has found the NPU, so RS_ENOTSUP is the driver's doing. So is a time-out of an idle NPU.
+    if outcome == HalStatus.RS_ENOTSUP or (outcome == HalStatus.RS_ETIMEOUT and flags & Status.READY):
+        cause = f"it returns {HalStatus(outcome).name} and starts no job; check its base address and defines"
+        raise _NotStartedError("driver", cause)
     return _Answer(JobReport.parse(reply, job_id), outcome, *_TAIL.unpack_from(reply, JOB_REPORT.size))
 
 

@@ -187,7 +187,7 @@ class BoardSession:
             check.hung = False
             self.clear_hang(result)
         if check.blocks_jobs:
-            raise UnrecoverableError("driver", "it could run only one job, so nothing else was tried")
+            raise UnrecoverableError("driver", "no workload can run through it, so none was tried")
 
     def _check_pace(self, result: WorkloadResult) -> None:
         """A pass within a wide band stands only if the same opcodes keep time where the band is narrow."""

@@ -26,14 +26,14 @@ FUNCTIONS = tuple(
 _SOURCES, _HEADERS = (".c", ".s", ".S"), (".h",)
 
 
-class Driver(NamedTuple):
+class BuiltDriver(NamedTuple):
     code: bytes
     sha256: str  # of all that it read, and its defines. It is the same in any folder and with any compiler.
 
 
 def build_driver(
     spec: BoardSpec, files: Mapping[str, bytes], flags: Sequence[str], multilib: Sequence[str]
-) -> Driver:
+) -> BuiltDriver:
     """`files` are our headers, which serve where the user has none of that name, and the check of layouts."""
     _check_paths(spec)
     folders = [*spec.hal_includes, *(path.parent for path in spec.hal if path.suffix in _HEADERS)]
@@ -52,7 +52,7 @@ def build_driver(
     if missing := [name for name in FUNCTIONS if not image.symbols.get(name, (0, 0))[1]]:
         raise InputError(f"hal: {', '.join(path.name for path in spec.hal)}: no {', '.join(missing)} in it")
     read = dependencies.digests(known_outside_files(recipe) or ())
-    return Driver(image.path.read_bytes(), hashlib.sha256(ascii((read, defines)).encode()).hexdigest())
+    return BuiltDriver(image.path.read_bytes(), hashlib.sha256(ascii((read, defines)).encode()).hexdigest())
 
 
 def _check_paths(spec: BoardSpec) -> None:

@@ -9,7 +9,7 @@ from harness.boards.spec import BoardSpec
 from harness.errors import BenchError, InputError
 from harness.folders import FIRMWARE
 from harness.toolchain.build import Recipe, build, known_outside_files
-from harness.toolchain.driver import Driver, build_driver
+from harness.toolchain.driver import BuiltDriver, build_driver
 from harness.toolchain.gcc import BuildError
 from harness.toolchain.image import Image
 
@@ -39,7 +39,7 @@ def firmware_files(*patterns: str) -> dict[str, bytes]:
     return _read_files(FIRMWARE, patterns)
 
 
-def own_driver(spec: BoardSpec) -> Driver:
+def own_driver(spec: BoardSpec) -> BuiltDriver:
     """The one that `hal` names."""
     files = firmware_files(*_HEADERS, "hal/layout.c") | {"board_config.h": _config_header(spec).encode()}
     target, multilib = _target_flags(spec)

@@ -1,5 +1,6 @@
 """A user's NPU driver in place of ours."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -82,6 +83,9 @@ def test_models_and_raw_jobs_both_run_through_it(session, monkeypatch):
         ("RS_NPU_RESULT_DONE) flush_each(output);", "0) return RS_EIO;", "read an old output"),
         ("? RS_OK : RS_EIO", "? RS_OK : RS_OK", "RS_OK for a job that ended with a fault"),
         ("= job->job_id;", "= 0;", "a small job fails"),
+        ("NPU(CONTROL) = START;", "", "starts no job|returned RS_EIO"),
+        ("if (!(NPU(STATUS) & RS_NPU_STATUS_READY)) return RS_EINVAL;", "return RS_ENOTSUP;", "RS_ENOTSUP"),
+        ("running = *job;", "for (;;) continue;", "time limit reached at"),
     ],
 )
 def test_each_lapse_is_named(session, tmp_path, monkeypatch, old, new, problem):
@@ -91,7 +95,7 @@ def test_each_lapse_is_named(session, tmp_path, monkeypatch, old, new, problem):
         board, "spec", board.spec.model_copy(update={"hal": (write_driver(tmp_path, old, new),)})
     )
     (found,) = check_driver(board).problems
-    assert problem in found
+    assert re.search(problem, found)
 
 
 def test_the_caller_flushes_and_fences_before_a_job_unless_the_driver_is_coherent(

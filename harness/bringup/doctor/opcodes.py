@@ -21,7 +21,8 @@ def check_opcodes(board: Board) -> str:
         raise BenchError(
             "opcodes", f"wrong results from {', '.join(wrong)}; {first}: {wrong[first]}. {_advice(board)}"
         )
-    return f"all {len(board.spec.opcodes)} give the golden bytes and compute cycles" + (
+    checked = "bytes and compute cycles" if board.spec.is_timed else "bytes"
+    return f"all {len(board.spec.opcodes)} give the golden {checked}" + (
         f", allowing for {', '.join(sorted(waived))}" if waived else ""
     )
 
