@@ -26,6 +26,7 @@ from harness.workloads.models.state import with_state
 WINDOWS, LEAST_INFERENCES, LEAST_SECONDS = 5, 10, 10
 LONGEST_WINDOW = 600
 READINGS_PER_WINDOW = 100  # at most
+NOTABLE_SHARE = 0.02
 SPARE = 1.02  # of inferences, so that a window is not just too short
 _METRICS = {  # with the factor from the SI unit
     "power": ("meter_milliwatts", 1000),
@@ -99,6 +100,7 @@ class EnergyMethod:
             itertools.islice(zip(with_state(package, inputs), result.cases, strict=False), WINDOWS)
         )
         seen: list[dict[str, float]] = []
+        checks: list[float] = []  # the share of each window that is not inference
         with contextlib.ExitStack() as stack:
             meters = [stack.enter_context(contextlib.closing(each)) for each in self.meters_of(board)]
             result.notes += dict.fromkeys(text for each in meters for text in each.connection.caveats)
@@ -115,9 +117,12 @@ class EnergyMethod:
                         session.clear_hang(result)
                     return
                 seen.append(_metrics(window, board, controls or {}))
+                checks.append(
+                    1 - case.cpu["inference_cycles"] * window.answer.inferences / window.answer.cycles
+                )
                 advance()
         result.metrics |= {name: float(f"{statistics.median(m[name] for m in seen):.6g}") for name in seen[0]}
-        self._tell(result)
+        self._tell(result, statistics.median(checks))
 
     def _window(
         self, board: Board, plan: PlanModule, sample: Sample, case: Case, meters: list[MeterReader]
@@ -133,7 +138,7 @@ class EnergyMethod:
             each = window.seconds / count
         raise BenchError("window", f"{count:,} inferences took {window.seconds:g} s, which is too short")
 
-    def _tell(self, result: WorkloadResult) -> None:
+    def _tell(self, result: WorkloadResult, checks: float) -> None:
         metrics, cases = result.metrics, result.cases
         rate = metrics["inferences_per_second"]
         said = [f"{rate:,.5g} inferences per second ({1000 / rate:.4g} ms each)"]
@@ -150,6 +155,8 @@ class EnergyMethod:
         else:
             result.not_checked.append("accuracy: the inputs have no labels that give a top-1 or an AUC")
         result.notes.append(f"by MLPerf Tiny's method, but no official result: {', '.join(said)}")
+        if checks > NOTABLE_SHARE:
+            result.notes.append(f"checking each result took {checks:.0%} of the windows, and is included")
         if self.seconds < LEAST_SECONDS:
             result.notes.append(
                 f"the windows were of {self.seconds:g} s, where that method takes {LEAST_SECONDS}"
