@@ -19,7 +19,7 @@ MOST_SLICES = 1_000_000
 _MOST_WAITING = 1000
 
 
-class Slice(NamedTuple):
+class BoardWork(NamedTuple):
     """Work on the board. Its start counts from that of the request's work, in seconds."""
 
     track: str
@@ -57,7 +57,7 @@ class _Timeline:
         if len(self._waiting) > _MOST_WAITING:
             self.place()
 
-    def place(self, work: Iterable[Slice] = ()) -> None:
+    def place(self, work: Iterable[BoardWork] = ()) -> None:
         """The board's work lies before the reply that was awaited longest."""
         transfers, self._waiting = self._waiting, []
         replies = [n for n, each in enumerate(transfers) if n and each.direction == "received"]
@@ -151,7 +151,7 @@ def on_wire(direction: str, size: int, seconds: float) -> None:
         _current.transfer(_Transfer(time.monotonic(), direction, size, seconds))
 
 
-def on_board(work: Iterable[Slice]) -> None:
+def on_board(work: Iterable[BoardWork]) -> None:
     """What the board did for the request that it has just answered."""
     if _current and threading.current_thread() is threading.main_thread():
         _current.place(work)

@@ -32,13 +32,13 @@ def exec_command(
 ) -> None:
     """Run your own firmware, and judge it by its console, its Unity tests and TEST_STATUS."""
     from harness.cli import frame
-    from harness.workloads.firmware.program import Program
+    from harness.workloads.firmware.program import UserProgram
     from harness.workloads.firmware.run import FirmwareWorkload
 
     bench, name = frame.choose_board(options)
     workload = FirmwareWorkload(
         image.stem,
-        Program.read(image, bench.boards[name]),
+        UserProgram.read(image, bench.boards[name]),
         source=image,
         timeout=timeout,
         polls=not no_poll,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from harness.bench.board import Board
 from harness.debug.port import DebugPort
 from harness.link.reports import Trap
-from harness.workloads.firmware.program import Program
+from harness.workloads.firmware.program import UserProgram
 
 TEST_DONE, TEST_PASSED = 1 << 31, 1
 _INTERRUPT = 1 << 31
@@ -27,7 +27,7 @@ class CoreState:
         """Programs often end with `ebreak` or `ecall`."""
         return self.last_trap is not None and self.last_trap.cause in (_BREAKPOINT, _ENVIRONMENT_CALL)
 
-    def describe(self, program: Program) -> str:
+    def describe(self, program: UserProgram) -> str:
         trap, name = self.last_trap, program.name_address
         caller = f"; ra is {name(self.return_address)}" if program.image.locate(self.return_address) else ""
         if trap and self.trapped:

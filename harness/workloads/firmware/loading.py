@@ -13,7 +13,7 @@ from harness.npu.descriptor import Span
 from harness.steps import step
 from harness.toolchain.firmware import build_module, firmware_files
 from harness.toolchain.flash_image import SECTOR_BYTES
-from harness.workloads.firmware.program import Program, span_of
+from harness.workloads.firmware.program import UserProgram, span_of
 
 _JUMP_TO_SELF = words(0x0000_006F)
 _START_MODULE_BYTES = 4096
@@ -21,10 +21,10 @@ _START_MODULE_BYTES = 4096
 _QUIET_SECONDS, _LONGEST_DRAIN_SECONDS = 0.05, 2
 
 
-class Loader:
+class FirmwareLoader:
     """It refuses what the bench cannot load, or cannot get the runner back from."""
 
-    def __init__(self, board: Board, program: Program) -> None:
+    def __init__(self, board: Board, program: UserProgram) -> None:
         self._board, self._program = board, program
         self._old_sectors: dict[int, bytes] = {}
         self._copy = ""

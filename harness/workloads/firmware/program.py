@@ -22,7 +22,7 @@ Segment = tuple[int, bytes]
 
 
 @dataclass(frozen=True)
-class Program:
+class UserProgram:
     image: Image
     in_ram: list[Segment]
     in_flash: list[Segment]

@@ -12,8 +12,8 @@ from harness.run.session import BoardSession
 from harness.run.workload import Workload
 from harness.workloads.firmware.console import Transcript, compile_pattern
 from harness.workloads.firmware.core import TEST_DONE
-from harness.workloads.firmware.loading import Loader
-from harness.workloads.firmware.program import Program
+from harness.workloads.firmware.loading import FirmwareLoader
+from harness.workloads.firmware.program import UserProgram
 from harness.workloads.firmware.running import (
     DEFAULT_TIMEOUT,
     FirmwareFailedError,
@@ -25,7 +25,7 @@ from harness.workloads.firmware.running import (
 @dataclass
 class FirmwareWorkload(Workload):
     name: str
-    program: Program
+    program: UserProgram
     source: Path | None = None
     timeout: float = DEFAULT_TIMEOUT  # of each wait
     polls: bool = True  # whether the core may be halted and read while the firmware is awaited
@@ -56,7 +56,7 @@ class FirmwareWorkload(Workload):
     @contextlib.contextmanager
     def started(self, session: BoardSession) -> Iterator[tuple[WorkloadResult, RunningFirmware | None]]:
         """The firmware runs for as long as the block. It is None if the bench failed to start it."""
-        loader, firmware = Loader(session.board, self.program), None
+        loader, firmware = FirmwareLoader(session.board, self.program), None
         with session.running(self) as result:
             result.image_id, result.elf = self.program.image.id, str(self.program.image.path)
             session.connect(result, uses_npu=False)
@@ -68,7 +68,7 @@ class FirmwareWorkload(Workload):
         if not firmware:
             yield result, None
 
-    def _start(self, session: BoardSession, result: WorkloadResult, loader: Loader) -> RunningFirmware:
+    def _start(self, session: BoardSession, result: WorkloadResult, loader: FirmwareLoader) -> RunningFirmware:
         board, register = session.board, session.board.spec.test_status_register
         if not board.can_reset:
             result.notes.append(f"only the core was reset first: {board.missing_wires}")
@@ -90,7 +90,7 @@ class FirmwareWorkload(Workload):
 
 
 @contextlib.contextmanager
-def _giving_back(session: BoardSession, result: WorkloadResult, loader: Loader) -> Iterator[None]:
+def _giving_back(session: BoardSession, result: WorkloadResult, loader: FirmwareLoader) -> Iterator[None]:
     try:
         try:
             yield

@@ -14,7 +14,7 @@ from harness.results.records import Case, Finding, Verdict
 from harness.results.workload import WorkloadResult
 from harness.workloads.firmware.console import Transcript, compile_pattern
 from harness.workloads.firmware.core import TEST_DONE, TEST_PASSED, CoreState, read_core
-from harness.workloads.firmware.program import Program
+from harness.workloads.firmware.program import UserProgram
 from harness.workloads.firmware.unity import UnityReader
 
 Answer = TypeVar("Answer")
@@ -39,7 +39,7 @@ def checked_timeout(seconds: float) -> float:
 
 class RunningFirmware:
     def __init__(
-        self, board: Board, program: Program, result: WorkloadResult, transcript: Transcript, timeout: float
+        self, board: Board, program: UserProgram, result: WorkloadResult, transcript: Transcript, timeout: float
     ) -> None:
         self._board, self._program, self._result, self._transcript = board, program, result, transcript
         self._timeout = timeout
