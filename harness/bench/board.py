@@ -234,7 +234,10 @@ class Board:
         if self._bypass:
             self.restart_npu()
         else:
-            self.strategy.reload(self._npu_resets[0] if self.can_reset else Reset.DEBUG)
+            self.reset_chip()
+
+    def reset_chip(self) -> None:
+        self.strategy.reload(self._npu_resets[0] if self.can_reset else Reset.DEBUG)
 
     def restart_npu(self, seed: int | None = None) -> None:
         """Put a simulated NPU into its state after power-on. A new seed holds for later resets too."""

@@ -96,12 +96,14 @@ def estimate(
     from harness.cli.targets import model_and_reference
     from harness.jobs.raw import JOB_SUFFIXES
     from harness.npu.result import Latency
-    from harness.report.cases import counter_table, layer_table
+    from harness.report.cases import counter_table, layer_table, rewrite_table
     from harness.workloads.jobs.golden import estimate_jobs
     from harness.workloads.models import golden
     from harness.workloads.models.packages import package_to_estimate
+    from harness.workloads.models.rewrites import cost_warnings, rewrites_of
 
     latency = Latency(read_latency, write_latency, read_gap, write_gap)
+    rewrites = []
     if target.suffix.lower() in JOB_SUFFIXES:
         result = estimate_jobs(target, latency)
     else:
@@ -109,9 +111,13 @@ def estimate(
         package, left_out = package_to_estimate(model.path, options.arena)
         result = golden.estimate_model(model.name, package, latency)
         result.not_checked += [f"{operator}: it cannot run, and is left out" for operator in left_out]
+        rewrites = rewrites_of(package, result.layers)
+        result.notes += cost_warnings(rewrites)
         if left_out:
             result.notes.append("warning: this is only a part of the model; `hil compile` says why")
     if result.layers:
         frame.console().print(layer_table(result.layers))
+    if rewrites:
+        frame.console().print(rewrite_table(rewrites))
     frame.console().print(counter_table(result.cases))
     frame.conclude([result], options.json)

@@ -12,27 +12,27 @@ from harness.arguments import Argument
 from harness.errors import BenchError
 from harness.inputs.options import InputOptions
 from harness.inputs.selection import check_share, select_inputs
-from harness.report.terminal import trouble
-from harness.results.records import Verdict
+from harness.plugin.hardware import AnyPath, HardwareAccess
+from harness.plugin.verdicts import passed
 from harness.results.workload import WorkloadResult
 from harness.run.session import BoardSession
 from harness.userfiles import validate
 from harness.workloads.catalog import Unavailable, WorkloadEntry
 from harness.workloads.models import MODEL
+from harness.workloads.models.budgets import Budgets
 from harness.workloads.models.packages import PlanKind, apply_cut, obtain_package, target_name
 
 if TYPE_CHECKING:
     from harness.workloads.kernels.run import KernelRun
     from harness.workloads.matmul.run import MatmulRun
 
-AnyPath = str | PathLike[str]
 
-
-class BoardUnderTest:
-    """Each method records its result, and ends the test if that is not a pass."""
+class BoardUnderTest(HardwareAccess):
+    """Each method that runs a workload records its result, and ends the test if that is not a pass."""
 
     def __init__(self, session: BoardSession, test_name: str, *, strict: bool) -> None:
-        self._session, self._test_name, self._strict = session, test_name, strict
+        super().__init__(session, test_name)
+        self._strict = strict
         self.name = session.board.name
         self.kind = session.board.spec.kind
 
@@ -45,6 +45,9 @@ class BoardUnderTest:
         seed: int = 0,
         min_top1: float | None = None,
         min_auc: float | None = None,
+        max_latency_ms: float | None = None,
+        max_cycles: int | None = None,
+        max_arena_bytes: int | None = None,
         arena: PlanKind = "separate",
         reference: AnyPath | None = None,
         cut: str | Sequence[str] = (),
@@ -68,6 +71,8 @@ class BoardUnderTest:
         check_share(min_top1, samples, "run_model: min_top1", inputs)
         source = None if name else Path(model)
         workload = ModelWorkload(name or target_name(path), package, samples, min_top1, source, min_auc)
+        limits = {"max_latency_ms": max_latency_ms, "max_cycles": max_cycles, "max_arena_bytes": max_arena_bytes}
+        workload.budgets = validate(Budgets, limits, "run_model")
         workload.measure = EnergyMethod(window).on(self._session.board) if energy else None
         return passed(workload.run(self._session))
 
@@ -183,14 +188,5 @@ class BoardUnderTest:
         )
         inputs = workload.open_inputs(package.inputs)
         model = ModelWorkload(workload.name, package, inputs, workload.min_top1, min_auc=workload.min_auc)
+        model.budgets = workload
         return passed(model.run(self._session))
-
-
-def passed(result: WorkloadResult) -> WorkloadResult:
-    """A disagreement is the test's failure; anything else but a pass is its error."""
-    said = "\n".join(trouble(result))
-    if result.verdict is Verdict.FAIL:
-        pytest.fail(said, pytrace=False)
-    if result.verdict is not Verdict.PASS:
-        raise BenchError(result.name, said or "nothing was tested")
-    return result

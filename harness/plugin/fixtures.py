@@ -1,7 +1,7 @@
 """The `board` fixture."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -18,6 +18,22 @@ if TYPE_CHECKING:
     from harness.plugin.split import BoardsTogether
     from harness.run.session import BoardSession
 
+_BOARD = pytest.StashKey["BoardUnderTest"]()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    """Firmware that still runs is judged within the test's own phase."""
+    board = item.stash.get(_BOARD, None)
+    try:
+        yield
+    except AssertionError:
+        if board:
+            board._halt_if_asked()
+        raise
+    if board:
+        board._conclude()
+
 
 @pytest.fixture(scope="session")
 def hil_board_name(request: pytest.FixtureRequest) -> str:
@@ -28,6 +44,7 @@ def hil_board_name(request: pytest.FixtureRequest) -> str:
 def hil_session(request: pytest.FixtureRequest, hil_board_name: str) -> "Iterator[BoardSession | None]":
     """One board at a time: pytest gives it back before it takes the next, or splits a model among all."""
     from harness.bench.access import open_board
+    from harness.run.halting import hold_for_debugger
     from harness.run.session import BoardSession
 
     state = request.config.stash[STATE]
@@ -46,7 +63,10 @@ def hil_session(request: pytest.FixtureRequest, hil_board_name: str) -> "Iterato
                 WorkloadResult(name="access", kind=Kind("access"), board=info, bench_error=str(error))
             )
             raise
-        yield BoardSession(board, run)
+        yield (session := BoardSession(board, run))
+        if run.evidence.halted_by:
+            with _past_capture(request.config):
+                hold_for_debugger(session, lambda text: print(f"\n{text}", flush=True))
 
 
 @pytest.fixture
@@ -61,7 +81,11 @@ def board(
     before = len(state.run.results)
     if hil_session:
         test.user_properties += _board_properties(hil_session.board.name, hil_session.board.spec.kind)
-        yield BoardUnderTest(hil_session, test.name, strict=strict)
+        test.stash[_BOARD] = under_test = BoardUnderTest(hil_session, test.name, strict=strict)
+        yield under_test
+        under_test._release()
+        if state.run.evidence.halted_by:
+            request.session.shouldfail = "--hil-halt-on-failure"
     else:
         yield BoardsTogether(state, boards_of(test), strict=strict)
     for result in state.run.results[before:]:
@@ -86,9 +110,15 @@ def _properties(result: WorkloadResult) -> list[tuple[str, object]]:
 
 
 def _ask(config: pytest.Config, prompt: str) -> None:
-    """For labgrid's manual drivers, past pytest's capture of the terminal."""
+    """For labgrid's manual drivers."""
+    with _past_capture(config):
+        input(f"\n{prompt} ")
+
+
+@contextlib.contextmanager
+def _past_capture(config: pytest.Config) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         if capture := config.pluginmanager.get_plugin("capturemanager"):
             capture.suspend(in_=True)
             stack.callback(capture.resume)
-        input(f"\n{prompt} ")
+        yield

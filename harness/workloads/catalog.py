@@ -17,6 +17,7 @@ from harness.inputs.sets import MAX_INPUTS, InputSet
 from harness.inputs.several import open_for, random_for
 from harness.package.model import EdgeTensor
 from harness.userfiles import UserModel, as_stored, composed, read_yaml, unknown_name, validate
+from harness.workloads.models.budgets import Budgets
 from harness.workloads.models.compile_command import compile_with
 from harness.workloads.models.downloads import MLPERF_TINY, Unavailable, data_path, has_data_folder, obtain
 from harness.workloads.models.packages import apply_cut
@@ -31,7 +32,7 @@ _FILE_OPTIONS = ("labels", "class_names")
 _SHIPPED = Path(str(files("harness"))) / "suite" / "data"
 
 
-class WorkloadEntry(InputOptions):
+class WorkloadEntry(InputOptions, Budgets):
     """A model with its inputs or, where `jobs` is set, a file of raw jobs."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)

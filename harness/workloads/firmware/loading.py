@@ -132,13 +132,13 @@ class FirmwareLoader:
     def give_back(self) -> None:
         """The firmware may have changed any setting of the chip, so this takes the fullest reset."""
         self._board.doubt_npu()
-        self._board.reset()
+        self._board.reset_chip()
         if self._old_sectors:
             loader = FlashLoader(self._board)
             for at, sector in self._old_sectors.items():
                 loader.write_sector(at, sector)
             self._old_sectors = {}
-            self._board.reset()  # the one before has booted the firmware again
+            self._board.reset_chip()  # the one before has booted the firmware again
         if self._copy:
             Path(self._copy).unlink(missing_ok=True)
         self._board.check_npu()

@@ -73,7 +73,7 @@ class FirmwareWorkload(Workload):
         if not board.can_reset:
             result.notes.append(f"only the core was reset first: {board.missing_wires}")
         elif not board.npu_age.fresh or (register and board.runner.peek(register) & TEST_DONE):
-            session.recovering(result, board.reset)
+            session.recovering(result, board.reset_chip)
         transcript = Transcript(session.path_for(f"{len(session.run.results) + 1}-{self.name}.log"))
         firmware = RunningFirmware(board, self.program, result, transcript, self.timeout)
         firmware.polls, firmware.echo = self.polls, self.echo

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from harness.arguments import Argument
@@ -16,6 +17,7 @@ from harness.link.reports import TIMER_INTERRUPT, TrapError
 from harness.results.records import Case, Finding, Verdict
 from harness.results.workload import Kind, WorkloadResult
 from harness.run.counters import differences
+from harness.run.evidence import GOLDEN
 from harness.run.session import BoardSession
 from harness.run.workload import Workload
 from harness.workloads.kernels.check import CallOutcome, Kernel, name_address, observe_return, observe_stop
@@ -155,8 +157,16 @@ class _KernelCall:
         )
         self._result.cases.append(case)
         if seen.problems:
+            self._session.run.evidence.mismatch(case.name, seen.problems[0], lambda: self._tensors(seen))
             self._result.findings.append(Finding(summary=seen.problems[0], details=seen.problems[1:]))
         return seen
+
+    def _tensors(self, seen: CallOutcome) -> dict[str, Array]:
+        tensors = {}
+        for name, array in seen.outputs.items():
+            if not np.array_equal(array, expected := self._kernel.expected[name]):
+                tensors |= {f"output_{name}": array, f"output_{name}{GOLDEN}": expected}
+        return tensors
 
 
 def _call(board: Board, kernel: Kernel, frame: CallFrame, dry_run: DryRun) -> CallOutcome:

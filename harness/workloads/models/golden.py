@@ -9,7 +9,6 @@ import numpy as np
 from harness.errors import InputError
 from harness.inputs.sets import InputSet
 from harness.npu.result import Latency
-from harness.package.cpu_steps import CpuStep
 from harness.package.model import Package
 from harness.package.origin import compiler_of
 from harness.reference.check import check_reference
@@ -23,6 +22,7 @@ from harness.workloads.models.accuracy import Scoring
 from harness.workloads.models.check import case_with_output
 from harness.workloads.models.shares import with_cpu_steps
 from harness.workloads.models.step_estimate import estimate_cpu_steps
+from harness.workloads.models.tensors import shaped
 
 BATCH = 64
 BATCH_BYTES = 1 << 25
@@ -84,13 +84,8 @@ def _model_result(name: str, package: Package, latency: Latency) -> WorkloadResu
 
 
 def _save_layers(path: Path, package: Package, layers: Sequence[np.ndarray]) -> None:
-    tensors = {}
-    for index, ((_, layer, _), data) in enumerate(zip(package.layers, layers, strict=True)):
-        if isinstance(layer, CpuStep):
-            tensors[f"layer{index}"] = data
-            continue
-        shape, strides = (layer.oh, layer.ow, layer.cout), (layer.output_row_bytes, layer.cout, 1)
-        tensors[f"layer{index}"] = np.ndarray(shape, np.int8, np.ascontiguousarray(data), strides=strides)
+    pairs = enumerate(zip(package.layers, layers, strict=True))
+    tensors = {f"layer{index}": shaped(layer, data) for index, (layer, data) in pairs}
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         np.savez(path, allow_pickle=False, **tensors)

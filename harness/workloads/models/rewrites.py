@@ -8,6 +8,7 @@ from typing import NamedTuple
 from harness.package.model import Package
 from harness.results.records import LayerMetrics
 
+NPU_CYCLES_PER_CORE_CYCLE = 3  # on the built-in board, whose core the estimate takes
 # Parts of the notes for rewrites that add no work to speak of, or that save some.
 FREE_REWRITES = (
     "the missing bias is zero",
@@ -34,11 +35,11 @@ class Rewrite(NamedTuple):
     share: float  # that those layers have of the time of all
 
 
-def rewrites_of(package: Package, layers: Sequence[LayerMetrics], npu_per_core_cycle: float) -> list[Rewrite]:
+def rewrites_of(package: Package, layers: Sequence[LayerMetrics]) -> list[Rewrite]:
     """The dearest first. A package from another compiler may list none."""
     cycles: defaultdict[str, float] = defaultdict(float)
     for layer in layers:
-        own = layer.golden.active_cycles + (layer.golden_cpu_cycles or 0) * npu_per_core_cycle
+        own = layer.golden.active_cycles + (layer.golden_cpu_cycles or 0) * NPU_CYCLES_PER_CORE_CYCLE
         cycles[re.sub(r"\.\d+$", "", layer.name)] += own
     operators: defaultdict[str, list[str]] = defaultdict(list)
     report = package.manifest.get("report")

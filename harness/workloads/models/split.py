@@ -18,6 +18,7 @@ from harness.results.workload import WorkloadResult
 from harness.run.run import Run, no_progress
 from harness.workloads.models import MODEL, soak
 from harness.workloads.models.accuracy import Scoring
+from harness.workloads.models.budgets import NO_BUDGETS, Budgets
 from harness.workloads.models.dispatch import Dispatcher, Share
 from harness.workloads.models.packages import obtain_package
 from harness.workloads.models.split_worker import Order, SplitModel
@@ -38,6 +39,7 @@ def run_split(
     min_top1: float | None = None,
     say: Callable[[str], None] = say_on_stderr,
     min_auc: float | None = None,
+    budgets: Budgets = NO_BUDGETS,
 ) -> list[WorkloadResult]:
     """Records a result for each board, with the cases that it ran."""
     package = obtain_package(model.target, model.arena, bench.boards[names[0]].cache, model.reference)
@@ -73,6 +75,7 @@ def run_split(
         result.source = os.path.relpath(model.source) if model.source else None
         result.notes += [f"{name} was not free in time" for name in late]
         soak.report_error_rate(result, options)
+        budgets.judge(result, is_test_plan=bool(package.guard_bytes))
         run.record(result)
     return results
 

@@ -1,7 +1,7 @@
 """A model and its inputs as a workload."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.errors import BenchError
@@ -14,6 +14,7 @@ from harness.run.session import BoardSession
 from harness.run.workload import Workload
 from harness.workloads.models import MODEL, soak
 from harness.workloads.models.accuracy import Scoring
+from harness.workloads.models.budgets import Budgets
 from harness.workloads.models.run import ModelStream
 
 
@@ -27,6 +28,7 @@ class ModelWorkload(Workload):
     min_auc: float | None = None
     # Adds its measurements to a result that has passed.
     measure: Callable[[BoardSession, WorkloadResult, Package, InputSet], None] | None = None
+    budgets: Budgets = field(default_factory=Budgets)
     kind = MODEL
 
     def run(self, session: BoardSession) -> WorkloadResult:
@@ -47,6 +49,7 @@ class ModelWorkload(Workload):
             if result.unavailable:
                 _list_the_rest(result, inputs)
             scoring.tell(result)
+            self.budgets.judge(result, is_test_plan=bool(package.guard_bytes))
             if self.measure and result.verdict is Verdict.PASS:
                 self.measure(session, result, package, inputs)
         return result
