@@ -39,7 +39,9 @@ def init(folder: Annotated[Path, Argument(metavar="DIR", help="It is made if it 
                 (folder / name).write_text(text, encoding="utf-8")
                 print(f"wrote {folder / name}")
                 if name == WORKFLOW and is_local(requirement):
-                    print("      It installs npu-hil from this machine. For another runner, change its NPU_HIL.")
+                    print(
+                        "      It installs npu-hil from this machine. For another runner, change its NPU_HIL."
+                    )
     except OSError as error:
         raise InputError(f"{error.filename}: {error.strerror}") from None
     print(f"Now run, in {folder}: pytest --lg-env boards.yaml")

@@ -71,7 +71,11 @@ class BoardUnderTest(HardwareAccess):
         check_share(min_top1, samples, "run_model: min_top1", inputs)
         source = None if name else Path(model)
         workload = ModelWorkload(name or target_name(path), package, samples, min_top1, source, min_auc)
-        limits = {"max_latency_ms": max_latency_ms, "max_cycles": max_cycles, "max_arena_bytes": max_arena_bytes}
+        limits = {
+            "max_latency_ms": max_latency_ms,
+            "max_cycles": max_cycles,
+            "max_arena_bytes": max_arena_bytes,
+        }
         workload.budgets = validate(Budgets, limits, "run_model")
         workload.measure = EnergyMethod(window).on(self._session.board) if energy else None
         return passed(workload.run(self._session))

@@ -30,7 +30,15 @@ class BoardsTogether:
         package = obtain_package(model.target, model.arena, state.boards[self._names[0]].cache)
         inputs = workload.open_inputs(package.inputs)
         results = run_split(
-            state.run, state.bench, self._names, model, inputs, workload.min_top1, state.say, workload.min_auc, workload
+            state.run,
+            state.bench,
+            self._names,
+            model,
+            inputs,
+            workload.min_top1,
+            state.say,
+            workload.min_auc,
+            workload,
         )
         said = "\n".join(line for result in results for line in trouble(result))
         if (verdict := overall_verdict(results)) is Verdict.FAIL:

@@ -49,16 +49,26 @@ def counter_table(cases: CaseLog) -> Table:
 def layer_table(layers: Sequence[LayerMetrics]) -> Table:
     phases = list(dict.fromkeys(phase for layer in layers for phase in layer.phases))
     table = new_table(
-        "Layer", "Name", "Cycles", "Share", *phases, left=2, title="Golden cycles, and the percentage in each phase"
+        "Layer",
+        "Name",
+        "Cycles",
+        "Share",
+        *phases,
+        left=2,
+        title="Golden cycles, and the percentage in each phase",
     )
     whole = sum(layer.golden.active_cycles for layer in layers)
     for index, layer in enumerate(layers):
         if not (cycles := layer.golden.active_cycles):
             on_cpu = layer.golden_cpu_cycles
-            table.add_row(f"{index} {layer.opcode}", Text(layer.name), f"{on_cpu:,}" if on_cpu else "", "on the CPU")
+            table.add_row(
+                f"{index} {layer.opcode}", Text(layer.name), f"{on_cpu:,}" if on_cpu else "", "on the CPU"
+            )
             continue
         shares = (f"{100 * layer.phases.get(phase, 0) / cycles:.0f}" for phase in phases)
-        table.add_row(f"{index} {layer.opcode}", Text(layer.name), f"{cycles:,}", f"{cycles / whole:.1%}", *shares)
+        table.add_row(
+            f"{index} {layer.opcode}", Text(layer.name), f"{cycles:,}", f"{cycles / whole:.1%}", *shares
+        )
     table.columns[0].no_wrap = table.columns[2].no_wrap = True
     table.collapse_padding = True
     return table

@@ -15,8 +15,8 @@ LONGEST_HOLD_SECONDS = 8 * 3600
 def hold_for_debugger(session: BoardSession, say: Callable[[str], None]) -> None:
     """If the run has halted on this board, say how to reach it and, at a terminal, keep it until Enter."""
     board, result = session.board, session.run.evidence.halted_by
-    if not result or result.board.name != board.name:
-        return
+    if not result or result.board.name != board.name or not board.elf_of(None):
+        return  # it has not halted, or did so before anything ran on the board
     lines = [*trouble(result), f"Halted: {board.name} is left as it was at the failure."]
     if not board.strategy.debug:
         lines.append("It has no JTAG, so GDB cannot reach it.")

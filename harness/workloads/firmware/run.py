@@ -68,7 +68,9 @@ class FirmwareWorkload(Workload):
         if not firmware:
             yield result, None
 
-    def _start(self, session: BoardSession, result: WorkloadResult, loader: FirmwareLoader) -> RunningFirmware:
+    def _start(
+        self, session: BoardSession, result: WorkloadResult, loader: FirmwareLoader
+    ) -> RunningFirmware:
         board, register = session.board, session.board.spec.test_status_register
         if not board.can_reset:
             result.notes.append(f"only the core was reset first: {board.missing_wires}")

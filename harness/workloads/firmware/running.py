@@ -39,7 +39,12 @@ def checked_timeout(seconds: float) -> float:
 
 class RunningFirmware:
     def __init__(
-        self, board: Board, program: UserProgram, result: WorkloadResult, transcript: Transcript, timeout: float
+        self,
+        board: Board,
+        program: UserProgram,
+        result: WorkloadResult,
+        transcript: Transcript,
+        timeout: float,
     ) -> None:
         self._board, self._program, self._result, self._transcript = board, program, result, transcript
         self._timeout = timeout

@@ -31,7 +31,11 @@ class Budgets(UserModel):
         worst = {name: max(seen.counts) for name, seen in result.cases.measured.items()}
         whole = worst.get("inference_cycles")
         measured = {
-            "max_latency_ms": (whole and 1000 * whole / result.board.core_hz, "an inference takes up to", "ms"),
+            "max_latency_ms": (
+                whole and 1000 * whole / result.board.core_hz,
+                "an inference takes up to",
+                "ms",
+            ),
             "max_cycles": (worst.get("active_cycles"), "the NPU takes up to", "cycles"),
             "max_arena_bytes": (result.metrics.get("arena_bytes"), "the arena takes", "bytes"),
         }

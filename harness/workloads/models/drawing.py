@@ -14,14 +14,18 @@ def timed_work(
     """The board reports only totals, which are shared among the layers as their golden cycles are."""
     windows, hertz = answer.windows, spec.core_hz
     on_cpu, waiting = windows.get("cpu_step_cycles", 0), windows["npu_wait_cycles"]
-    prepare = BoardWork(CORE, "prepare", 0, windows["input_copy_cycles"] / hertz, windows["input_copy_cycles"])
+    prepare = BoardWork(
+        CORE, "prepare", 0, windows["input_copy_cycles"] / hertz, windows["input_copy_cycles"]
+    )
     running = "wait for the NPU" if spec.has_npu and not on_cpu else "layers"
     parts = [("prepare", prepare.cycles), (running, waiting + on_cpu), ("softmax", windows["softmax_cycles"])]
     parts.append(("the harness's checks", answer.call_cycles - sum(cycles for _, cycles in parts)))
     yield from _in_a_row(CORE, 0, ((name, cycles, hertz) for name, cycles in parts if cycles > 0))
     active = answer.job.result.counters.active_cycles
     # Without an NPU the core computes the layers. With one, its time cannot be longer than the wait.
-    total, clock = (active, max(spec.npu_hz, active * hertz / max(1, waiting))) if active else (waiting, hertz)
+    total, clock = (
+        (active, max(spec.npu_hz, active * hertz / max(1, waiting))) if active else (waiting, hertz)
+    )
     steps = step_cycles or [1] * len(package.cpu_steps)
     layers = (
         (layer.name, on_cpu * steps[layer.number] / max(1, sum(steps)), hertz)

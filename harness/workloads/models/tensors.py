@@ -32,7 +32,10 @@ def read_back(sent: TimedPass | SteppedPass, expected: PlanResult) -> dict[str, 
         if not sent.completed:
             return tensors
         if sent.answer.output.tobytes() != expected.output:
-            tensors |= {"output": sent.answer.output, "output" + GOLDEN: np.frombuffer(expected.output, np.int8)}
+            tensors |= {
+                "output": sent.answer.output,
+                "output" + GOLDEN: np.frombuffer(expected.output, np.int8),
+            }
     digests, spans = answer.digests, sent.plan.output_spans
     ran = spans if digests is None else spans[: len(digests)]
     suspects = [n for n in range(len(ran)) if digests is None or digests[n] != expected.digests[n]]
