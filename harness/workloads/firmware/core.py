@@ -29,7 +29,11 @@ class CoreState:
 
     def describe(self, program: UserProgram) -> str:
         trap, name = self.last_trap, program.name_address
-        caller = f"; ra is {name(self.return_address)}" if program.image.locate(self.return_address) else ""
+        caller = (
+            f"; ra is {name(self.return_address)}"
+            if self.return_address and program.image.locate(self.return_address)
+            else ""
+        )
         if trap and self.trapped:
             return f"trap: {trap.name} at {name(trap.pc)}, mtval {trap.value:#010x}{caller}"
         if self.pc is None:
@@ -59,4 +63,5 @@ def read_core(board: Board, entry: int, trap_loop: int | None, status_register: 
     trap = Trap(*fields)
     # After a reset, traps go to the reset vector, and so start the firmware again.
     trapped = pc == trap_loop or (mtvec == entry and bool(trap.cause or trap.pc))
+    ra = 0 if trapped and pc != trap_loop else ra  # it has run on since
     return CoreState(pc, ra, trap if trapped or trap.cause or trap.pc else None, trapped, status)

@@ -5,7 +5,9 @@ import re
 from harness.results.records import Case, Verdict
 
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
-_RESULT = re.compile(r":(?P<line>\d+):(?P<name>.*?):(?P<word>PASS|FAIL|IGNORE)\b(?::\s*(?P<message>.*))?")
+_RESULT = re.compile(
+    r":(?P<line>\d+):(?P<name>.*?):(?P<word>PASS|FAIL|IGNORE|INFO)\b(?::\s*(?P<message>.*))?"
+)
 # With -v, a fixture's test gives its name before it runs, and none with its result.
 _FIXTURE = re.compile(r"(?P<ignored>IGNORE_)?TEST\(\w+, \w+\)")
 _SUMMARY = re.compile(r"(\d{1,9}) Tests (\d{1,9}) Failures (\d{1,9}) Ignored")
@@ -39,6 +41,8 @@ class UnityReader:
             if fixture["ignored"]:
                 return Case(name=fixture[0].removeprefix("IGNORE_"), verdict=Verdict.NOT_RUN)
         if found := _RESULT.search(line):
+            if found["word"] == "INFO":
+                return None
             verdict, place = _VERDICTS[found["word"]], f"{line[: found.start()].lstrip('.!')}:{found['line']}"
             problems = [] if verdict is Verdict.PASS else [f"{place}: {found['message'] or found['word']}"]
             return Case(name=found["name"] or self._fixture_test or place, verdict=verdict, problems=problems)

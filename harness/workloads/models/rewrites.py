@@ -59,6 +59,6 @@ def cost_warnings(rewrites: Sequence[Rewrite]) -> list[str]:
     text, operators, share = costly[0]
     named = ", ".join(operators[:4]) + (f" and {len(operators) - 4} more" if len(operators) > 4 else "")
     return [
-        f"warning: {share:.0%} of the cycles go to {named}, where {text}. "
+        f"warning: {share:.0%} of the cycles go to a rewrite of {named}: {text}. "
         "An operator that the NPU runs as it is may be much quicker"
     ]
