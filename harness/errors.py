@@ -1,5 +1,7 @@
 """The ways a command can end without a verdict, with their exit status."""
 
+from collections.abc import Iterator
+import contextlib
 import unicodedata
 from enum import IntEnum
 
@@ -21,6 +23,15 @@ class InputError(Exception):
 
     def __str__(self) -> str:
         return without_controls(super().__str__(), keep="\n\t")
+
+
+@contextlib.contextmanager
+def as_input_error(where: object, kind: type[Exception] = OSError) -> Iterator[None]:
+    """An error of this kind in the block refuses the input at `where`, such as a file or a line of it."""
+    try:
+        yield
+    except kind as error:
+        raise InputError(f"{where}: {getattr(error, 'strerror', None) or error}") from None
 
 
 class BenchError(Exception):

@@ -1,5 +1,7 @@
 """Where the harness keeps things."""
 
+from collections.abc import Iterator
+import tempfile
 import contextlib
 import functools
 import hashlib
@@ -33,6 +35,15 @@ def source_digest(*layers: str) -> bytes:
             if path.suffix != ".pyc":
                 digest.update(path.read_bytes())
     return digest.digest()
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A file to write, which takes the place of `path` whole if the block ends well, or else not at all."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as scratch:
+        yield (draft := Path(scratch, path.name))
+        draft.replace(path)
 
 
 def state_folder() -> Path:
