@@ -11,7 +11,7 @@ from typing import Any, TypeVar, get_args
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator, model_validator
 
-from harness.errors import InputError
+from harness.errors import InputError, as_input_error
 
 MAX_YAML_BYTES = 1 << 20
 MAX_YAML_NODES = 200_000
@@ -96,11 +96,8 @@ def validate(model: type[Model], data: object, where: object) -> Model:
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
-    try:
-        with path.open("rb") as file:
-            data = file.read(limit + 1)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
+    with as_input_error(path), path.open("rb") as file:
+        data = file.read(limit + 1)
     if len(data) > limit:
         raise InputError(f"{path}: larger than the limit of {limit:,} bytes")
     return data

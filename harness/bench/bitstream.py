@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from harness.children import run_command
-from harness.errors import BenchError, InputError
+from harness.errors import BenchError, InputError, as_input_error
 
 COMMAND_SECONDS = 600
 
@@ -16,10 +16,8 @@ class Bitstream:
 
     def __init__(self, folder: Path, name: str, command: str | None) -> None:
         self._folder, self._path = folder, folder / name
-        try:
+        with as_input_error("bitstream_command", ValueError):
             self._command = [word.replace("{}", str(self._path)) for word in shlex.split(command or "")]
-        except ValueError as error:
-            raise InputError(f"bitstream_command: {error}") from None
         # Otherwise the hash that is recorded need not be that of the design that is loaded.
         if command and "{}" not in command:
             raise InputError("bitstream_command must name the bitstream as {}")
@@ -44,8 +42,5 @@ class Bitstream:
             through_driver(str(self._path))
 
     def _digest(self) -> str:
-        try:
-            with self._path.open("rb") as file:
-                return hashlib.file_digest(file, "sha256").hexdigest()
-        except OSError as error:
-            raise InputError(f"bitstream {self._path}: {error.strerror}") from None
+        with as_input_error(f"bitstream {self._path}"), self._path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()

@@ -10,7 +10,7 @@ from typer import Argument
 
 from harness.cli.history import Counter, DefaultBranch, HistoryFile, check_counter, open_history, print_lines
 from harness.cli.options import takes
-from harness.errors import InputError
+from harness.errors import InputError, as_input_error
 from harness.options import INPUTS, OUTPUT, Options
 
 if TYPE_CHECKING:
@@ -91,10 +91,8 @@ def _model_and_plan(name: str, options: Options) -> "tuple[Path, PlanKind] | Non
 def _is_model(name: str) -> bool:
     is_path = name.startswith((".", "/")) or name.endswith("/") or name.lower().endswith(".tflite")
     is_known = name.lower().startswith(("builtin:", "mlperf-tiny:"))
-    try:
+    with as_input_error(name):
         return is_path or is_known or Path(name).is_file() or Path(name, "npu.json").is_file()
-    except OSError as error:
-        raise InputError(f"{name}: {error.strerror}") from None
 
 
 def _with_shared_inputs(options: Options, targets: list[Path]) -> Options:

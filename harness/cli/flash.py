@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from harness.cli.options import takes
-from harness.errors import InputError
+from harness.errors import InputError, as_input_error
 from harness.options import BOARD, OUTPUT, Options
 
 
@@ -64,12 +64,10 @@ def _export(path: Path, image: bytes) -> None:
     if path.exists() and not path.is_file():
         raise InputError(f"{path}: not a regular file")
     partial = path.parent / f".{path.name}.partial"
-    try:
+    with as_input_error(path):
         try:
             partial.write_bytes(image)
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
     print(f"{path}: {len(image):,} bytes; program them from address 0, and set the part's quad-enable bit")

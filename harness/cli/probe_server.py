@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from harness.errors import InputError
+from harness.errors import as_input_error
 
 
 def probe_server(
@@ -20,12 +20,10 @@ def probe_server(
     from harness.debug.probe_server import serve
     from harness.debug.probes import open_link
 
-    try:
+    with as_input_error(f"cannot listen on {listen} port {port}"):
         listener = socket.create_server(
             (listen, port), family=socket.AF_INET6 if ":" in listen else socket.AF_INET
         )
-    except OSError as error:
-        raise InputError(f"cannot listen on {listen} port {port}: {error.strerror}") from error
     with listener, suppress(KeyboardInterrupt):
         open_link(probe).close()  # a wrong serial number shows now, not at the first run
         print(f"serving {probe} as tcp:{listen}:{listener.getsockname()[1]}", flush=True)

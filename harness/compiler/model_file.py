@@ -14,7 +14,7 @@ from flatbuffers.number_types import Uint32Flags, Uint64Flags
 from flatbuffers.table import Table
 
 from harness.compiler.limits import MAX_MODEL_BYTES
-from harness.errors import InputError
+from harness.errors import InputError, as_input_error
 from harness.userfiles import read_bytes
 
 _VERSION, _SUBGRAPHS, _BUFFERS, _GROUPS, _EXTERNAL_BUFFERS = 0, 2, 4, 8, 9  # of Model
@@ -96,14 +96,11 @@ def _part_of_file(folder: Path, name: str, offset: int, length: int) -> bytes:
         raise InputError(f"{name!r} is outside the model's folder")
     if not (folder / name).is_file():
         raise InputError(f"there is no file {name!r} beside the model")
-    try:
-        with (folder / name).open("rb") as file:
-            if (size := file.seek(0, os.SEEK_END)) < offset + length:
-                raise InputError(f"{name!r} has {size:,} bytes, where the model needs {offset + length:,}")
-            file.seek(offset)
-            return file.read(length)
-    except OSError as error:
-        raise InputError(f"{name!r}: {error.strerror}") from None
+    with as_input_error(f"{name!r}"), (folder / name).open("rb") as file:
+        if (size := file.seek(0, os.SEEK_END)) < offset + length:
+            raise InputError(f"{name!r} has {size:,} bytes, where the model needs {offset + length:,}")
+        file.seek(offset)
+        return file.read(length)
 
 
 def _trailing_weights(model: Table, buffers: list[Table]) -> Iterator[bytes]:

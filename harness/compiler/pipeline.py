@@ -21,7 +21,7 @@ from harness.compiler.program import LoweredLayer, LoweredStep, Work, describe
 from harness.compiler.reader import read_graph
 from harness.compiler.remainder import without
 from harness.compiler.tuning import tune
-from harness.errors import InputError
+from harness.errors import InputError, as_input_error
 from harness.package.limits import PREFIX_PATTERN
 from harness.package.model import Package
 from harness.steps import step
@@ -38,12 +38,9 @@ def compile_model(path: Path, options: CompileOptions) -> Package:
             "then up to 63 lower-case letters, digits or underscores"
         )
     data = read_model(path)
-    try:
-        with step(f"compile {path.name}"):
-            digest = checked_digest(data, options.expected_sha256)
-            return _compile(read_graph(data), digest, options)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+    with as_input_error(path, InputError), step(f"compile {path.name}"):
+        digest = checked_digest(data, options.expected_sha256)
+        return _compile(read_graph(data), digest, options)
 
 
 def checked_digest(data: bytes, expected: str | None) -> str:

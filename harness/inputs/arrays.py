@@ -13,7 +13,7 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy
 
-from harness.errors import InputError
+from harness.errors import InputError, as_input_error
 from harness.inputs.classes import Classes
 from harness.inputs.encoding import DataKind, Values
 from harness.inputs.labels import MAX_CLASSES
@@ -116,12 +116,10 @@ class ArrayFile:
             raise InputError(f"{self.where}: labels must be class numbers, one-hot rows or names")
         for position in range(self.shape[0] if self.shape else 1):
             row = self.row(position, width)
-            try:
+            with as_input_error(f"{self.where}, row {position}", ValueError):
                 if width > 1 and not np.count_nonzero(row) == row.max() == 1:
                     raise ValueError("the label is not one-hot")
                 yield int(row.argmax()) if width > 1 else classes.of_label(str(row[0]))
-            except ValueError as error:
-                raise InputError(f"{self.where}, row {position}: {error}") from None
 
 
 def _is_one_input(shape: tuple[int, ...], edge: EdgeTensor) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from harness.errors import InputError
+from harness.errors import InputError, as_input_error
 from harness.inputs.arrays import check_shape
 from harness.inputs.classes import Classes
 from harness.inputs.encoding import DataKind, Values, image_shape
@@ -68,7 +68,7 @@ def read_csv(path: Path, edge: EdgeTensor, classes: Classes, notes: set[str]) ->
         if name and heading(name) in SUMMARIES:
             notes.add(f"the row '{name:.40}' was left out, as it seems to sum up the others")
             continue
-        try:
+        with as_input_error(f"{path}, line {line}", ValueError):
             if len(cells) != width:
                 hint = "; head a column of labels 'label', and one of names 'name'" * (len(cells) > width)
                 raise ValueError(f"has {len(cells)} columns, but {width} are needed for one input{hint}")
@@ -79,8 +79,6 @@ def read_csv(path: Path, edge: EdgeTensor, classes: Classes, notes: set[str]) ->
             )
             if in_hex:
                 values, kind = _unpacked(values, edge, notes)
-        except ValueError as error:
-            raise InputError(f"{path}, line {line}: {error}") from None
         yield CsvInput(name, values, label, kind)
 
 
@@ -124,7 +122,7 @@ def _numbers_columns(row: Row, numbers: list[float], edge: EdgeTensor) -> bool:
 def _whole_table(path: Path, rows: Iterator[Row], edge: EdgeTensor) -> CsvInput:
     table: list[NDArray[np.float32]] = []
     for line, cells, _ in rows:
-        try:
+        with as_input_error(f"{path}, line {line}", ValueError):
             width = len(table[0]) if table else len(cells)
             if len(cells) != width or edge.size % width or (len(table) + 1) * width > edge.size:
                 raise ValueError(
@@ -132,8 +130,6 @@ def _whole_table(path: Path, rows: Iterator[Row], edge: EdgeTensor) -> CsvInput:
                     "give one input to a row, or one input to a file"
                 )
             table.append(_values(cells))
-        except ValueError as error:
-            raise InputError(f"{path}, line {line}: {error}") from None
     check_shape(path, (len(table), len(table[0])), edge)
     return CsvInput(None, np.concatenate(table), None)
 

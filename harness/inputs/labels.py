@@ -6,7 +6,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from harness.errors import InputError
+from harness.errors import InputError, as_input_error
 from harness.inputs.classes import Classes
 from harness.inputs.options import option
 from harness.inputs.tables import (
@@ -51,15 +51,11 @@ def read_labels(path: Path, input_suffixes: frozenset[str], classes: Classes) ->
             f"{path}: holds no labels; rows are 'file, label', where a label is a class number. "
             f"For names of classes, give {option('class_names', 'FILE')}"
         )
-    try:
+    with as_input_error(path, ValueError):
         read = _row_reader(head[start - 1].cells if start else [], head[start:], classes)
-    except ValueError as error:
-        raise InputError(f"{path}: {error}") from None
     for row in chain(head[start:], rows):
-        try:
+        with as_input_error(f"{path}, line {row.line}", ValueError):
             yield read(row)
-        except ValueError as error:
-            raise InputError(f"{path}, line {row.line}: {error}") from None
 
 
 def label_column(header: list[str], first: list[str], headings: frozenset[str]) -> int | None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.errors import InputError
+from harness.errors import InputError, as_input_error
 from harness.inputs.arrays import ArrayFile
 from harness.inputs.audio import read_clip
 from harness.inputs.encoding import DataKind, Values, choose_encoding, convert, describe, real_range
@@ -75,10 +75,8 @@ class _FileInputs(InputSet):
 
     def _choose(self, path: Path, kind: DataKind) -> Encoding:
         samples = (self._read(entry) for entry in self._index if entry.kind is kind)
-        try:
+        with as_input_error(path, ValueError):
             return choose_encoding(kind, self._edge, samples)
-        except ValueError as error:
-            raise InputError(f"{path}: {error}") from None
 
     def _sample(self, position: int) -> Sample:
         entry = self._index[position]
@@ -110,10 +108,8 @@ class _FileInputs(InputSet):
         else:
             dtype = np.dtype("<f4" if entry.kind is DataKind.FLOATS else "u1")
             count = self._edge.size + (entry.start is None)  # a whole file must end there
-            try:
+            with as_input_error(path):
                 values = np.fromfile(path, dtype, count, offset=entry.start or 0)
-            except OSError as error:
-                raise InputError(f"{path}: {error.strerror}") from None
         if values.size != self._edge.size:
             raise InputError(f"{path}: changed size during the run")
         return values

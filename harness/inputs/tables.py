@@ -7,7 +7,7 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from harness.errors import InputError
+from harness.errors import InputError, as_input_error
 
 MAX_LINE_CHARACTERS = 32 << 20
 SPARE_CELLS = 1 << 15  # a spreadsheet may pad each row to its 16,384 columns
@@ -84,18 +84,13 @@ def _separator(head: list[str]) -> str:
 
 
 def _lines(path: Path) -> Iterator[str]:
-    try:
-        with path.open(encoding="utf-8-sig", errors="replace") as file:
-            while line := file.readline(MAX_LINE_CHARACTERS + 1):
-                if len(line) > MAX_LINE_CHARACTERS:
-                    raise InputError(
-                        f"{path}: a line is over the limit of {MAX_LINE_CHARACTERS:,} characters"
-                    )
-                if "\0" in line:
-                    raise InputError(f"{path}: not UTF-8 text; save it as 'CSV UTF-8'")
-                yield "\n" if line.startswith("# ") else line
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
+    with as_input_error(path), path.open(encoding="utf-8-sig", errors="replace") as file:
+        while line := file.readline(MAX_LINE_CHARACTERS + 1):
+            if len(line) > MAX_LINE_CHARACTERS:
+                raise InputError(f"{path}: a line is over the limit of {MAX_LINE_CHARACTERS:,} characters")
+            if "\0" in line:
+                raise InputError(f"{path}: not UTF-8 text; save it as 'CSV UTF-8'")
+            yield "\n" if line.startswith("# ") else line
 
 
 def number(cell: str) -> float | None:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from harness.errors import InputError
+from harness.errors import InputError, as_input_error
 from harness.npu.descriptor import DESCRIPTOR_BYTES, Descriptor, pack_descriptors, unpack_descriptors
 from harness.package import files, limits
 from harness.package.checks import contradictions
@@ -33,10 +33,8 @@ def write_package(package: Package, folder: Path) -> None:
     """Write all six files or none, leaving whatever else is in the folder."""
     contents = files.contents(package)
     contents[files.MANIFEST] = (json.dumps(package.manifest, indent=2, sort_keys=True) + "\n").encode()
-    try:
+    with as_input_error(f"{folder}: cannot write the package"):
         _publish(contents, folder)
-    except OSError as error:
-        raise InputError(f"{folder}: cannot write the package: {error.strerror}") from None
 
 
 def _publish(contents: dict[str, bytes], folder: Path) -> None:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from harness.boards.spec import FORMER_KEYS, BoardSpec
-from harness.errors import InputError
+from harness.errors import InputError, as_input_error
 from harness.inputs.sets import InputSet
 from harness.package.model import Package
 from harness.qualify import criteria
@@ -58,11 +58,9 @@ def check_destination(path: Path) -> None:
     """Before hours of work. An earlier sign-off is never written over."""
     if path.exists():
         raise InputError(f"{path} exists already; name a new file")
-    try:
+    with as_input_error(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=path.parent).close()
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
 
 
 def qualify(

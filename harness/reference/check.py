@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from harness.compiler.model_file import read_model
-from harness.errors import InputError
+from harness.errors import InputError, as_input_error
 from harness.folders import cache_folder, source_digest
 from harness.inputs.sets import InputSet
 from harness.package.model import Package, Reference
@@ -116,10 +116,8 @@ def _compare(package: Package, reference: Reference, model: bytes, inputs: Input
     from harness.compiler.reader import read_graph
     from harness.reference.comparison import compare, model_inputs
 
-    try:
+    with as_input_error(reference.path, InputError):
         graph = read_graph(model)
-    except InputError as error:
-        raise InputError(f"{reference.path}: {error}") from None
     size, rng = package.input_bytes, np.random.default_rng(0)
     probes = {f"random probe {n + 1}": rng.integers(-128, 128, size, np.int8) for n in range(PROBES)}
     obstacle = ""

@@ -15,7 +15,7 @@ from harness.children import python_module, run_command
 from harness.compiler.graph import Graph, Operator, Tensor
 from harness.compiler.model_file import read_model
 from harness.compiler.reader import read_graph
-from harness.errors import InputError
+from harness.errors import InputError, as_input_error
 from harness.package.model import EdgeTensor, Package
 from harness.reference.layers import Counterpart, counterparts
 from harness.reference.messages import FloatRequest, unpickled
@@ -87,10 +87,8 @@ class FloatModel:
 
 
 def _graph(path: Path, model: bytes) -> Graph:
-    try:
+    with as_input_error(path, InputError):
         return read_graph(model)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
 
 
 def _twins(quantized: Graph, graph: Graph) -> dict[Tensor, Tensor]:

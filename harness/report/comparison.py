@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from harness.errors import InputError
+from harness.errors import as_input_error
 from harness.history.comparison import Change, Comparison
 from harness.history.records import OPERATOR_METRICS
 from harness.history.sides import Pair, Side, SideEntry, paired_entries
@@ -22,10 +22,8 @@ def write_comparison(path: Path, before: Side, after: Side, counter: str) -> Non
         "to": after.title,
         "pairs": pairs,
     }
-    try:
+    with as_input_error(path):
         path.write_text(json.dumps(document, indent=1, default=lambda scalar: scalar.item()) + "\n")
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
 
 
 def _pair(pair: Pair, counter: str) -> Record:

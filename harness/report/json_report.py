@@ -10,7 +10,7 @@ from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Any
 
-from harness.errors import InputError
+from harness.errors import InputError, as_input_error
 from harness.npu.result import NO_COUNTS
 from harness.results.records import Case, Verdict
 from harness.results.workload import WorkloadResult
@@ -23,13 +23,11 @@ Record = dict[str, Any]
 
 def claim_report(path: Path) -> None:
     """Remove an earlier run's report, which must not pass for this one's, and see that one can be written."""
-    try:
+    with as_input_error(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.open("w").close()
         if path.is_file() and not path.is_symlink():
             path.unlink()
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
 
 
 def discard_named_report(arguments: Sequence[str], flag: str) -> None:

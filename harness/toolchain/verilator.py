@@ -14,7 +14,7 @@ from filelock import FileLock
 
 from harness.boards.rtl import RtlSettings
 from harness.children import run_command
-from harness.errors import BenchError, InputError
+from harness.errors import BenchError, InputError, as_input_error
 from harness.folders import cache_folder
 from harness.steps import step
 from harness.toolchain.rtl_ports import Wiring, declared_ports
@@ -147,10 +147,8 @@ def _build(rtl: RtlSettings, arguments: list[str], base: Path, divider: int, ent
         read = _hashes(
             path for text in listed if (path := base / text).is_file() and "verilator_bin" not in text
         )
-        try:
+        with as_input_error("rtl", InputError):
             wiring = Wiring(declared_ports((folder / "Vnpu.h").read_text()), rtl)
-        except InputError as error:
-            raise InputError(f"rtl: {error}") from None
         (folder / "bind.h").write_text(wiring.header(divider))
         run_command(
             ["make", "-s", f"-j{os.cpu_count() or 1}", "-f", "Vnpu.mk", "OPT_FAST=-O2", "OPT_GLOBAL=-O1"],

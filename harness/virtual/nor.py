@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harness.boards.virtual import FlashPart
-from harness.errors import InputError
+from harness.errors import as_input_error
 from harness.userfiles import read_bytes
 
 Cells = NDArray[np.uint8]
@@ -56,12 +56,10 @@ class NorFlash:
 
     def keep_in(self, path: Path) -> None:
         """Take the contents from a raw file, made if need be, and write every change through to it."""
-        try:
+        with as_input_error(path):
             self._file = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
             known = self._take(path)
             self._save(known, len(self._cells) - known)
-        except OSError as error:
-            raise InputError(f"{path}: {error.strerror}") from None
 
     def load_image(self, path: Path) -> None:
         self._save(0, self._take(path))

@@ -17,7 +17,7 @@ from typing import Any
 
 import jinja2
 
-from harness.errors import InputError
+from harness.errors import InputError, as_input_error
 from harness.history.records import OPERATOR_METRICS
 from harness.history.references import Lineage
 from harness.history.store import History
@@ -43,7 +43,7 @@ def write_site(
     if not runs.ordered:
         raise InputError(f"{history.path}: no runs yet")
     index, folder, build = out / "index.html", out / FOLDER, secrets.token_hex(4)
-    try:
+    with as_input_error(f"{out}: cannot write the site"):
         _refuse_foreign_files(index, folder)
         out.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=out, prefix=".hil-") as scratch:
@@ -55,8 +55,6 @@ def write_site(
                 folder.rename(draft / "replaced")
             (draft / FOLDER).rename(folder)
             (draft / index.name).replace(index)
-    except OSError as error:
-        raise InputError(f"{out}: cannot write the site: {error.strerror}") from None
     return index
 
 

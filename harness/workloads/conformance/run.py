@@ -10,7 +10,7 @@ from harness.diagnosis.known import waiver_lines
 from harness.diagnosis.moments import moments_of
 from harness.diagnosis.rig import RecentJobs
 from harness.diagnosis.symptoms import BYTE_SYMPTOMS, ENDING, HANG, STRAY, Observation, observe
-from harness.errors import InputError
+from harness.errors import as_input_error
 from harness.jobs.lift import self_contained
 from harness.jobs.memory import UnbuildableError
 from harness.jobs.raw import Disturbance, DisturbanceKind, RawJob
@@ -61,7 +61,9 @@ class ConformanceWorkload(Workload):
                 result.not_checked.append(f"the jobs of {group.upper()}, which is not among the npu_opcodes")
                 return result
             session.connect(result)
-            try:
+            with as_input_error(
+                f"board {board.name} has too little free RAM for {result.name}", UnbuildableError
+            ):
                 if group == "softmax":
                     ModelStream(session, result, softmax_package(board.spec.cache)).run(
                         edge_logits(), lambda: None
@@ -70,10 +72,6 @@ class ConformanceWorkload(Workload):
                     _RegisterRules(session, result).run()
                 else:
                     _run_jobs(session, result, list(_jobs_of(session, result, group)))
-            except UnbuildableError as error:
-                raise InputError(
-                    f"board {board.name} has too little free RAM for {result.name}: {error}"
-                ) from None
         return result
 
 

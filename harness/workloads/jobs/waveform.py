@@ -5,7 +5,7 @@ from pathlib import Path
 
 from harness.bench.board import Board
 from harness.boards.rtl import NANOSECONDS_PER_CYCLE, BusLog
-from harness.errors import InputError
+from harness.errors import InputError, as_input_error
 from harness.jobs.raw import RawJob
 from harness.results.records import Verdict
 from harness.results.workload import WorkloadResult
@@ -18,10 +18,8 @@ class Waveform:
             raise InputError(
                 f"--waveform needs a board with `rtl` or `npu_protocol: 2`, and {board.name} has none"
             )
-        try:
+        with as_input_error(f"--waveform {file}"):
             file.touch()
-        except OSError as error:
-            raise InputError(f"--waveform {file}: {error.strerror}") from None
         self._file, self._board, self._simulation, self._result = file, board, board.simulation, result
         self._ended = False
 
