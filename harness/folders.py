@@ -1,12 +1,12 @@
 """Where the harness keeps things."""
 
-from collections.abc import Iterator
-import tempfile
 import contextlib
 import functools
 import hashlib
 import os
 import stat
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from platformdirs import user_cache_path
@@ -40,7 +40,6 @@ def source_digest(*layers: str) -> bytes:
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A file to write, which takes the place of `path` whole if the block ends well, or else not at all."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as scratch:
         yield (draft := Path(scratch, path.name))
         draft.replace(path)

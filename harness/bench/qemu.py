@@ -23,6 +23,7 @@ from harness.toolchain.firmware import build_runner
 _ARGUMENTS = ("-nodefaults", "-display", "none", "-bios", "none", "-icount", "shift=0", "-serial", "stdio")
 
 
+@target_factory.reg_resource
 @attr.s(eq=False)
 class QemuBoard(SerialPort):
     """QemuPowerDriver fills in the serial port."""
@@ -36,6 +37,7 @@ def _failure(how: str) -> BoardGoneError:
     return BoardGoneError("power", f"QEMU {' '.join(how.split())}{remedy}")
 
 
+@target_factory.reg_driver
 @attr.s(eq=False)
 class QemuPowerDriver(Driver, PowerProtocol):
     bindings: ClassVar = {"qemu": QemuBoard, "board": NpuBoard}
@@ -101,7 +103,3 @@ class QemuPowerDriver(Driver, PowerProtocol):
                     f"QEMU runs, but the runner sent no banner within {seconds:g} s; "
                     f"does the port fit the machine '{self.qemu.machine}'?",
                 )
-
-
-target_factory.reg_resource(QemuBoard)
-target_factory.reg_driver(QemuPowerDriver)

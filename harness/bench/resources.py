@@ -73,6 +73,7 @@ class VirtualBoard(SerialPort):
         return settings.model_copy(update={"rtl": None, "npu_command": command, "npu_protocol": 2})
 
 
+@target_factory.reg_resource
 @attr.s(eq=False)
 class CmsisDapProbe(Resource):
     """A CMSIS-DAP probe on this machine's USB. Without `serial` it must be the only one."""
@@ -86,6 +87,7 @@ class CmsisDapProbe(Resource):
         return self.serial
 
 
+@target_factory.reg_resource
 @attr.s(eq=False)
 class NetworkCmsisDapProbe(NetworkResource):
     """A probe that `hil probe-server` or a virtual board serves over TCP."""
@@ -98,7 +100,3 @@ class NetworkCmsisDapProbe(NetworkResource):
 
         host, port = proxymanager.get_host_and_port(self)
         return f"tcp:{host}:{port}"
-
-
-target_factory.reg_resource(CmsisDapProbe)
-target_factory.reg_resource(NetworkCmsisDapProbe)

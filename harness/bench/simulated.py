@@ -34,6 +34,7 @@ def _must_be(wanted: str, holds: Any) -> Any:
 _PORT = _must_be("a port number", lambda value: value is None or (type(value) is int and 0 < value < 65_536))
 
 
+@target_factory.reg_resource
 @attr.s(eq=False)
 class SimulatedBoard(NetworkSerialPort):
     """A simulator's command, and the ports on loopback at which it serves the UART and JTAG."""
@@ -60,6 +61,7 @@ class SimulatedBoard(NetworkSerialPort):
     bitbang: tuple[str, int] | None = attr.ib(default=None, init=False)
 
 
+@target_factory.reg_driver
 @attr.s(eq=False)
 class SimulatorPowerDriver(Driver, PowerProtocol):
     bindings: ClassVar = {"board": SimulatedBoard}
@@ -170,7 +172,3 @@ def _is_served(port: int) -> bool:
         except OSError as error:
             return error.errno == errno.EADDRINUSE
     return False
-
-
-target_factory.reg_resource(SimulatedBoard)
-target_factory.reg_driver(SimulatorPowerDriver)

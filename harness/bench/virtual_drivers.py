@@ -50,6 +50,7 @@ class VirtualProcess(Child):
         return BoardGoneError("power", f"the virtual board {how}")
 
 
+@target_factory.reg_driver
 @attr.s(eq=False)
 class VirtualPowerDriver(Driver, PowerProtocol):
     bindings: ClassVar = {"board": VirtualBoard}
@@ -102,6 +103,7 @@ class VirtualPowerDriver(Driver, PowerProtocol):
             self.process.raise_if_ended(within=0 if Path(self.board.port).exists() else 1)
 
 
+@target_factory.reg_driver
 @attr.s(eq=False)
 class VirtualResetDriver(Driver, ResetProtocol):
     bindings: ClassVar = {"power": VirtualPowerDriver}
@@ -111,6 +113,7 @@ class VirtualResetDriver(Driver, ResetProtocol):
         self.power.process.command("reset")
 
 
+@target_factory.reg_driver
 @attr.s(eq=False)
 class VirtualBitstreamDriver(Driver, BootstrapProtocol):
     bindings: ClassVar = {"power": VirtualPowerDriver}
@@ -118,7 +121,3 @@ class VirtualBitstreamDriver(Driver, BootstrapProtocol):
 
     def load(self, filename: str) -> None:
         self.power.process.command(f"bitstream {filename}")
-
-
-for _driver in (VirtualPowerDriver, VirtualResetDriver, VirtualBitstreamDriver):
-    target_factory.reg_driver(_driver)

@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from harness.cli.options import takes
 from harness.errors import InputError, as_input_error
+from harness.folders import replacing
 from harness.options import BOARD, OUTPUT, Options
 
 
@@ -63,11 +64,6 @@ def flash(
 def _export(path: Path, image: bytes) -> None:
     if path.exists() and not path.is_file():
         raise InputError(f"{path}: not a regular file")
-    partial = path.parent / f".{path.name}.partial"
-    with as_input_error(path):
-        try:
-            partial.write_bytes(image)
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+    with as_input_error(path), replacing(path) as draft:
+        draft.write_bytes(image)
     print(f"{path}: {len(image):,} bytes; program them from address 0, and set the part's quad-enable bit")

@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 from pydantic import Field
 
 from harness.errors import BenchError, InputError
-from harness.folders import cache_folder
+from harness.folders import cache_folder, replacing
 from harness.history.comparison import Snapshot
 from harness.history.digests import InputRecord, shortened
 from harness.history.namesakes import Match, match, still_there
@@ -112,13 +112,9 @@ def _without_commit(snapshot: Snapshot) -> Snapshot:
 def _write(path: Path, entries: dict[Key, list[Snapshot]]) -> None:
     in_order = sorted((key, e.setup.get("file", ""), _entry(key, e)) for key in entries for e in entries[key])
     body = ",\n".join(text for *_, text in in_order)
-    draft = path.with_name(f".{path.name}.new")
     path.parent.mkdir(parents=True, exist_ok=True)
-    try:
+    with replacing(path) as draft:
         draft.write_text(f'{{"version": {VERSION}, "entries": [\n{body}\n]}}\n')
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _entry(key: Key, snapshot: Snapshot) -> str:

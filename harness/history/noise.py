@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from functools import cache
 from itertools import accumulate, pairwise
 from statistics import fmean, median
 from typing import NamedTuple
@@ -27,16 +26,9 @@ class Scatter(NamedTuple):
     @property
     def margin(self) -> float:
         """The deviation that noise alone exceeds at the false alarm rate."""
-        return _critical_t(min(self.freedom, 100)) * self.error
+        from scipy.special import stdtrit  # slow to load, and only a noisy board needs it
 
-
-@cache
-def _critical_t(freedom: int) -> float:
-    low, high = 0.0, 200.0
-    for _ in range(24):
-        middle = (low + high) / 2
-        low, high = (middle, high) if t_tail(middle, freedom) > FALSE_ALARM_RATE else (low, middle)
-    return high
+        return float(stdtrit(min(self.freedom, 100), 1 - FALSE_ALARM_RATE)) * self.error
 
 
 def outliers(cases: int) -> int:
@@ -55,19 +47,6 @@ def trimmed_mean(counts: Counter[int], cut: int) -> tuple[float, float]:
     squares = sum((value - centre) ** 2 for value in winsorised)
     error = math.sqrt(squares / (len(kept) * (len(kept) - 1)))
     return round(sum(kept) / len(kept), 4), float(f"{error:.4g}")
-
-
-def t_tail(t: float, freedom: int) -> float:
-    """P(T > t) under Student's distribution, by its finite series. Past 100 degrees it errs high."""
-    freedom = min(freedom, 100)
-    angle = math.atan(t / math.sqrt(freedom))
-    odd = freedom % 2
-    term, total = math.cos(angle) if odd else 1.0, 0.0
-    for power in range(odd, freedom - 1, 2):
-        total += term
-        term *= math.cos(angle) ** 2 * (power + 1) / (power + 2)
-    inside = math.sin(angle) * total
-    return (1 - (2 / math.pi * (angle + inside) if odd else inside)) / 2
 
 
 def noise_between_runs(past: Sequence[Measurement], now: Measurement) -> Scatter | None:

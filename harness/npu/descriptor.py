@@ -2,9 +2,9 @@
 
 import struct
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from enum import IntEnum
-from typing import NamedTuple, Self
+from typing import Annotated, NamedTuple, Self, get_args
 
 DESCRIPTOR_WORDS = 32
 DESCRIPTOR_BYTES = 128
@@ -53,45 +53,6 @@ class Field(NamedTuple):
     signed: bool = False
 
 
-FIELDS = {
-    "opcode": Field(0, 0, 8),
-    "input0_base": Field(2),
-    "input1_base": Field(3),
-    "output_base": Field(4),
-    "param_base": Field(5),
-    "h": Field(6, 0, 16),
-    "w": Field(6, 16, 16),
-    "cin": Field(7, 0, 16),
-    "cout": Field(7, 16, 16),
-    "oh": Field(8, 0, 16),
-    "ow": Field(8, 16, 16),
-    "input0_row_bytes": Field(9),
-    "output_row_bytes": Field(10),
-    "input1_row_bytes": Field(11),
-    "kh": Field(12, 0, 8),
-    "kw": Field(12, 8, 8),
-    "stride_h": Field(12, 16, 8),
-    "stride_w": Field(12, 24, 8),
-    "pad_top": Field(13, 0, 8),
-    "pad_bottom": Field(13, 8, 8),
-    "pad_left": Field(13, 16, 8),
-    "pad_right": Field(13, 24, 8),
-    "tile_h": Field(14, 0, 8),
-    "tile_w": Field(14, 8, 8),
-    "k_slice": Field(15),
-    "input0_bytes": Field(16),
-    "input1_bytes": Field(17),
-    "output_bytes": Field(18),
-    "param_bytes": Field(19),
-    "input0_zero": Field(20, 0, 8, signed=True),
-    "input1_zero": Field(21, 0, 8, signed=True),
-    "output_zero": Field(22, 0, 8, signed=True),
-    "act_min": Field(23, 0, 8, signed=True),
-    "act_max": Field(23, 8, 8, signed=True),
-    "weight_base": Field(24),
-    "weight_bytes": Field(25),
-}
-
 _RECORD = struct.Struct(f"<{DESCRIPTOR_WORDS}I")
 
 
@@ -99,42 +60,42 @@ _RECORD = struct.Struct(f"<{DESCRIPTOR_WORDS}I")
 class Descriptor:
     """The fields of a record. Reserved bits are not kept, so validation works on the raw words."""
 
-    opcode: int
-    input0_base: int = 0
-    input1_base: int = 0
-    output_base: int = 0
-    param_base: int = 0
-    h: int = 0
-    w: int = 0
-    cin: int = 0
-    cout: int = 0
-    oh: int = 0
-    ow: int = 0
-    input0_row_bytes: int = 0
-    output_row_bytes: int = 0
-    input1_row_bytes: int = 0
-    kh: int = 0
-    kw: int = 0
-    stride_h: int = 0
-    stride_w: int = 0
-    pad_top: int = 0
-    pad_bottom: int = 0
-    pad_left: int = 0
-    pad_right: int = 0
-    tile_h: int = 0
-    tile_w: int = 0
-    k_slice: int = 0
-    input0_bytes: int = 0
-    input1_bytes: int = 0
-    output_bytes: int = 0
-    param_bytes: int = 0
-    input0_zero: int = 0
-    input1_zero: int = 0
-    output_zero: int = 0
-    act_min: int = 0
-    act_max: int = 0
-    weight_base: int = 0
-    weight_bytes: int = 0
+    opcode: Annotated[int, Field(0, 0, 8)]
+    input0_base: Annotated[int, Field(2)] = 0
+    input1_base: Annotated[int, Field(3)] = 0
+    output_base: Annotated[int, Field(4)] = 0
+    param_base: Annotated[int, Field(5)] = 0
+    h: Annotated[int, Field(6, 0, 16)] = 0
+    w: Annotated[int, Field(6, 16, 16)] = 0
+    cin: Annotated[int, Field(7, 0, 16)] = 0
+    cout: Annotated[int, Field(7, 16, 16)] = 0
+    oh: Annotated[int, Field(8, 0, 16)] = 0
+    ow: Annotated[int, Field(8, 16, 16)] = 0
+    input0_row_bytes: Annotated[int, Field(9)] = 0
+    output_row_bytes: Annotated[int, Field(10)] = 0
+    input1_row_bytes: Annotated[int, Field(11)] = 0
+    kh: Annotated[int, Field(12, 0, 8)] = 0
+    kw: Annotated[int, Field(12, 8, 8)] = 0
+    stride_h: Annotated[int, Field(12, 16, 8)] = 0
+    stride_w: Annotated[int, Field(12, 24, 8)] = 0
+    pad_top: Annotated[int, Field(13, 0, 8)] = 0
+    pad_bottom: Annotated[int, Field(13, 8, 8)] = 0
+    pad_left: Annotated[int, Field(13, 16, 8)] = 0
+    pad_right: Annotated[int, Field(13, 24, 8)] = 0
+    tile_h: Annotated[int, Field(14, 0, 8)] = 0
+    tile_w: Annotated[int, Field(14, 8, 8)] = 0
+    k_slice: Annotated[int, Field(15)] = 0
+    input0_bytes: Annotated[int, Field(16)] = 0
+    input1_bytes: Annotated[int, Field(17)] = 0
+    output_bytes: Annotated[int, Field(18)] = 0
+    param_bytes: Annotated[int, Field(19)] = 0
+    input0_zero: Annotated[int, Field(20, 0, 8, signed=True)] = 0
+    input1_zero: Annotated[int, Field(21, 0, 8, signed=True)] = 0
+    output_zero: Annotated[int, Field(22, 0, 8, signed=True)] = 0
+    act_min: Annotated[int, Field(23, 0, 8, signed=True)] = 0
+    act_max: Annotated[int, Field(23, 8, 8, signed=True)] = 0
+    weight_base: Annotated[int, Field(24)] = 0
+    weight_bytes: Annotated[int, Field(25)] = 0
 
     @classmethod
     def from_words(cls, words: Sequence[int]) -> Self:
@@ -205,6 +166,9 @@ class Descriptor:
     @property
     def param_span(self) -> Span:
         return Span(self.param_base, self.param_bytes)
+
+
+FIELDS: dict[str, Field] = {field.name: get_args(field.type)[1] for field in fields(Descriptor)}
 
 
 def pack_words(words: Sequence[int]) -> bytes:

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from harness.boards.spec import FORMER_KEYS, BoardSpec
 from harness.errors import InputError, as_input_error
+from harness.folders import replacing
 from harness.inputs.sets import InputSet
 from harness.package.model import Package
 from harness.qualify import criteria
@@ -152,12 +153,11 @@ def _coverage(result: WorkloadResult) -> Record:
 
 
 def _write_archive(path: Path, summary: Record, results: Sequence[WorkloadResult], run_folder: Path) -> None:
-    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-        report, whole = Path(scratch, "report.json"), Path(scratch, "archive.zip")
+    with replacing(path) as whole, tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        report = Path(scratch, "report.json")
         write_report(report, overall_verdict(results), results)
         with zipfile.ZipFile(whole, "w", zipfile.ZIP_DEFLATED) as archive:
             archive.writestr("qualification.json", json.dumps(summary, indent=1) + "\n")
             archive.write(report, report.name)
             for file in sorted(run_folder.rglob("*")):
                 archive.write(file, "evidence" / file.relative_to(run_folder))
-        whole.replace(path)

@@ -3,7 +3,6 @@
 import contextlib
 import hashlib
 import json
-import os
 from collections.abc import Iterator, Sequence
 from importlib.metadata import PackageNotFoundError, version
 from itertools import islice
@@ -15,7 +14,7 @@ from pydantic import ValidationError
 
 from harness.compiler.model_file import read_model
 from harness.errors import InputError, as_input_error
-from harness.folders import cache_folder, source_digest
+from harness.folders import cache_folder, replacing, source_digest
 from harness.inputs.sets import InputSet
 from harness.package.model import Package, Reference
 from harness.reference.outcome import MICRO, Outcome
@@ -96,10 +95,8 @@ def _outcome(package: Package, reference: Reference, inputs: Inputs, runtime: st
     with step(f"check the plan against {reference.path.name}"):
         outcome = _compare(package, reference, model, inputs)
     if outcome.repeatable:
-        with contextlib.suppress(OSError):  # the run does not need the cache
-            draft = path.with_suffix(f".{os.getpid()}")
+        with contextlib.suppress(OSError), replacing(path) as draft:  # the run does not need the cache
             draft.write_text(outcome.model_dump_json())
-            draft.replace(path)
     return outcome
 
 

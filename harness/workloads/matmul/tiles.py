@@ -10,11 +10,11 @@ from harness.boards.spec import BoardSpec
 from harness.errors import InputError
 from harness.jobs.memory import free_ram
 from harness.jobs.raw import Block, RawJob
+from harness.jobs.spec import LINE_BYTES, LayerSpec
 from harness.npu.descriptor import (
     DESCRIPTOR_BYTES,
     LANES,
     MAX_DIMENSION,
-    MAX_K_SLICE,
     MAX_TILE_POSITIONS,
     Descriptor,
     Opcode,
@@ -36,7 +36,6 @@ DESCRIPTOR_ROWS = TILE_EXTENT_WRAP - MAX_TILE_POSITIONS
 JOB_COST = 200_000
 MAX_JOBS = 100_000
 
-_PAGE_BYTES = 4096
 _WIDTHS = [LANES << power for power in range(10)]
 _HEIGHTS = [MAX_TILE_POSITIONS, DESCRIPTOR_ROWS, 8 * DESCRIPTOR_ROWS]
 
@@ -65,11 +64,11 @@ class Tiling:
         self.jobs = -(-product.m // self.tile_m) * -(-product.n // self.tile_n)
         width = align_up(self.tile_n, LANES)
         descriptors = -(-self.tile_m // DESCRIPTOR_ROWS)
-        self._job_base = align_up(ram.address, _PAGE_BYTES)
-        self._params = align_up(self._job_base + descriptors * DESCRIPTOR_BYTES, _PAGE_BYTES)
-        self._weights = align_up(self._params + width * CHANNEL_PARAM_BYTES, _PAGE_BYTES)
-        self._output = align_up(self._weights + width * shares.length + len(GUARD), _PAGE_BYTES)
-        self._inputs = align_up(self._output + self.tile_m * width + len(GUARD), _PAGE_BYTES)
+        self._job_base = align_up(ram.address, LINE_BYTES)
+        self._params = align_up(self._job_base + descriptors * DESCRIPTOR_BYTES, LINE_BYTES)
+        self._weights = align_up(self._params + width * CHANNEL_PARAM_BYTES, LINE_BYTES)
+        self._output = align_up(self._weights + width * shares.length + len(GUARD), LINE_BYTES)
+        self._inputs = align_up(self._output + self.tile_m * width + len(GUARD), LINE_BYTES)
         self._band_bytes = align_up(self.tile_m * shares.length)
         # As many bands of the input as fit stay on the board for the next panel.
         self._bands = (ram.end - self._inputs) // self._band_bytes
@@ -138,36 +137,19 @@ class Tiling:
 
     def _descriptor(self, inputs: int, output: int, rows: int, channels: int) -> Descriptor:
         shares = self._shares
-        return Descriptor(
-            opcode=Opcode.CONV2D,
-            input0_base=inputs,
-            output_base=output,
-            weight_base=self._weights,
-            param_base=self._params,
+        layer = LayerSpec(
+            Opcode.CONV2D,
             h=rows,
             w=shares.taps,
             cin=shares.channels,
             cout=channels,
-            oh=rows,
-            ow=1,
-            kh=1,
             kw=shares.taps,
-            stride_h=1,
-            stride_w=1,
             tile_h=min(rows, MAX_TILE_POSITIONS),
-            tile_w=1,
-            k_slice=min(shares.length, MAX_K_SLICE),
-            input0_row_bytes=shares.length,
-            output_row_bytes=channels,
-            input0_bytes=rows * shares.length,
-            output_bytes=rows * channels,
-            weight_bytes=channels * shares.length,
-            param_bytes=channels * CHANNEL_PARAM_BYTES,
             input0_zero=self._product.input_zero - 128,
             output_zero=self._product.output_zero - 128,
-            act_min=-128,
-            act_max=127,
         )
+        places = {"input0": inputs, "output": output, "weight": self._weights, "param": self._params}
+        return layer.descriptor(places)
 
 
 def choose_tiling(product: Product, spec: BoardSpec, tile_m: int | None, tile_n: int | None) -> Tiling:

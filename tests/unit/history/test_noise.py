@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 
-from harness.history.noise import find_steps, t_tail, trimmed_mean
+from harness.history.noise import Scatter, find_steps, trimmed_mean
 from harness.history.references import Lineage
 from harness.history.trends import steps_of
 from testkit.gate_trials import Bench, alarm_rate, step_finding_rates
@@ -14,8 +14,9 @@ from testkit.history_samples import failed_result, git, model_result, store
     ("t", "freedom", "tail"),
     [(12.706, 1, 0.025), (6.965, 2, 0.01), (4.032, 5, 0.005), (4.144, 10, 0.001), (2.045, 29, 0.025)],
 )
-def test_the_t_distribution_agrees_with_printed_tables(t, freedom, tail):
-    assert t_tail(t, freedom) == pytest.approx(tail, rel=0.002)
+def test_the_margin_agrees_with_printed_tables(t, freedom, tail, monkeypatch):
+    monkeypatch.setattr("harness.history.noise.FALSE_ALARM_RATE", tail)
+    assert Scatter(2.0, freedom).margin == pytest.approx(2 * t, rel=0.001)
 
 
 def test_the_trimmed_mean_and_its_error():
