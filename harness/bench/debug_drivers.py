@@ -27,6 +27,7 @@ class RiscvDebugProtocol(abc.ABC):
         return [f"error {{{type(self).__name__} names no adapter: put its OpenOCD configuration here}}"]
 
 
+@target_factory.reg_driver
 @attr.s(eq=False)
 class PyOCDDriver(Driver, RiscvDebugProtocol):
     """Our RISC-V debug client on pyOCD's CMSIS-DAP layer."""
@@ -56,6 +57,7 @@ class PyOCDDriver(Driver, RiscvDebugProtocol):
         )
 
 
+@target_factory.reg_driver
 @attr.s(eq=False)
 class RiscvOpenOCDDriver(Driver, RiscvDebugProtocol):
     """OpenOCD, with the adapter that `config` and `commands` name, or on a `remote_bitbang` port."""
@@ -98,7 +100,3 @@ class RiscvOpenOCDDriver(Driver, RiscvDebugProtocol):
             "adapter_serial": self.adapter_serial,
             "frequency_hz": self.frequency,
         }
-
-
-target_factory.reg_driver(PyOCDDriver)
-target_factory.reg_driver(RiscvOpenOCDDriver)

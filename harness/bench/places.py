@@ -18,14 +18,12 @@ SILENCE_SECONDS, RELEASE_SECONDS = 120, 60
 Message = dict[str, Any]
 
 
+@target_factory.reg_resource
 @attr.s(eq=False)
 class TaggedPlace(Resource):
     """Any place of the coordinator that has all of these tags."""
 
     tags: dict[str, str] = attr.ib()
-
-
-target_factory.reg_resource(TaggedPlace)
 
 
 class HeldPlace:

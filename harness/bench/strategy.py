@@ -59,6 +59,7 @@ def _seconds(_: object, key: "attr.Attribute[float]", value: object) -> None:
         raise InputError(f"NpuStrategy: {key.name} is 0 to 86,400 seconds, not {value!r}")
 
 
+@target_factory.reg_driver
 @attr.s(eq=False)
 class NpuStrategy(Strategy):
     """off; loaded: powered, with the runner started; ready: the right runner has answered."""
@@ -352,6 +353,3 @@ class NpuStrategy(Strategy):
         if action in ("on", "cycle", "reset"):
             self.up_by = time.monotonic() + self.boot_timeout
         return answer
-
-
-target_factory.reg_driver(NpuStrategy)

@@ -5,7 +5,6 @@ import zlib
 
 from harness.bench.board import Board
 from harness.bench.flash_loader import BLANK_SECTOR, FlashLoader, keep_copy
-from harness.boards.spec import BoardSpec
 from harness.errors import BenchError, InputError
 from harness.npu.descriptor import Span
 from harness.results.records import Case, Verdict
@@ -21,10 +20,6 @@ from harness.toolchain.flash_image import (
     whole_sectors,
 )
 from harness.toolchain.image import Image
-
-
-def has_flash(spec: BoardSpec) -> bool:
-    return spec.flash is not None
 
 
 def flash_board(session: BoardSession, plan: Image | None = None) -> WorkloadResult:

@@ -36,8 +36,8 @@ def doctor(
     bench, name = frame.choose_board(options)
     console, results = frame.console(), []
     try:
-        with open_board(bench, name) as patient:
-            results.append(run_checks(patient, write_flash, lambda *check: print_check(console, *check)))
+        with open_board(bench, name) as opened:
+            results.append(run_checks(opened, write_flash, lambda *check: print_check(console, *check)))
     except (BenchError, OSError) as error:
         if options.json:
             write_report(options.json, overall_verdict([]), results)

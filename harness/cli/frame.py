@@ -120,10 +120,8 @@ def whole_run(options: Options) -> Iterator[Run]:
 
 def _end_early(run: Run, cause: BaseException, json_file: Path | None) -> None:
     """The results so far stand."""
-    failed, bench_failed = (
-        overall_verdict(run.results) is Verdict.FAIL,
-        isinstance(cause, BenchError | OSError),
-    )
+    failed = overall_verdict(run.results) is Verdict.FAIL
+    bench_failed = isinstance(cause, BenchError | OSError)
     verdict = Verdict.FAIL if failed else Verdict.ERROR
     if run.results or bench_failed:
         _report(run.results, verdict, json_file)

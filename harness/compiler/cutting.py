@@ -8,7 +8,7 @@ from typing import Any
 import tflite
 
 from harness.compiler import limits
-from harness.compiler.reader import checked_model
+from harness.compiler.reader import checked_model, variable_of
 from harness.errors import InputError
 from harness.userfiles import unknown_name
 
@@ -87,7 +87,7 @@ def _needed(model: Any, operators: list[Any], producers: dict[int, int], outputs
     codes = (model.OperatorCodes(operator.OpcodeIndex()) for operator in operators)
     kinds = [max(code.BuiltinCode(), code.DeprecatedBuiltinCode()) for code in codes]
     variables = {
-        tensor: _variable(operators[index])
+        tensor: variable_of(operators[index])
         for tensor, index in producers.items()
         if kinds[index] == _Kind.VAR_HANDLE
     }
@@ -106,11 +106,3 @@ def _needed(model: Any, operators: list[Any], producers: dict[int, int], outputs
             if kinds[index] == _Kind.READ_VARIABLE:
                 waiting += [*writers.pop(variables.get(operators[index].Inputs(0)), ()), *initializers]
     return sorted(kept)
-
-
-def _variable(operator: Any) -> tuple[bytes, bytes]:
-    if (table := operator.BuiltinOptions()) is None:
-        return b"", b""
-    options = tflite.VarHandleOptions()
-    options.Init(table.Bytes, table.Pos)
-    return options.Container() or b"", options.SharedName() or b""

@@ -103,6 +103,16 @@ def _vector(table: Any, field: str, dtype: str) -> NDArray[Any]:
     return np.asarray(getattr(table, f"{field}AsNumpy")())
 
 
+def variable_of(operator: Any) -> tuple[bytes, bytes]:
+    """A VAR_HANDLE's container and name."""
+    table = operator.BuiltinOptions()
+    if operator.BuiltinOptionsType() != tflite.BuiltinOptions.VarHandleOptions or table is None:
+        return b"", b""
+    options = tflite.VarHandleOptions()
+    options.Init(table.Bytes, table.Pos)
+    return options.Container() or b"", options.SharedName() or b""
+
+
 def _wide_code(code: Any) -> int:
     """The library's accessor hides this field below 127, so a file that sets no other would be all ADDs."""
     table = code._tab
@@ -154,12 +164,7 @@ class _Reader:
         )
 
     def _variable(self, operator: Any) -> tuple[bytes, bytes]:
-        table = operator.BuiltinOptions()
-        if operator.BuiltinOptionsType() != tflite.BuiltinOptions.VarHandleOptions or table is None:
-            return b"", b""
-        options = tflite.VarHandleOptions()
-        options.Init(table.Bytes, table.Pos)
-        container, name = options.Container() or b"", options.SharedName() or b""
+        container, name = variable_of(operator)
         self._text(container + name)  # for the budget
         return container, name
 
@@ -206,10 +211,8 @@ class _Reader:
         dtype = _TYPES.get(table.Type(), "unknown").lower()
         if table.Sparsity() is not None:
             dtype = f"sparse {dtype}"
-        quantization, signature = (
-            table.Quantization(),
-            _vector(table, "ShapeSignature", "int32")[: len(shape)],
-        )
+        quantization = table.Quantization()
+        signature = _vector(table, "ShapeSignature", "int32")[: len(shape)]
         return Tensor(
             index=index,
             name=name,

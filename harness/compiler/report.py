@@ -81,11 +81,9 @@ def _on_npu(linked: Linked, index: int) -> Json:
     """An operator is described by its last descriptor."""
     layer, record = linked.layers[index], linked.descriptors[index]
     is_add = record.opcode == Opcode.ADD
-    first, last, output = (
-        layer.inputs[0].quantization,
-        layer.inputs[-1].quantization,
-        layer.output.quantization,
-    )
+    first = layer.inputs[0].quantization
+    last = layer.inputs[-1].quantization
+    output = layer.output.quantization
     last_reader = min(linked.lives[layer.output.buffer].last, len(linked.order) - 1)
     return {
         "placement": "npu",

@@ -9,10 +9,8 @@ from harness.debug.abstract import ABSTRACTCS, ALLHALTED, DMCONTROL, DMSTATUS, T
 from harness.debug.cable import Cable
 from harness.debug.dmi import Dmi, reading, writing
 from harness.debug.port import CSR_NUMBERS, check_address_range, gpr_number
-from harness.debug.probes import ProbeInfo, list_probes, open_link
+from harness.debug.probes import open_link
 from harness.errors import BenchError
-
-__all__ = ["CmsisDapPort", "ProbeInfo", "list_probes", "open_probe"]
 
 _HALTREQ, _RESUMEREQ, _ACKHAVERESET, _NDMRESET, _DMACTIVE = 1 << 31, 1 << 30, 1 << 28, 2, 1
 _ALLRESUMEACK, _ALLHAVERESET, _IMPEBREAK = 1 << 17, 1 << 19, 1 << 22

@@ -66,10 +66,8 @@ class Investigation:
     ) -> None:
         """Put every symptom of one case's runs into a finding, even if the bench fails on the way."""
         causes: list[RootCause] = []
-        effort, pending = (
-            self.rig.effort,
-            [(one, symptom) for one in failures for symptom in one.seen.symptoms],
-        )
+        effort = self.rig.effort
+        pending = [(one, symptom) for one in failures for symptom in one.seen.symptoms]
         try:
             while pending and use_board:
                 self._follow(*pending[0], causes, use_board=True)

@@ -20,17 +20,12 @@ from harness.run.session import BoardSession
 
 
 def diagnose_job(
-    session: BoardSession,
-    result: WorkloadResult,
-    job: RawJob,
-    case: Case,
-    earlier: Sequence[RawJob],
-    use_board: bool = True,
+    session: BoardSession, result: WorkloadResult, job: RawJob, case: Case, earlier: Sequence[RawJob]
 ) -> None:
     """Diagnose a failed job that followed `earlier` from a reset. Clear a hang first. May reset the board."""
     *before, whole = self_contained([*earlier, job])
     failure = Failure(observe(whole, case, session.board.spec), before)
-    investigation_of(session, result).report(failure, use_board=use_board)
+    investigation_of(session, result).report(failure)
 
 
 def diagnose_file(session: BoardSession, result: WorkloadResult, path: Path, use_board: bool) -> None:

@@ -42,10 +42,8 @@ def excess_by_layer(
         # Counters do not depend on data, so the job's memory is not sent again.
         prefix = replace(seen.job, memory=(), expect=(), job_count=index + 1, completed_descriptors=None)
         if singly:
-            prefix, so_far = (
-                replace(prefix, job_base=prefix.job_base + index * DESCRIPTOR_BYTES, job_count=1),
-                0,
-            )
+            prefix = replace(prefix, job_base=prefix.job_base + index * DESCRIPTOR_BYTES, job_count=1)
+            so_far = 0
         case = rig.run(prefix).case
         if allowance.spent or not case.counters or not case.golden_counters:
             return {}

@@ -205,19 +205,6 @@ def compare(
     return Comparison(last, now, {n: judge(n) for n in names if n in now.metrics or n in last.metrics})
 
 
-def compare_results(
-    old: Result, new: Result, snapshots: tuple[Snapshot, Snapshot] | None = None
-) -> Comparison:
-    """Of any two boards or workloads. With `snapshots` from the history, it has the causes too."""
-    before, after = snapshots or (Snapshot.of(old), Snapshot.of(new))
-    return compare([before], after, kind=new.kind, board_kind=noisier(old.key.board_kind, new.key.board_kind))
-
-
-def noisier(first: str, second: str) -> str:
-    """The kind of board whose rules hold for a comparison of two."""
-    return first if metric_named("active_cycles").is_noisy(first) else second
-
-
 def _exact(name: str, before: int | None, after: int | None) -> Change:
     if before is None or after is None:
         return Change(name, before, after, "not compared", "only one side has it")

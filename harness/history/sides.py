@@ -4,11 +4,12 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from harness.history.comparison import Comparison, Snapshot, compare, noisier
+from harness.history.comparison import Comparison, Snapshot, compare
 from harness.history.records import Key, Result, RunRecord, by_key, problems
 from harness.history.references import Lineage
 from harness.history.store import History
 from harness.history.summary import key_of, snapshot_of
+from harness.results.metrics import metric_named
 from harness.results.workload import Kind, WorkloadResult
 
 
@@ -44,10 +45,10 @@ class Pair(NamedTuple):
     def comparison(self) -> Comparison | None:
         if not (self.before and self.after):
             return None
-        kinds = self.before.key.board_kind, self.after.key.board_kind
-        return compare(
-            [self.before.snapshot], self.after.snapshot, kind=self.after.kind, board_kind=noisier(*kinds)
-        )
+        # Of two kinds of board, the rules of the noisier hold.
+        first, second = self.before.key.board_kind, self.after.key.board_kind
+        noisier = first if metric_named("active_cycles").is_noisy(first) else second
+        return compare([self.before.snapshot], self.after.snapshot, kind=self.after.kind, board_kind=noisier)
 
 
 def paired_entries(before: Sequence[SideEntry], after: Sequence[SideEntry]) -> list[Pair]:

@@ -33,9 +33,8 @@ _BAD_ARCHIVE = (EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
 @contextmanager
 def _reading(where: object) -> Iterator[None]:
     try:
-        yield
-    except OSError as error:
-        raise InputError(f"{where}: {error.strerror or error}") from None
+        with as_input_error(where):
+            yield
     except _BAD_HEADER + _BAD_ARCHIVE as error:
         raise InputError(f"{where}: not a readable NumPy file: {error}") from None
 
@@ -137,10 +136,14 @@ def check_shape(where: object, shape: tuple[int, ...], edge: EdgeTensor) -> None
         raise _wrong_shape(where, shape, edge)
 
 
+def array_keys(path: Path) -> list[str]:
+    with _reading(path), zipfile.ZipFile(path) as archive:
+        return [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
+
+
 def choose_arrays(path: Path, edge: EdgeTensor, wanted: str | None) -> tuple[str, str | None, list[str]]:
     """The key of an .npz file's inputs, that of their labels, and all its keys."""
-    with _reading(path), zipfile.ZipFile(path) as archive:
-        keys = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
+    keys = array_keys(path)
     if wanted is not None and wanted not in keys:
         raise InputError(f"{path}: {unknown_name('array', wanted, keys)}")
     chosen = wanted or _only_fitting_array(path, keys, edge)

@@ -73,10 +73,8 @@ def read_csv(path: Path, edge: EdgeTensor, classes: Classes, notes: set[str]) ->
                 hint = "; head a column of labels 'label', and one of names 'name'" * (len(cells) > width)
                 raise ValueError(f"has {len(cells)} columns, but {width} are needed for one input{hint}")
             label = None if label_at is None else classes.of_label(cells[label_at])
-            values, kind = (
-                _values([cell for at, cell in enumerate(cells) if at not in others]),
-                DataKind.WHOLE,
-            )
+            values = _values([cell for at, cell in enumerate(cells) if at not in others])
+            kind = DataKind.WHOLE
             if in_hex:
                 values, kind = _unpacked(values, edge, notes)
         yield CsvInput(name, values, label, kind)

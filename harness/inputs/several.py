@@ -1,7 +1,6 @@
 """The inputs of a model that takes several tensors: an array of an .npz file for each."""
 
 import re
-import zipfile
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from harness.errors import InputError
+from harness.inputs.arrays import array_keys
 from harness.inputs.options import InputOptions, option
 from harness.inputs.sets import InputSet, Sample
 from harness.inputs.sources import open_inputs, random_inputs
@@ -39,10 +39,8 @@ class _JoinedInputs(InputSet):
             open_inputs(path, edge, options.model_copy(update={"array": key}))
             for edge, key in zip(edges, self._keys, strict=True)
         ]
-        self.class_names, self.needs_class_names = (
-            self._parts[0].class_names,
-            self._parts[0].needs_class_names,
-        )
+        self.class_names = self._parts[0].class_names
+        self.needs_class_names = self._parts[0].needs_class_names
         if len({len(part) for part in self._parts}) > 1:
             counts = ", ".join(
                 f"{key} has {len(part):,}" for key, part in zip(self._keys, self._parts, strict=True)
@@ -86,11 +84,7 @@ def _first_archive(path: Path, edges: Sequence[EdgeTensor]) -> Path:
 
 def _keys(path: Path, edges: Sequence[EdgeTensor]) -> list[str]:
     """One way of naming must serve for all, as a tensor called input_1 is often the first."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            held = [name.removesuffix(".npy") for name in archive.namelist()]
-    except (OSError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path}: not a readable NumPy file: {error}") from None
+    held = array_keys(path)
     folded = {key.casefold(): key for key in held}
     for names in (
         [f"input_{index}" for index in range(len(edges))],

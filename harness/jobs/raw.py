@@ -9,7 +9,8 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from harness.errors import InputError, without_controls
+from harness.errors import InputError, as_input_error, without_controls
+from harness.folders import replacing
 from harness.npu.descriptor import DESCRIPTOR_BYTES, DESCRIPTOR_WORDS, Span
 from harness.userfiles import unknown_name
 
@@ -103,17 +104,10 @@ def read_job_tables(path: Path) -> Iterator[tuple[str, int | None, list[Words]]]
 
 def write_jobs(path: Path, jobs: Iterable[RawJob]) -> None:
     """Replace `path` whole, or not at all."""
-    partial = path.with_name(f".{path.name}.partial")
-    try:
+    with as_input_error(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with partial.open("w", encoding="utf-8") as file:
-                file.writelines(json.dumps(_record(job), separators=(",", ":")) + "\n" for job in jobs)
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
+        with replacing(path) as draft, draft.open("w", encoding="utf-8") as file:
+            file.writelines(json.dumps(_record(job), separators=(",", ":")) + "\n" for job in jobs)
 
 
 def _record(job: RawJob) -> Record:

@@ -66,6 +66,8 @@ class PerfStatus(IntFlag):
     SNAP_VALID = 2
 
 
+ACTIVE = Status.BUSY | Status.DRAINING | Status.RECOVERING
+QUIESCE_AND_RESET = 3  # for the resource controller's register
 TIMEOUT_AFTER_RESET = 72_000_000
 
 # The read-only registers of an ABI 1.0 NPU.

@@ -37,10 +37,14 @@ class RelocationEntry(Section):
     offset: Count
 
 
-class NpuStep(Section):
+class JobEntry(Section):
     kind: Literal["npu"]
-    first_descriptor: Literal[0]
+    first_descriptor: Count
     count: int = Field(ge=1, le=MAX_DESCRIPTORS)
+
+
+class NpuStep(JobEntry):
+    first_descriptor: Literal[0]
 
 
 class SoftmaxStep(Section):
@@ -175,12 +179,6 @@ class StagedTensors(Section):
     outputs: list[StagedEdge] = Field(min_length=1)
     variables: list[VariableEntry]
     layers: list[LayerEntry] = Field(min_length=1)
-
-
-class JobEntry(Section):
-    kind: Literal["npu"]
-    first_descriptor: Count
-    count: int = Field(ge=1, le=MAX_DESCRIPTORS)
 
 
 class SourceEntry(Section):

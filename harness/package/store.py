@@ -20,7 +20,6 @@ from harness.package.schema import (
     CpuStepEntry,
     JobEntry,
     Manifest,
-    NpuStep,
     SimpleEdge,
     SimpleManifest,
     StagedEdge,
@@ -205,7 +204,7 @@ def _read_verified(folder: Path, manifest: Manifest, prefix: str) -> dict[str, b
 def _descriptors(
     records: bytes, manifest: SimpleManifest | StagedManifest, path: Path
 ) -> tuple[Descriptor, ...]:
-    in_jobs = sum(step.count for step in manifest.steps if isinstance(step, NpuStep | JobEntry))
+    in_jobs = sum(step.count for step in manifest.steps if isinstance(step, JobEntry))
     if in_jobs != len(manifest.tensors.layers) or len(records) != in_jobs * DESCRIPTOR_BYTES:
         raise InputError(f"{path}: its length and the number of layers in {files.MANIFEST} disagree")
     descriptors = tuple(unpack_descriptors(records))

@@ -4,10 +4,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from harness.errors import InputError
-from harness.jobs.raw import Block, Disturbance, DisturbanceKind, RawJob
+from harness.jobs.raw import OPTIONAL_FIELDS, Block, Disturbance, DisturbanceKind, RawJob
 from harness.link.reports import JobReport
 from harness.npu.descriptor import Descriptor
-from harness.npu.registers import TIMEOUT_AFTER_RESET, Control, Irq, Register, Status
+from harness.npu.registers import (
+    ACTIVE,
+    QUIESCE_AND_RESET,
+    Control,
+    Irq,
+    Register,
+    Status,
+)
 from harness.npu.result import Fault, JobResult, ResultCode
 from harness.run.board import JobBoard
 from harness.run.counters import describe_ending
@@ -18,17 +25,7 @@ DRAIN_CYCLES = 50_000
 # A request takes some cycles to reach the engine, and an engine in its last store may go on to DONE.
 LATE_CYCLES = 1000
 HOG_READS = 200
-QUIESCE_AND_RESET = 3
 
-_ACTIVE = Status.BUSY | Status.DRAINING | Status.RECOVERING
-_RESULT_FIELDS = (
-    "result_code",
-    "completed_descriptors",
-    "fault_code",
-    "fault_descriptor",
-    "fault_address",
-    "fault_info",
-)
 # The result and fault codes with which each kind may cut a job short.
 _STOPPED: dict[DisturbanceKind, list[tuple[int, int]]] = {
     DisturbanceKind.ABORT: [(ResultCode.ABORTED, Fault.NONE)],
@@ -53,18 +50,14 @@ def run_disturbed(board: JobBoard, job: RawJob, max_cycles: int, least_cycles: i
     # A later moment is past the job's end too, and would only make the firmware wait.
     disturbance = disturbance._replace(cycle=min(disturbance.cycle, max_cycles))
     script = Script(spec.npu_base)
-    _acknowledge(script)
-    script.write(Register.JOB_BASE, job.job_base)
-    script.write(Register.JOB_COUNT, job.job_count)
-    script.write(Register.JOB_ID, job_id)
-    script.write(Register.TIMEOUT_CYCLES, disturbance.timeout or TIMEOUT_AFTER_RESET)
+    script.set_up_job(job.job_base, job.job_count, job_id, disturbance.timeout)
     # The rest of the job's computing, and then more than the watchdog's period with nothing to do.
     silence = least_cycles + 2 * (disturbance.timeout or 0) + LATE_CYCLES
     timed = _disturb(script, board, job, disturbance, silence)
     valid = script.read(Register.STATUS, Status.RESULT_VALID, Status.RESULT_VALID)
-    fields = {name: script.read(Register[name.upper()], 0).step for name in _RESULT_FIELDS}
+    fields = {name: script.read(Register[name.upper()], 0).step for name in ("result_code", *OPTIONAL_FIELDS)}
     token, events = (script.read(name, 0).step for name in (Register.RESULT_JOB_ID, Register.IRQ_STATE))
-    _acknowledge(script)
+    script.acknowledge()
 
     board.load(module := script_module(spec))
     rest = DRAIN_CYCLES if disturbance.stops else max_cycles + silence
@@ -111,11 +104,6 @@ def calm(job: RawJob) -> RawJob:
     return replace(job, disturbance=None)
 
 
-def _acknowledge(script: Script) -> None:
-    script.write(Register.IRQ_STATE, Irq.ALL)
-    script.wait("READY", Register.STATUS, Status.READY, Status.READY)
-
-
 def _disturb(script: Script, board: JobBoard, job: RawJob, disturbance: Disturbance, silence: int) -> int:
     """Start the job, disturb it and wait for its end. Gives the step that sees the moment."""
     spec, kind = board.spec, disturbance.kind
@@ -140,7 +128,7 @@ def _disturb(script: Script, board: JobBoard, job: RawJob, disturbance: Disturba
         script.hog(job.job_base, HOG_READS)
     else:
         timed = start_and_write(control, Control.ABORT if disturbance.stops else Control.SOFT_RESET)
-    script.wait("the job to end", Register.STATUS, 0, _ACTIVE)
+    script.wait("the job to end", Register.STATUS, 0, ACTIVE)
     if kind is DisturbanceKind.STARVE and spec.npu_starve_register is not None:
         script.write_at(spec.npu_starve_register, 0)  # or the next job would count the rest as stalls
     return timed

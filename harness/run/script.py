@@ -6,7 +6,7 @@ from enum import IntEnum
 
 from harness.boards.spec import BoardSpec
 from harness.link.protocol import unpack_words, words
-from harness.npu.registers import Register
+from harness.npu.registers import TIMEOUT_AFTER_RESET, Irq, Register, Status
 from harness.run.board import JobBoard
 from harness.toolchain.firmware import build_module, firmware_files
 from harness.toolchain.image import Image
@@ -78,6 +78,23 @@ class Script:
         """Poll for a value. The script ends here if it does not come."""
         self._waits[len(self._steps)] = what, Reading(len(self._steps), register, value, mask)
         self._steps.append((_Access.POLL, self._base + register, value, mask))
+
+    def acknowledge(self) -> None:
+        self.write(Register.IRQ_STATE, Irq.ALL)
+        self.wait("READY", Register.STATUS, Status.READY, Status.READY)
+
+    def set_up_job(self, base: int, count: int, job_id: int, timeout: int | None) -> dict[Register, int]:
+        """All but START. Gives what was written."""
+        settings = {
+            Register.JOB_BASE: base,
+            Register.JOB_COUNT: count,
+            Register.JOB_ID: job_id,
+            Register.TIMEOUT_CYCLES: timeout or TIMEOUT_AFTER_RESET,
+        }
+        self.acknowledge()
+        for register, value in settings.items():
+            self.write(register, value)
+        return settings
 
     def require(self, when: str, *any_of: Reading) -> None:
         self._required.append((when, any_of))

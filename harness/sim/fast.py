@@ -173,16 +173,9 @@ def _requantize(sums: Any, channels: Any, zero: int, lowest: int, highest: int, 
 def _add_table(descriptor: Descriptor, weights: Int8s, params: Int64s) -> Int8s | None:
     """The checked result for every pair of bytes."""
     every_byte = np.arange(256, dtype=np.uint8).view(np.int8)
-    pairs = Layer(
-        descriptor=replace(descriptor, h=256, w=256, cin=1, oh=256, ow=256, cout=1),
-        previous=None,
-        inputs=[every_byte[:, None, None], every_byte[None, :, None]],
-        weights=weights,
-        params=params,
-        padding=0,
-        pass_limit=1,
-    )
-    table, failure = compute(pairs)
+    square = replace(descriptor, h=256, w=256, cin=1, oh=256, ow=256, cout=1)
+    pairs = [every_byte[:, None, None], every_byte[None, :, None]]
+    table, failure = compute(Layer(square, pairs, weights, params))
     return None if failure else table.ravel()
 
 

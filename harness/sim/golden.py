@@ -20,7 +20,6 @@ from harness.sim.layer import Int8s, Layer, load_constants
 from harness.sim.memory import SparseMemory
 from harness.sim.scratch import WorkingArray
 from harness.sim.softmax import softmax
-from harness.sim.tiling import pass_limit
 from harness.sim.validation import find_violation
 
 # A batch shares the interpreter's overhead, but its tensors should stay in the CPU's cache.
@@ -143,18 +142,7 @@ class _Step:
         return stored
 
     def _checked(self, inputs: Sequence[Int8s]) -> Int8s:
-        layer = self._descriptor
-        output, failure = compute(
-            Layer(
-                descriptor=layer,
-                previous=None,
-                inputs=list(inputs),
-                weights=self._weights,
-                params=self._params,
-                padding=layer.input0_zero,
-                pass_limit=pass_limit(layer, None),
-            )
-        )
+        output, failure = compute(Layer(self._descriptor, list(inputs), self._weights, self._params))
         if failure is None:
             return output
         if failure.fault == Fault.ARITHMETIC:

@@ -18,16 +18,18 @@ Int64s = NDArray[np.int64]
 _NO_WEIGHTS: Int8s = np.zeros((0, 0), np.int8)
 
 
-@dataclass(kw_only=True)
+@dataclass
 class Layer:
     descriptor: Descriptor
-    previous: Descriptor | None
     inputs: list[Int8s]  # [H, W, Cin] each
     weights: Int8s  # [Cout, K]
     params: Int64s  # the 32-bit words, four to a row
-    padding: int  # what a convolution reads outside the image
-    pass_limit: int
+    previous: Descriptor | None = None
     lowest_weight: int = -127
+
+    def __post_init__(self) -> None:
+        self.padding = self.descriptor.input0_zero  # what a convolution reads outside the image
+        self.pass_limit = pass_limit(self.descriptor, self.previous)
 
 
 def load_layer(memory: Memory, descriptor: Descriptor, previous: Descriptor | None) -> Layer:
@@ -36,15 +38,7 @@ def load_layer(memory: Memory, descriptor: Descriptor, previous: Descriptor | No
     inputs = [_load_tensor(memory, descriptor, descriptor.input0_base, descriptor.input0_row_bytes)]
     if descriptor.opcode == Opcode.ADD:
         inputs.append(_load_tensor(memory, descriptor, descriptor.input1_base, descriptor.input1_row_bytes))
-    return Layer(
-        descriptor=descriptor,
-        previous=previous,
-        inputs=inputs,
-        weights=weights,
-        params=params,
-        padding=descriptor.input0_zero,
-        pass_limit=pass_limit(descriptor, previous),
-    )
+    return Layer(descriptor, inputs, weights, params, previous)
 
 
 def load_constants(memory: Memory, descriptor: Descriptor) -> tuple[Int8s, Int64s]:

@@ -1,13 +1,12 @@
 """The text commands that stand for a power switch, a reset button, an FPGA programmer and bad luck."""
 
 import selectors
-import socket
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
 from harness.errors import InputError
 from harness.virtual.board import BoardModel
+from harness.virtual.server import Server
 
 MAX_LINE_BYTES = 8192
 MAX_CLIENTS = 64
@@ -68,38 +67,5 @@ class Conversation:
         return "".join(f"{text}\n" for text in answers).encode()
 
 
-class ControlServer:
-    def __init__(self, selector: selectors.BaseSelector, port: int, execute: Callable[[str], str]) -> None:
-        self._selector = selector
-        self._execute = execute
-        self._clients: list[socket.socket] = []
-        self._listener = socket.create_server(("127.0.0.1", port))
-        self._listener.setblocking(False)
-        self.port: int = self._listener.getsockname()[1]
-        selector.register(self._listener, selectors.EVENT_READ, self._accept)
-
-    def close(self) -> None:
-        for connection in (*self._clients, self._listener):
-            self._selector.unregister(connection)
-            connection.close()
-
-    def _accept(self) -> None:
-        with suppress(OSError):
-            client, _ = self._listener.accept()
-            if len(self._clients) == MAX_CLIENTS:
-                client.close()
-                return
-            client.setblocking(False)
-            self._clients.append(client)
-            conversation = Conversation(self._execute)
-            self._selector.register(client, selectors.EVENT_READ, lambda: self._serve(client, conversation))
-
-    def _serve(self, client: socket.socket, conversation: Conversation) -> None:
-        """A client that has gone, or does not read its answers, is dropped."""
-        with suppress(OSError):
-            if data := client.recv(MAX_LINE_BYTES):
-                client.sendall(conversation.feed(data))
-                return
-        self._clients.remove(client)
-        self._selector.unregister(client)
-        client.close()
+def control_server(selector: selectors.BaseSelector, port: int, execute: Callable[[str], str]) -> Server:
+    return Server(selector, port, lambda: Conversation(execute).feed, most=MAX_CLIENTS, send_seconds=0)

@@ -11,7 +11,7 @@ from harness.errors import BenchError
 from harness.sim.cpu.hart import compile_core
 from harness.sim.cpu.state import WIRE_BYTES
 from harness.virtual.board import BoardModel
-from harness.virtual.commands import MAX_LINE_BYTES, ControlServer, Conversation, answer
+from harness.virtual.commands import MAX_LINE_BYTES, Conversation, answer, control_server
 from harness.virtual.direct import DirectServer
 from harness.virtual.jtag.servers import JtagServers
 from harness.virtual.pacing import Pacer
@@ -33,7 +33,7 @@ class Process:
         self._serial = resources.enter_context(closing(SerialPort()))
         try:
             self._control = resources.enter_context(
-                closing(ControlServer(selector, settings.control_port, self._execute))
+                closing(control_server(selector, settings.control_port, self._execute))
             )
             self._jtag = resources.enter_context(
                 closing(JtagServers(selector, board.debugged_hart, settings, self._run_briefly))

@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import NamedTuple
 from unittest.mock import patch
 
-from harness.cli.streams import explain
 from typer.testing import CliRunner
 
 from harness.bench import virtual_drivers
 from harness.cli.app import app
+from harness.cli.ending import explain
 from harness.workloads.models.packages import obtain_package
 from harness.workloads.models.run import ModelStream
 from testkit.benches import DIGIT_INPUTS, DIGITS, write_bench

@@ -10,7 +10,7 @@ import pytest
 from harness.bench import flash_loader
 from harness.bench.flash_loader import FlashLoader
 from harness.boards.ports import load_spec
-from harness.bringup.flash import check_flash, flash_board, has_flash, restore_flash
+from harness.bringup.flash import check_flash, flash_board, restore_flash
 from harness.errors import BenchError, InputError
 from harness.results.records import Verdict
 from harness.toolchain.flash_image import SECTOR_BYTES, build_flash_image
@@ -138,6 +138,6 @@ def test_a_board_that_was_not_restarted_does_not_count_as_booted(tmp_path, monke
 def test_the_command_flashes_and_refuses_a_board_with_no_flash(tmp_path):
     done = hil(tmp_path, "flash", DIGITS)
     assert (done.status, [case["name"] for case in done.report["cases"]]) == (0, ["verify", "boot"])
-    assert not has_flash(load_spec({"port": "qemu-virt"}))
+    assert load_spec({"port": "qemu-virt"}).flash is None
     refused = hil(tmp_path, "flash", "--lg-env", QEMU_BENCH, "--board", "qemu-rv32", report=False)
     assert (refused.status, "has no flash" in refused.text) == (2, True)

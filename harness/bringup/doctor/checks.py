@@ -11,7 +11,7 @@ from harness.bringup.calibration.clocks import Stretch, keeps_real_time, measure
 from harness.bringup.doctor.clocks import SLACK, judge_clocks, judge_cycle_counter
 from harness.bringup.doctor.ram import PATTERNS, WORD, check_ram
 from harness.bringup.doctor.serial_line import find_runner
-from harness.bringup.flash import check_flash, has_flash
+from harness.bringup.flash import check_flash
 from harness.debug.port import DebugPort, check_idcode
 from harness.errors import BenchError
 from harness.link.protocol import words
@@ -174,6 +174,6 @@ class Checks:
         return check_opcodes(self._board)
 
     def _flash(self) -> str:
-        if not has_flash(self._spec):
+        if not self._spec.flash:
             raise NotRunError("not fitted: the board has no flash that can be programmed")
         return check_flash(self._board, self._write_flash)

@@ -32,10 +32,10 @@ def _staircase(program: Program, view: View, table: NDArray[np.int64], quantizat
     """The first layer tells which steps of the table a byte has passed, and the second adds their heights."""
     heights = np.diff(table)
     steps = np.flatnonzero(heights) if heights.any() else np.zeros(1, np.int64)
-    program.note(f"the function is a staircase of {len(steps)} steps, climbed by two layers")
+    program.note(f"the function is a staircase of {len(steps)} steps, made of two layers")
     compare = Filter.uniform(np.ones((len(steps), 1, 1, 1), np.int16))
     compare.params[:, 0] = view.quantization.zero_point + 128 - steps
     passed = multiply(program, view.reshaped(-1, 1), compare, Target(Quantization(1.0, 0), 0, 1))
-    climb = Filter.uniform(heights[steps].astype(np.int16).reshape(1, 1, 1, -1))
-    climb.params[:, 0] = table[0] - quantization.zero_point
-    return multiply(program, passed, climb, Target(quantization))
+    add_up = Filter.uniform(heights[steps].astype(np.int16).reshape(1, 1, 1, -1))
+    add_up.params[:, 0] = table[0] - quantization.zero_point
+    return multiply(program, passed, add_up, Target(quantization))

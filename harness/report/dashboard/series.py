@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from harness.history.comparison import Comparison, compare_results
+from harness.history.comparison import Comparison, compare
 from harness.history.records import Key, Result, RunRecord
 from harness.history.references import Lineage
 from harness.history.store import History
@@ -33,8 +33,9 @@ class Series:
         return self.positions[found.run.id] if found else None
 
     def compare(self, base: int, at: int) -> Comparison:
-        old, new = self.results[base], self.results[at]
-        return compare_results(old, new, (self._history.snapshot(old), self._history.snapshot(new)))
+        new = self.results[at]
+        before, after = map(self._history.snapshot, (self.results[base], new))
+        return compare([before], after, kind=new.kind, board_kind=new.key.board_kind)
 
     def trend(self, run_places: Mapping[str, int]) -> dict[str, Any]:
         """A column for each metric, with a value for each result."""

@@ -15,10 +15,8 @@ def github_benchmark(run: RunRecord, results: list[Result]) -> str:
         for title, seen in result.metrics.items():
             metric = metric_named(title)
             if metric.better == "higher" and metric.unit == "percent":
-                title, seen = (
-                    title.replace("_percent", "_error_percent"),
-                    seen._replace(value=100 - seen.value),
-                )
+                title = title.replace("_percent", "_error_percent")
+                seen = seen._replace(value=100 - seen.value)
             elif metric.better == "higher":
                 continue
             if metric.gated:

@@ -125,10 +125,8 @@ def _in_step(s: State, ticks_before: int) -> bool:
     """Whether every vote falls into its own bit of the host's byte, which spares taking them."""
     first = ticks_before + FIRST_VOTE
     for bit in (0, 9):
-        early, late = (
-            _tick_cycle(s, first + TICKS_PER_BIT * bit),
-            _tick_cycle(s, first + TICKS_PER_BIT * bit + 2),
-        )
+        early = _tick_cycle(s, first + TICKS_PER_BIT * bit)
+        late = _tick_cycle(s, first + TICKS_PER_BIT * bit + 2)
         if _wire_bit(s, early - 1) != bit or _wire_bit(s, late + 1) != bit:
             return False
     return s.uart[LINE_CTRL] == EIGHT_N_ONE

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from harness.debug.dap_tcp import REQUEST, RESPONSE, frame, take_packet
 from harness.virtual.jtag.tap import NoTap, Tap
 
-_INFO, _HOST_STATUS, _CONNECT, _DISCONNECT, _TRANSFER_CONMETRIC = range(5)
-_SWJ_PINS, _SWJ_CLOCK, _SWJ_SEQUENCE, _JTAG_SEQUENCE, _JTAG_CONMETRIC = 0x10, 0x11, 0x12, 0x14, 0x15
+_INFO, _HOST_STATUS, _CONNECT, _DISCONNECT, _TRANSFER_CONFIGURE = range(5)
+_SWJ_PINS, _SWJ_CLOCK, _SWJ_SEQUENCE, _JTAG_SEQUENCE, _JTAG_CONFIGURE = 0x10, 0x11, 0x12, 0x14, 0x15
 _OK, _ERROR = b"\x00", b"\xff"
 _JTAG = 2  # both the port's number and its capability bit
 _NTRST = 1 << 5
@@ -62,7 +62,7 @@ class DapProbe:
                 self._tap().clock(1, packet[2 + bit // 8] >> bit % 8 & 1, 1)
         elif command == _DISCONNECT:
             self._connected = False
-        elif command not in (_HOST_STATUS, _TRANSFER_CONMETRIC, _SWJ_CLOCK, _JTAG_CONMETRIC):
+        elif command not in (_HOST_STATUS, _TRANSFER_CONFIGURE, _SWJ_CLOCK, _JTAG_CONFIGURE):
             return None
         return _OK
 

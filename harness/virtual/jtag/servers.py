@@ -2,8 +2,8 @@
 
 import random
 import selectors
-import socket
 from collections.abc import Callable
+from functools import partial
 
 from harness.boards.virtual import VirtualSettings
 from harness.sim.cpu.hart import Hart
@@ -12,77 +12,12 @@ from harness.virtual.jtag.dap_probe import DapProbe
 from harness.virtual.jtag.debug_module import DebugModule
 from harness.virtual.jtag.tap import NoTap, Tap
 from harness.virtual.jtag.timing import timing_of
+from harness.virtual.server import Server
 
 IDCODE = 0xDEADBEEF
 WRONG_IDCODE = 0x13727093  # a Zynq-7020's own TAP: the cable is on the FPGA's header
 JAM_ODDS = 2 / 24  # of a power-on, as measured on the RTL from random states
 _SEND_TIMEOUT_S = 5
-
-
-class _Server:
-    """Serves one host at a time, as a USB adapter does; a second one is turned away."""
-
-    def __init__(
-        self, selector: selectors.BaseSelector, port: int, start: Callable[[], DapProbe | Bitbang]
-    ) -> None:
-        self._selector = selector
-        self._start = start
-        self._client: tuple[socket.socket, DapProbe | Bitbang] | None = None
-        self._listener = socket.create_server(("127.0.0.1", port))
-        self._listener.setblocking(False)
-        self.port: int = self._listener.getsockname()[1]
-        selector.register(self._listener, selectors.EVENT_READ, self._accept)
-
-    def _accept(self) -> None:
-        try:
-            connection, _ = self._listener.accept()
-        except OSError:
-            return
-        while self._serve():  # the last host may have left without our having seen it yet
-            pass
-        if self._client:
-            connection.close()
-            return
-        connection.setblocking(False)
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self._client = connection, self._start()
-        self._selector.register(connection, selectors.EVENT_READ, self._serve)
-
-    def _serve(self) -> bool:
-        """Answer what has arrived; false if there was nothing."""
-        if not self._client:
-            return False
-        connection, protocol = self._client
-        try:
-            if data := connection.recv(1 << 16):
-                if hasattr(socket, "TCP_QUICKACK"):  # Linux forgets it after every read
-                    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
-                _send(connection, protocol.feed(data))
-                return True
-        except BlockingIOError:
-            return False
-        except OSError:
-            pass
-        self._drop()
-        return False
-
-    def _drop(self) -> None:
-        if self._client:
-            self._selector.unregister(self._client[0])
-            self._client[0].close()
-            self._client = None
-
-    def close(self) -> None:
-        self._drop()
-        self._selector.unregister(self._listener)
-        self._listener.close()
-
-
-def _send(connection: socket.socket, data: bytes) -> None:
-    if data:
-        connection.settimeout(_SEND_TIMEOUT_S)
-        connection.sendall(data)
-        connection.setblocking(False)
 
 
 class JtagServers:
@@ -101,10 +36,10 @@ class JtagServers:
         self._powered: tuple[Hart, Tap] | None = None
         self._was_off = True
         self._random = random.Random(settings.seed)
-        self._dap = _Server(
-            selector, settings.dap_port, lambda: DapProbe(self._tap, settings.dap_packet_bytes)
-        )
-        self._bitbang = _Server(selector, settings.bitbang_port, lambda: Bitbang(self._tap))
+        # One host at a time, as on a USB adapter.
+        serve = partial(Server, selector, most=1, send_seconds=_SEND_TIMEOUT_S)
+        self._dap = serve(settings.dap_port, lambda: DapProbe(self._tap, settings.dap_packet_bytes).feed)
+        self._bitbang = serve(settings.bitbang_port, lambda: Bitbang(self._tap).feed)
         self.dap_port = self._dap.port
         self.bitbang_port = self._bitbang.port
 

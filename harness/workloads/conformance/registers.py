@@ -10,7 +10,17 @@ from harness.jobs.build import build_job
 from harness.jobs.raw import Block, RawJob
 from harness.jobs.spec import LayerSpec
 from harness.npu.descriptor import DESCRIPTOR_BYTES, Opcode, align_up
-from harness.npu.registers import IDENTITY, TIMEOUT_AFTER_RESET, Control, Irq, PerfStatus, Register, Status
+from harness.npu.registers import (
+    ACTIVE,
+    IDENTITY,
+    QUIESCE_AND_RESET,
+    TIMEOUT_AFTER_RESET,
+    Control,
+    Irq,
+    PerfStatus,
+    Register,
+    Status,
+)
 from harness.npu.result import Counters, Fault, ResultCode
 from harness.run.script import ALL_BITS, Script
 from harness.sim.known_defects import AbortHangs, TimeoutResetsToZero, ZeroCountRuns
@@ -22,11 +32,9 @@ _LONG = LayerSpec(Opcode.CONV2D, h=12, w=12, cin=4, cout=4, kh=5, kw=5)
 _WHOLE = 4
 MAX_CYCLES = 10_000_000
 
-_ACTIVE = Status.BUSY | Status.DRAINING | Status.RECOVERING
 _DRAINING = Status.BUSY | Status.DRAINING
 _NATIVE_CLOCK = 1 << 5  # of CAPABILITY; the only bit that no rule or plan needs
 _RETIRED = Register.COUNTERS + 8 * Counters._fields.index("retired_descriptors")
-_QUIESCE_AND_RESET = 3
 _FIRST, _SECOND = 0x1234_5678, 0xEDCB_A987  # job ids
 
 
@@ -98,30 +106,17 @@ class _Driver(Script):
         super().__init__(npu_base)
         self.array, self.invalid_record = array, invalid_record
 
-    def acknowledge(self) -> None:
-        self.write(Register.IRQ_STATE, Irq.ALL)
-        self.wait("READY", Register.STATUS, Status.READY, Status.READY)
-
     def set_up(self, job_id: int, count: int = 1) -> dict[Register, int]:
-        settings = {
-            Register.JOB_BASE: self.array,
-            Register.JOB_COUNT: count,
-            Register.JOB_ID: job_id,
-            Register.TIMEOUT_CYCLES: TIMEOUT_AFTER_RESET,
-        }
-        self.acknowledge()
-        for register, value in settings.items():
-            self.write(register, value)
-        return settings
+        return self.set_up_job(self.array, count, job_id, None)
 
     def start(self) -> None:
         self.write(Register.CONTROL, Control.START)
 
     def wait_until_idle(self) -> None:
-        self.wait("an idle NPU", Register.STATUS, 0, _ACTIVE)
+        self.wait("an idle NPU", Register.STATUS, 0, ACTIVE)
 
     def wait_for_result(self) -> None:
-        self.wait("a result", Register.STATUS, Status.RESULT_VALID, Status.RESULT_VALID | _ACTIVE)
+        self.wait("a result", Register.STATUS, Status.RESULT_VALID, Status.RESULT_VALID | ACTIVE)
 
     def run_to_the_end(self, job_id: int, count: int = 1) -> None:
         self.set_up(job_id, count)
@@ -130,7 +125,7 @@ class _Driver(Script):
         self.expect_result("after a job", job_id, ResultCode.DONE)
 
     def expect_result(self, when: str, job_id: int, code: ResultCode) -> None:
-        self.expect(when, Register.STATUS, Status.RESULT_VALID, Status.RESULT_VALID | _ACTIVE)
+        self.expect(when, Register.STATUS, Status.RESULT_VALID, Status.RESULT_VALID | ACTIVE)
         self.expect(when, Register.RESULT_JOB_ID, job_id)
         self.expect(when, Register.RESULT_CODE, code)
 
@@ -158,7 +153,7 @@ class _Driver(Script):
 
 def _reset_values(npu: _Driver) -> None:
     npu.wait("READY", Register.STATUS, Status.READY, Status.READY)
-    npu.expect("after reset", Register.STATUS, 0, _ACTIVE | Status.RESULT_VALID)
+    npu.expect("after reset", Register.STATUS, 0, ACTIVE | Status.RESULT_VALID)
     npu.expect("after reset", Register.RESULT_CODE, ResultCode.NONE)
     npu.expect("after reset", Register.IRQ_STATE, 0)
     npu.expect("after reset", Register.TIMEOUT_CYCLES, TIMEOUT_AFTER_RESET)
@@ -270,10 +265,8 @@ def _illegal_setting(register: Register, value: int, npu: _Driver) -> None:
     kept = npu.read(register, legal)
     npu.start()
     npu.wait_until_idle()
-    refused, failed = (
-        npu.read(Register.RESULT_JOB_ID, _FIRST),
-        npu.read(Register.RESULT_CODE, ResultCode.ERROR),
-    )
+    refused = npu.read(Register.RESULT_JOB_ID, _FIRST)
+    failed = npu.read(Register.RESULT_CODE, ResultCode.ERROR)
     npu.require("a job ran with an illegal setting", kept, refused, failed)
     if (register, value) == (Register.JOB_COUNT, 0):
         ran_nothing = npu.read(Register.COMPLETED_DESCRIPTORS, 0)
@@ -339,7 +332,7 @@ def _watchdog(npu: _Driver) -> None:
 def _reset_during_job(control: int, npu: _Driver) -> None:
     npu.start_long_job()
     npu.assume_running()
-    npu.write_at(control, _QUIESCE_AND_RESET)
+    npu.write_at(control, QUIESCE_AND_RESET)
     # BUSY may last until the reset is released, as the result cannot be handed over before.
     npu.wait("the job to stop", Register.STATUS, 0, Status.DRAINING)
     npu.unless(AbortHangs.name, _DRAINING, _DRAINING)

@@ -23,10 +23,8 @@ def sequence_jobs(spec: BoardSpec) -> Iterator[RawJob]:
         yield build_job(f"{name}-with-new-data", [replace(layer, seed=100)], spec)
     for first, second in itertools.product(Opcode, repeat=2):
         # The second is wider, so a set-up that it inherits is too small for it.
-        name, layers = (
-            f"{first.name}-then-{second.name}".lower(),
-            [plain_layer(first, 3), plain_layer(second)],
-        )
+        name = f"{first.name}-then-{second.name}".lower()
+        layers = [plain_layer(first, 3), plain_layer(second)]
         yield build_job(name, layers, spec)
         yield build_job(f"{name}-job-1", layers[:1], spec)
         yield build_job(f"{name}-job-2", layers[1:], spec)

@@ -51,11 +51,9 @@ def _bend(draw: Generator, params: Int64s, sums: Int64s, scaling: str, requested
     channels, reach = len(params), np.abs(sums).max(axis=(0, 1))
     signs = draw.choice((-1, 1), channels)
     if scaling == "ties":
-        bias[:], multiplier[:], shift[:] = (
-            draw.integers(-9, 10, channels),
-            HALF,
-            draw.integers(-4, 2, channels),
-        )
+        bias[:] = draw.integers(-9, 10, channels)
+        multiplier[:] = HALF
+        shift[:] = draw.integers(-4, 2, channels)
     elif scaling == "edge multipliers":
         multiplier[:] = draw.choice(EDGE_MULTIPLIERS, channels)
     elif scaling == "saturating":

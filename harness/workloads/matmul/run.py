@@ -34,11 +34,9 @@ class MatmulWorkload(Workload):
     needs = frozenset({"npu"})
 
     def __init__(self, product: Product, tile_m: int | None, tile_n: int | None, name: str | None) -> None:
-        self.name, self._product, self._tile = (
-            name or _name(product, tile_m, tile_n),
-            product,
-            (tile_m, tile_n),
-        )
+        self.name = name or _name(product, tile_m, tile_n)
+        self._product = product
+        self._tile = (tile_m, tile_n)
 
     def run(self, session: BoardSession) -> MatmulRun:
         product, spec = self._product, session.board.spec
@@ -116,10 +114,8 @@ class _Tiles:
         case = outcome.case
         if outcome.blocks:
             case.problems[:0] = self._wrong_elements(tile)
-        self.case.verdict, self.case.problems = (
-            case.verdict,
-            [f"{case.name}: {text}" for text in case.problems],
-        )
+        self.case.verdict = case.verdict
+        self.case.problems = [f"{case.name}: {text}" for text in case.problems]
         if case.verdict is Verdict.NOT_RUN:
             self._result.not_checked += self.case.problems
             return

@@ -57,23 +57,6 @@ def report_error_rate(result: WorkloadResult, options: RunOptions) -> None:
 
 def upper_bound(errors: int, trials: int) -> float:
     """The one-sided Clopper-Pearson bound on the rate."""
-    low, high = errors / trials, 1.0
-    while high - low > 1e-9 * high:
-        middle = (low + high) / 2
-        if _chance_of_at_most(errors, trials, middle) > 1 - CONFIDENCE:
-            low = middle
-        else:
-            high = middle
-    return high
+    from scipy.special import betaincinv  # slow to load, and only a soak needs it
 
-
-def _chance_of_at_most(errors: int, trials: int, rate: float) -> float:
-    """For a rate above errors / trials, where the binomial terms only shrink from `errors` downwards."""
-    ways = math.lgamma(trials + 1) - math.lgamma(errors + 1) - math.lgamma(trials - errors + 1)
-    chance = term = math.exp(ways + errors * math.log(rate) + (trials - errors) * math.log1p(-rate))
-    for count in range(errors, 0, -1):
-        term *= count / (trials - count + 1) * (1 - rate) / rate
-        chance += term
-        if term < 1e-15:
-            break
-    return chance
+    return float(betaincinv(errors + 1, trials - errors, CONFIDENCE)) if errors < trials else 1.0

@@ -15,8 +15,9 @@ from pyocd.probe.pydapaccess.interface.interface import Interface
 from harness.bench.locks import locked
 from harness.bringup import discovery
 from harness.cli.discover import discover
-from harness.debug.cmsis_dap import ProbeInfo, list_probes, open_probe
+from harness.debug.cmsis_dap import open_probe
 from harness.debug.loader import load
+from harness.debug.probes import ProbeInfo, list_probes
 from harness.errors import BenchError
 from harness.virtual.jtag.dap_probe import DapProbe
 from harness.virtual.jtag.debug_module import DebugModule
