@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
-from harness.errors import InputError
+from harness.errors import as_input_error
 
 HOST, WIRE, CORE, LAYERS = "host", "wire", "core", "layers"
 MOST_SLICES = 1_000_000
@@ -116,11 +116,9 @@ def recording(path: Path | None) -> Iterator[None]:
     if not path:
         yield
         return
-    try:
+    with as_input_error(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         file = path.open("w", encoding="utf-8")
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
     with file:
         _current = timeline = _Timeline(file)
         try:

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from harness.cli.options import takes
-from harness.errors import InputError
+from harness.errors import InputError, as_input_error
 from harness.options import BOARD, OUTPUT, Options
 
 MAX_JOBS = 100_000_000
@@ -48,8 +48,6 @@ def fuzz(
 
 
 def _check_writable(folder: Path) -> None:
-    try:
+    with as_input_error(f"--out {folder}"):
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise InputError(f"--out {folder}: {error.strerror}") from None

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from harness.boards.spec import CacheKind
 from harness.cli.options import Target, takes
-from harness.errors import InputError
+from harness.errors import InputError, as_input_error
 from harness.options import Options
 
 
@@ -63,10 +63,8 @@ def pack(
     descriptors = read_listing(listing, original)
     if not (cache := cache or next((k for k in get_args(CacheKind) if k == stated_cache(original)), None)):
         raise InputError(f"{target} does not say which cache instructions its C plan has; give --cache")
-    try:
+    with as_input_error(listing, InputError):
         package = repack(original, descriptors, cache)
-    except InputError as error:
-        raise InputError(f"{listing}: {error}") from None
     write_package(package, folder := output_dir or Path(f"{model.name}-edited"))
     for warning in package.warnings:
         print(f"warning: {warning}", file=sys.stderr)

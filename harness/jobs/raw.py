@@ -129,10 +129,8 @@ def _read_lines(path: Path, parse: Callable[[Record], Parsed]) -> Iterator[Parse
             for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS + 1), ""), 1):
                 if line.isspace():
                     continue
-                try:
+                with as_input_error(f"{path}, line {number}", ValueError):
                     parsed = parse(_decode(line))
-                except ValueError as error:
-                    raise InputError(f"{path}, line {number}: {error}") from None
                 found = True
                 yield parsed
     except OSError as error:

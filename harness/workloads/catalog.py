@@ -10,7 +10,7 @@ from typing import Literal, Self
 from pydantic import ConfigDict, Field, PrivateAttr, field_validator, model_validator
 
 from harness.boards.spec import CacheKind
-from harness.errors import InputError
+from harness.errors import InputError, as_input_error
 from harness.inputs.options import InputOptions
 from harness.inputs.selection import check_share
 from harness.inputs.sets import MAX_INPUTS, InputSet
@@ -104,10 +104,8 @@ class WorkloadEntry(InputOptions, Budgets):
             return model, reference
         if model.is_dir():
             raise InputError(f"{self._where}: with 'compile', 'model' must be a model and not a package")
-        try:
+        with as_input_error(self._where, InputError):
             package = compile_with(self.compile, model, cache, self._file.parent, self.compile_timeout)
-        except InputError as error:
-            raise InputError(f"{self._where}: {error}") from None
         return package, reference or model
 
     def _locate_model(self, written: str | None) -> Path:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.errors import InputError
+from harness.errors import as_input_error
 from harness.inputs.sets import InputSet
 from harness.npu.result import Latency
 from harness.package.model import Package
@@ -86,8 +86,6 @@ def _model_result(name: str, package: Package, latency: Latency) -> WorkloadResu
 def _save_layers(path: Path, package: Package, layers: Sequence[np.ndarray]) -> None:
     pairs = enumerate(zip(package.layers, layers, strict=True))
     tensors = {f"layer{index}": shaped(layer, data) for index, (layer, data) in pairs}
-    try:
+    with as_input_error(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         np.savez(path, allow_pickle=False, **tensors)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
