@@ -1,8 +1,8 @@
 """The ways a command can end without a verdict, with their exit status."""
 
-from collections.abc import Iterator
 import contextlib
 import unicodedata
+from collections.abc import Iterator
 from enum import IntEnum
 
 

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.text import Text
 
 from harness.link.frames import Frame, FrameDecoder, Noise
-from harness.link.protocol import REPLY, REPLY_BIT, REQUEST, FrameKind, Status
+from harness.link.protocol import REPLY, REPLY_BIT, REQUEST, FrameKind, ReplyStatus
 from harness.report.terminal import STYLES
 from harness.results.records import Verdict
 from harness.results.workload import WorkloadResult
@@ -68,7 +68,7 @@ def _text_lines(noise: Noise) -> Iterator[str]:
 def _describe(frame: Frame) -> str:
     kind = _name(FrameKind, frame.kind & ~REPLY_BIT)
     if frame.kind & REPLY_BIT:
-        what, body = f"{kind} reply {_name(Status, frame.detail)}", frame.body[REPLY.size :]
+        what, body = f"{kind} reply {_name(ReplyStatus, frame.detail)}", frame.body[REPLY.size :]
     elif frame.kind == FrameKind.DATA:
         what, body = f"{kind} slot {frame.detail}", frame.body
     else:
@@ -79,5 +79,5 @@ def _describe(frame: Frame) -> str:
     return f"frame  {frame.token:08x} #{frame.sequence} {what}{data}"
 
 
-def _name(names: type[FrameKind] | type[Status], number: int) -> str:
+def _name(names: type[FrameKind] | type[ReplyStatus], number: int) -> str:
     return next((name.name for name in names if name == number), str(number))

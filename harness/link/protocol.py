@@ -28,7 +28,7 @@ class FrameKind(IntEnum):
     CALL = 10
 
 
-class Status(IntEnum):
+class ReplyStatus(IntEnum):
     OK = 0
     ACCEPTED = 1
     MISSING = 2

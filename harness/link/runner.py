@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from harness.link import protocol
-from harness.link.protocol import FrameKind, Status, unpack_words, words
+from harness.link.protocol import FrameKind, ReplyStatus, unpack_words, words
 from harness.link.reports import JOB_REPORT, JobReport, Trap, TrapError
 from harness.link.session import LinkError, Session, Write
 from harness.npu.descriptor import Span
@@ -101,10 +101,10 @@ class Runner:
         size: int | None = None,
     ) -> bytes:
         reply = self.session.request(kind, arguments, writes, seconds)
-        if reply.status == Status.TRAP and len(reply.data) == 16:
+        if reply.status == ReplyStatus.TRAP and len(reply.data) == 16:
             trap = Trap(*unpack_words(reply.data))
             raise TrapError(trap, self._locate(trap.pc))
-        if reply.status != Status.OK:
+        if reply.status != ReplyStatus.OK:
             why = ": the module on the board is another one" if kind == FrameKind.CALL else ""
             raise LinkError(f"the runner refused {kind.name}{why}")
         if size is not None and len(reply.data) != size:

@@ -15,7 +15,7 @@ from itertools import islice
 
 from harness.errors import BenchError
 from harness.link.frames import MAX_ENCODED_BYTES, Frame, FrameDecoder, Noise
-from harness.link.protocol import REPLY, REPLY_BIT, REPLY_UNIT, REQUEST, SLOTS, FrameKind, Status, words
+from harness.link.protocol import REPLY, REPLY_BIT, REPLY_UNIT, REQUEST, SLOTS, FrameKind, ReplyStatus, words
 from harness.link.wire import Wire
 
 # With this much data a frame fits the 64-byte buffer of the smallest USB adapters.
@@ -115,7 +115,7 @@ class Session:
         """
         self._sequence = (self._sequence + 1) & 0xFFFF
         self._send(kind, REQUEST.pack(0, 0) + arguments, [], 0)
-        accepted = Frame(self._token, self._sequence, kind | REPLY_BIT, Status.ACCEPTED).encode()
+        accepted = Frame(self._token, self._sequence, kind | REPLY_BIT, ReplyStatus.ACCEPTED).encode()
         heard, deadline = b"", time.monotonic() + self.timeout
         while accepted not in heard:
             if (left := deadline - time.monotonic()) <= 0:
@@ -127,11 +127,11 @@ class Session:
         chunks = _chunks(writes, self.frame_bytes)
         if self.frame_bytes <= SMALL_FRAME_BYTES:
             for chunk in chunks:
-                if (reply := self._exchange(FrameKind.WRITE, chunk, [], 0)).status != Status.OK:
+                if (reply := self._exchange(FrameKind.WRITE, chunk, [], 0)).status != ReplyStatus.OK:
                     return reply
         burst = list(islice(chunks, SLOTS))
         while following := list(islice(chunks, SLOTS)):
-            if (reply := self._exchange(FrameKind.WRITE, words(0), burst, 0)).status != Status.OK:
+            if (reply := self._exchange(FrameKind.WRITE, words(0), burst, 0)).status != ReplyStatus.OK:
                 return reply
             burst = following
         return self._exchange(kind, arguments, burst, seconds)
@@ -166,9 +166,9 @@ class Session:
             this = _Round(started, started + on_wire + backoff, give_up)
             self._await(this, kind, offset, eager=rounds < MAX_ROUNDS)
             reply, give_up = this.reply, this.give_up
-            if reply and reply.status == Status.NO_SESSION:
+            if reply and reply.status == ReplyStatus.NO_SESSION:
                 raise RestartedError
-            if reply and reply.status != Status.MISSING:
+            if reply and reply.status != ReplyStatus.MISSING:
                 if first:
                     self._note_pace(this, size)
                 return reply
@@ -264,7 +264,7 @@ class Session:
                     this.resend_at = min(this.resend_at, now + quiet)
             elif reply := self._parse(item, kind, offset):
                 this.answered = True
-                if reply.status == Status.ACCEPTED:
+                if reply.status == ReplyStatus.ACCEPTED:
                     this.resend_at = math.inf
                 else:
                     this.reply = reply
@@ -274,9 +274,9 @@ class Session:
         if (frame.token, frame.sequence, frame.kind) != (self._token, self._sequence, kind | REPLY_BIT):
             return None
         if len(frame.body) <= REPLY.size:
-            return Reply(frame.detail, b"") if not (offset and frame.detail == Status.OK) else None
+            return Reply(frame.detail, b"") if not (offset and frame.detail == ReplyStatus.OK) else None
         total, start = REPLY.unpack_from(frame.body)
-        if frame.detail == Status.OK and start != offset:
+        if frame.detail == ReplyStatus.OK and start != offset:
             return None
         return Reply(frame.detail, frame.body[REPLY.size :], total, start)
 

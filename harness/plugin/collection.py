@@ -8,7 +8,7 @@ from harness.errors import InputError
 from harness.folders import SUITE
 from harness.plugin.features import features_of, narrow_xfail, wanted_features
 from harness.plugin.options import refusing
-from harness.plugin.state import STATE, State
+from harness.plugin.state import STATE, PluginState
 from harness.userfiles import find_yaml, unknown_name
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ TOGETHER = ""
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.stash[STATE] = State(config)
+    config.stash[STATE] = PluginState(config)
     config.add_cleanup(config.stash[STATE].close)
 
 
@@ -37,7 +37,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
             state.refusal = error
 
 
-def _parametrize(metafunc: pytest.Metafunc, state: State) -> None:
+def _parametrize(metafunc: pytest.Metafunc, state: PluginState) -> None:
     _ = state.options
     names = [*state.boards, *([TOGETHER] if _splits(metafunc.definition) else [])]
     # By number, as xdist reads `@` and `]` in a group's name.
@@ -51,7 +51,7 @@ def _parametrize(metafunc: pytest.Metafunc, state: State) -> None:
         metafunc.parametrize("hil_workload", workloads, ids=[workload.name for workload in workloads])
 
 
-def _workloads(metafunc: pytest.Metafunc, state: State) -> "list[WorkloadEntry]":
+def _workloads(metafunc: pytest.Metafunc, state: PluginState) -> "list[WorkloadEntry]":
     from harness.workloads.catalog import load_workloads
 
     folders = (metafunc.definition.path.parent, state.bench.path.parent, SUITE)

@@ -5,7 +5,7 @@ from typing import NoReturn
 import pytest
 
 from harness.errors import BenchError
-from harness.plugin.state import State
+from harness.plugin.state import PluginState
 from harness.report.terminal import trouble
 from harness.results.records import BoardInfo, Verdict
 from harness.results.workload import WorkloadResult, overall_verdict
@@ -15,7 +15,7 @@ from harness.workloads.models.packages import obtain_package
 
 
 class BoardsTogether:
-    def __init__(self, state: State, names: list[str], *, strict: bool) -> None:
+    def __init__(self, state: PluginState, names: list[str], *, strict: bool) -> None:
         self._state, self._names, self._strict = state, names, strict
 
     def _run_workload(self, workload: WorkloadEntry) -> None:

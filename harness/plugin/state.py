@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 _LEAVE_LINE, _RETURN_TO_LINE = "\x1bD\x1bD\x1bM\x1bM\x1b7\r\n", "\x1b8"
 
 
-class State:
+class PluginState:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self.chosen = chosen_options(config)
@@ -140,4 +140,4 @@ class State:
             write(_RETURN_TO_LINE)
 
 
-STATE = pytest.StashKey[State]()
+STATE = pytest.StashKey[PluginState]()

@@ -8,7 +8,7 @@ from typing import Any
 import pytest
 
 from harness.errors import ExitStatus, InputError
-from harness.plugin.state import STATE, State
+from harness.plugin.state import STATE, PluginState
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -47,7 +47,7 @@ class _Worker:
 
 
 class _Controller:
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: PluginState) -> None:
         self._state = state
 
     def pytest_configure_node(self, node: Any) -> None:

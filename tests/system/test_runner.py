@@ -7,7 +7,7 @@ import pytest
 
 from harness.errors import BenchError, InputError
 from harness.link.frames import Frame, FrameDecoder
-from harness.link.protocol import REQUEST, FrameKind, Status, words
+from harness.link.protocol import REQUEST, FrameKind, ReplyStatus, words
 from harness.link.reports import TrapError
 from harness.npu.descriptor import Span
 from harness.toolchain.firmware import build_module
@@ -49,7 +49,7 @@ def send_raw(board, *frames):
         wire.write(b"\0" + frame.encode())
     while data := wire.read(0.5 if replies else 10):
         replies += decoder.feed(data)
-    return [reply for reply in replies if reply.detail != Status.ACCEPTED]
+    return [reply for reply in replies if reply.detail != ReplyStatus.ACCEPTED]
 
 
 def test_bytes_arrive_at_any_size_and_alignment_with_no_overrun(board):
@@ -92,9 +92,11 @@ def test_a_request_runs_once_and_only_with_its_data_and_its_token(board):
     call = board.strategy.module.id.encode()[:4] + words(10**6, 0, 0, 0, 0, 0, 0)
     request = Frame(42, 2, FrameKind.CALL, 96, REQUEST.pack(0b1, 0) + call)
     data = Frame(42, 2, FrameKind.DATA, 0, words(RAM) + b"new")
-    assert [reply.detail for reply in send_raw(board, request)] == [Status.NO_SESSION]
+    assert [reply.detail for reply in send_raw(board, request)] == [ReplyStatus.NO_SESSION]
     send_raw(board, Frame(42, 1, FrameKind.HELLO, 96, REQUEST.pack(0, 0)))
-    assert [reply.detail for reply in send_raw(board, data._replace(token=43), request)] == [Status.MISSING]
+    assert [reply.detail for reply in send_raw(board, data._replace(token=43), request)] == [
+        ReplyStatus.MISSING
+    ]
     assert send_raw(board, data, request)[0].body.endswith(words(1))
     assert send_raw(board, data._replace(body=words(RAM) + b"old"), request)[0].body.endswith(words(1))
     board.strategy.resynchronize()

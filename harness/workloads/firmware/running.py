@@ -8,7 +8,7 @@ from typing import NoReturn, TypeVar
 from harness.bench.board import Board
 from harness.errors import InputError, without_controls
 from harness.link.frames import Frame, FrameDecoder
-from harness.link.protocol import REPLY, REPLY_BIT, FrameKind, Status, unpack_words
+from harness.link.protocol import REPLY, REPLY_BIT, FrameKind, ReplyStatus, unpack_words
 from harness.link.reports import Trap
 from harness.results.records import Case, Finding, Verdict
 from harness.results.workload import WorkloadResult
@@ -139,7 +139,7 @@ class RunningFirmware:
         if self._core.trapped:
             return b""
         for frame in self._frames.feed(data):
-            if isinstance(frame, Frame) and frame[2:4] == (FrameKind.CALL | REPLY_BIT, Status.TRAP):
+            if isinstance(frame, Frame) and frame[2:4] == (FrameKind.CALL | REPLY_BIT, ReplyStatus.TRAP):
                 self._core = CoreState(last_trap=Trap(*unpack_words(frame.body[REPLY.size :])), trapped=True)
                 return data.partition(b"\0")[0] if data.count(0) > 1 else b""
         return data

@@ -4,9 +4,11 @@ import random
 
 from harness.bringup.report import UartLines
 from harness.link.frames import Frame
-from harness.link.protocol import REPLY, REPLY_BIT, FrameKind, Status, words
+from harness.link.protocol import REPLY, REPLY_BIT, FrameKind, ReplyStatus, words
 
-PEEK = Frame(0xABC, 7, FrameKind.PEEK | REPLY_BIT, Status.OK, REPLY.pack(4, 0) + words(0x12345678)).encode()
+PEEK = Frame(
+    0xABC, 7, FrameKind.PEEK | REPLY_BIT, ReplyStatus.OK, REPLY.pack(4, 0) + words(0x12345678)
+).encode()
 
 
 def lines_of(*pieces):

@@ -6,11 +6,11 @@ import pytest
 
 from harness.errors import BenchError
 from harness.link.frames import FrameDecoder
-from harness.link.protocol import REPLY, REPLY_BIT, FrameKind, Status
+from harness.link.protocol import REPLY, REPLY_BIT, FrameKind, ReplyStatus
 from harness.link.reports import JOB_REPORT, HalStatus, JobReport
 from harness.link.session import RestartedError, Session
 from harness.link.wire import Wire
-from harness.npu.registers import Status as NpuStatus
+from harness.npu.registers import ReplyStatus as NpuStatus
 
 
 class ScriptedBoard:
@@ -29,7 +29,7 @@ class ScriptedBoard:
         return data
 
 
-def reply_to(request, data=b"", status=Status.OK, **changes):
+def reply_to(request, data=b"", status=ReplyStatus.OK, **changes):
     body = REPLY.pack(len(data), 0) + data if data else b""
     return request._replace(kind=request.kind | REPLY_BIT, detail=status, body=body)._replace(**changes)
 
@@ -61,12 +61,12 @@ def test_silence_ends_in_an_error_that_says_what_was_awaited():
 
 def test_a_board_that_forgot_the_session_was_reset():
     with pytest.raises(RestartedError):
-        ask(lambda request: [reply_to(request, status=Status.NO_SESSION)])
+        ask(lambda request: [reply_to(request, status=ReplyStatus.NO_SESSION)])
 
 
 def test_a_board_that_never_gets_its_data_is_given_up_on():
     with pytest.raises(BenchError):
-        ask(lambda request: [reply_to(request, b"\1\0\0\0", Status.MISSING)])
+        ask(lambda request: [reply_to(request, b"\1\0\0\0", ReplyStatus.MISSING)])
 
 
 def test_an_absurd_reply_size_is_refused():

@@ -7,7 +7,7 @@ import pytest
 
 from harness.link import session as session_module
 from harness.link.frames import FrameDecoder
-from harness.link.protocol import REPLY, REPLY_BIT, FrameKind, Status
+from harness.link.protocol import REPLY, REPLY_BIT, FrameKind, ReplyStatus
 from harness.link.session import LinkError, Session
 from harness.link.wire import Wire
 
@@ -29,7 +29,7 @@ class SlowBoard:
         self._busy_until = max(self._busy_until, self.now) + len(data) / self._rate
         *_, request = FrameDecoder().feed(data)
         body = REPLY.pack(len(self._data), 0) + self._data
-        reply = request._replace(kind=request.kind | REPLY_BIT, detail=Status.OK, body=body)
+        reply = request._replace(kind=request.kind | REPLY_BIT, detail=ReplyStatus.OK, body=body)
         self.send(self._damage(b"\0" + reply.encode()))
 
     def send(self, data):
