@@ -10,7 +10,7 @@ from harness.link.protocol import REPLY, REPLY_BIT, FrameKind, ReplyStatus
 from harness.link.reports import JOB_REPORT, HalStatus, JobReport
 from harness.link.session import RestartedError, Session
 from harness.link.wire import Wire
-from harness.npu.registers import ReplyStatus as NpuStatus
+from harness.npu.registers import Status as NpuStatus
 
 
 class ScriptedBoard:
