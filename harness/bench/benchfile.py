@@ -185,7 +185,12 @@ def _complete_virtual(
     if npu_command:
         virtual.pop("rtl", None)
         virtual["npu_command"] = npu_command
+        virtual.pop("latencies", None)
     cosimulated = bool(virtual.get("rtl") or virtual.get("npu_command"))
+    if cosimulated and virtual.get("latencies"):
+        raise InputError(
+            f"{where}: VirtualBoard: a co-simulation has one latency for all; remove `latencies`"
+        )
     if virtual.get("rtl") or (cosimulated and settings.npu_protocol == 2):
         _complete_rtl_memory(board, settings, where)
         board.setdefault("npu_starve_register", STARVE_REGISTER)

@@ -14,8 +14,9 @@ from harness.folders import state_folder
 from harness.link.protocol import unpack_words
 from harness.link.session import Write
 from harness.npu.descriptor import Span
+from harness.steps import step
 from harness.toolchain.firmware import build_flash_loader
-from harness.toolchain.flash_image import SECTOR_BYTES
+from harness.toolchain.flash_image import SECTOR_BYTES, whole_sectors
 
 PARTS = {"EF 40 18": "W25Q128, 3.3 V", "EF 60 18": "W25Q128, 1.8 V"}
 BLANK_SECTOR = b"\xff" * SECTOR_BYTES
@@ -137,6 +138,28 @@ def _mismatch(address: int, expected: bytes, seen: bytes, circumstances: str) ->
     return BenchError(
         "flash", f"two reads from {address:#010x} on gave different bytes; check the part's wiring"
     )
+
+
+def store_in_flash(board: Board, mapped_at: int, data: bytes) -> list[str]:
+    """Write those sectors that differ, and return what a user should be told. It may replace the module."""
+    assert board.spec.flash
+    if board.digests([Span(mapped_at, len(data))]) == [zlib.crc32(data)]:
+        return []
+    with step("write the flash"):
+        loader, start, data = FlashLoader(board), mapped_at - board.spec.flash.base, whole_sectors(data)
+        notes, present = [], loader.read(Span(start, len(data)))
+        if not loader.quad_enabled:
+            loader.enable_quad()
+            notes.append("the quad-enable bit was clear, and has been set")
+        if present != data and present.strip(b"\xff"):
+            copy = keep_copy(f"{board.name}-from-{start:#x}", present)
+            notes.append(f"what the flash held from {start:#x} on is in {copy}")
+        sectors = (slice(at, at + SECTOR_BYTES) for at in range(0, len(data), SECTOR_BYTES))
+        changed = [sector for sector in sectors if data[sector] != present[sector]]
+        for sector in changed:
+            loader.write_sector(start + sector.start, data[sector])
+        loader.check_mapped(start, data)
+    return [*notes, f"wrote {len(changed)} of the flash's sectors from {start:#x} on"]
 
 
 def keep_copy(name: str, data: bytes) -> Path:

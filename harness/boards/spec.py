@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, StringConstraints, model_validator
 from harness.boards.instruments import Control, Meter, Name, check_rails
 from harness.boards.rtl import Macros, Paths
 from harness.npu.descriptor import Opcode, Span
-from harness.npu.result import Latency
+from harness.npu.result import Latency, LatencyMap, MemoryTiming
 from harness.userfiles import UserModel, unknown_name
 
 
@@ -51,11 +51,24 @@ class Layout(UserModel):
     fast: Memory  # the loops that must not wait for, or disturb, the main memory
 
 
-class MemoryLatency(UserModel):
+class OwnLatency(UserModel):
+    """Of one memory, in NPU cycles."""
+
     read: int = Field(ge=1, le=10_000)
-    write: int = Field(ge=1, le=10_000)
+    write: int = Field(default=1, ge=1, le=10_000)
     read_gap: int = Field(default=0, ge=0, le=10_000)
     write_gap: int = Field(default=0, ge=0, le=10_000)
+
+    @property
+    def latency(self) -> Latency:
+        return Latency(self.read, self.write, self.read_gap, self.write_gap)
+
+
+class MemoryLatency(OwnLatency):
+    """Of every memory that is not listed with its own."""
+
+    write: int = Field(ge=1, le=10_000)
+    memories: dict[MemoryName, OwnLatency] = Field(default_factory=dict, max_length=MOST_MEMORIES)
 
 
 class CpuWaitStates(UserModel):
@@ -130,6 +143,13 @@ class BoardSpec(UserModel):
         return self
 
     @model_validator(mode="after")
+    def _check_latencies(self) -> Self:
+        for name in self.memory_latency.memories if self.memory_latency else ():
+            if name not in self.memories:
+                raise ValueError(f"memory_latency: {unknown_name('memory', name, self.memories)}")
+        return self
+
+    @model_validator(mode="after")
     def _check_layout(self) -> Self:
         areas = dict(self.layout)
         for name, area in areas.items():
@@ -174,8 +194,15 @@ class BoardSpec(UserModel):
         return next(found, None) if (self.port / "flash").is_dir() else None
 
     @property
-    def latency(self) -> Latency | None:
-        return Latency(**dict(self.memory_latency)) if self.memory_latency else None
+    def latency(self) -> MemoryTiming | None:
+        if not (stated := self.memory_latency):
+            return None
+        own = tuple((self.memories[name].span, one.latency) for name, one in stated.memories.items())
+        return LatencyMap(stated.latency, own) if own else stated.latency
+
+    @property
+    def module_memory(self) -> str:
+        return next(name for name, one in self.memories.items() if one.span.contains(self.layout.module.span))
 
     @property
     def xlen(self) -> int:

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from harness.boards.rtl import RtlSettings
-from harness.boards.spec import CacheKind, CpuWaitStates
+from harness.boards.spec import CacheKind, CpuWaitStates, OwnLatency
 from harness.userfiles import UserModel
 
 STARVE_REGISTER = 0x2000_AFFC  # of the bench around RTL; the chip has none
@@ -56,6 +56,8 @@ class VirtualSettings(UserModel):
     write_latency: int = Field(default=1, ge=1, le=10_000)
     read_gap: int = Field(default=0, ge=0, le=10_000)
     write_gap: int = Field(default=0, ge=0, le=10_000)
+    # Of the memories that differ from those four.
+    latencies: dict[Literal["sram", "sdram", "psram", "flash"], OwnLatency] = Field(default_factory=dict)
     jitter: float = Field(default=0, ge=0, le=100)  # at most this percentage of a job's stall cycles is added
 
     flash_file: Path | None = None

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
 
+from harness.npu.descriptor import Span
+
 NO_DESCRIPTOR = 0xFFFF_FFFF
 NO_LANE = 255
 
@@ -61,6 +63,22 @@ class Latency(NamedTuple):
     read_gap: int = 0  # idle after each beat of a burst but its last
     write_gap: int = 0
 
+    def at(self, address: int | None) -> "Latency":
+        return self
+
+
+class LatencyMap(NamedTuple):
+    """The timing of memories that differ."""
+
+    main: Latency  # of every other address
+    own: tuple[tuple[Span, Latency], ...]
+
+    def at(self, address: int | None) -> Latency:
+        inside = (one for span, one in self.own if address is not None and span.address <= address < span.end)
+        return next(inside, self.main)
+
+
+MemoryTiming = Latency | LatencyMap
 
 NO_COUNTS = Counters()
 IDEAL_MEMORY = Latency()

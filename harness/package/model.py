@@ -8,6 +8,7 @@ from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from harness.boards.placement import Placement
 from harness.npu.descriptor import Descriptor, Opcode, Span
 from harness.package.cpu_steps import CpuStep
 
@@ -133,6 +134,7 @@ class Package:
     warnings: tuple[str, ...] = ()
     guard_bytes: int = 0  # the gaps in the arena of a plan built for testing, which does not clear it
     reference: Reference | None = field(default=None, compare=False)
+    placement: Placement = field(default_factory=Placement, compare=False)  # for a run; it is not stored
 
     def relocated(self, bases: Bases = NOMINAL_BASES) -> list[Descriptor]:
         return [

@@ -60,6 +60,9 @@ _TABLE = (
     Metric("macs_per_cycle", "ratio", better="higher", noisy=True),
     Metric("npu_speedup", "ratio", better="higher", noisy=True),
     Metric("inference_microseconds", "microseconds", noisy=True),
+    Metric("traffic_accesses", "accesses", noisy=True),
+    Metric("traffic_cost_cycles", "cycles", noisy=True),
+    Metric("traffic_cost_percent", "percent", noisy=True),
     # Timed windows. Each meter has one of the last four, with its own name after a colon.
     Metric("inferences_per_second", "hertz", better="higher", noisy=True),
     Metric("power_milliwatts", "milliwatts", noisy=True),

@@ -15,7 +15,7 @@ from harness.jobs.memory import merged, runs_of
 from harness.jobs.raw import OPTIONAL_FIELDS, Block, RawJob
 from harness.link.reports import COUNTER_BYTES, JobReport
 from harness.npu.descriptor import DESCRIPTOR_BYTES, Descriptor, Span
-from harness.npu.result import IDEAL_MEMORY, Counters, Fault, JobResult, Latency, ResultCode
+from harness.npu.result import IDEAL_MEMORY, Counters, Fault, JobResult, MemoryTiming, ResultCode
 from harness.results.records import Case, Verdict
 from harness.run.board import JobBoard, power_switch
 from harness.run.counters import (
@@ -62,7 +62,7 @@ class _WatchedMemory(SparseMemory):
 
 
 class SimulatedJobs:
-    def __init__(self, latency: Latency = IDEAL_MEMORY) -> None:
+    def __init__(self, latency: MemoryTiming = IDEAL_MEMORY) -> None:
         self.memory = _WatchedMemory()
         self._npu = Npu(latency)
 
@@ -166,7 +166,7 @@ class _JobTransaction:
         if not self._dry_run.done:
             return _Expected(self.job, None)
         latency = self._board.spec.latency or IDEAL_MEMORY
-        return _Expected(self.job, total(predict(self.descriptors, latency, previous)))
+        return _Expected(self.job, total(predict(self.descriptors, latency, previous, self.job.job_base)))
 
     def simulated(self, npu: Npu) -> _Expected:
         job, memory = self.job, self._memory_before.copy()

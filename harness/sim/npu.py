@@ -15,7 +15,7 @@ from harness.npu.result import (
     Counters,
     Fault,
     JobResult,
-    Latency,
+    MemoryTiming,
     ResultCode,
 )
 from harness.sim.arithmetic import compute
@@ -67,7 +67,7 @@ def failed_write_beat(layer: Descriptor, refused: int) -> int:
 class Npu:
     """With no defects it follows the specification for bytes and MACs, and the measured RTL for cycles."""
 
-    def __init__(self, latency: Latency = IDEAL_MEMORY, defects: Iterable[Defect] = ()) -> None:
+    def __init__(self, latency: MemoryTiming = IDEAL_MEMORY, defects: Iterable[Defect] = ()) -> None:
         self.latency = latency
         self.defects = tuple(defects)
         self.reset()
@@ -97,7 +97,8 @@ class Npu:
         progress = JobResult(result_code=ResultCode.DONE)
         try:
             for done, address in enumerate(range(job.address, job.end, DESCRIPTOR_BYTES), 1):
-                counters = progress.counters.plus(self._run_layer(memory, _fetch(memory, address, job)))
+                descriptor = _fetch(memory, address, job)
+                counters = progress.counters.plus(self._run_layer(memory, descriptor, address))
                 for defect in self.defects:
                     defect.retired(address, memory)
                 progress = JobResult(
@@ -111,7 +112,7 @@ class Npu:
             return faulted(progress, *error.args)
         return progress
 
-    def _run_layer(self, memory: Memory, descriptor: Descriptor) -> Counters:
+    def _run_layer(self, memory: Memory, descriptor: Descriptor, address: int) -> Counters:
         previous, self.previous = self.previous, descriptor
         layer = load_layer(memory, descriptor, previous)
         for defect in self.defects:
@@ -128,8 +129,8 @@ class Npu:
                 defect.stored(layer, output, memory)
         except BusError as error:
             raise FaultError(Fault.AXI_WRITE, failed_write_beat(descriptor, error.address)) from None
-        timing = time_layer(descriptor, self.latency, layer.pass_limit, skips_setup(descriptor, previous))
-        counters = timing.counters
+        fetch, skips = self.latency.at(address), skips_setup(descriptor, previous)
+        counters = time_layer(descriptor, self.latency, fetch, layer.pass_limit, skips).counters
         for defect in self.defects:
             counters = defect.counters(layer, counters)
         return counters

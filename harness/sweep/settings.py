@@ -1,11 +1,11 @@
-"""What `--set` names: a key of the bench file, a compiler option or a control, and its values."""
+"""What `--set` names: a key of the bench file, a compiler option, a placement or a control."""
 
 import itertools
 import json
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -13,16 +13,18 @@ from typing import Any
 import yaml
 
 from harness.bench.board import Board
+from harness.boards.placement import NO_TRAFFIC, PARTS, Placement, part_named
 from harness.boards.spec import BoardSpec
 from harness.errors import InputError
 from harness.package.model import Package
 from harness.results.sweep import Axis, is_number, settings_text, value_text
 from harness.userfiles import UserModel, unknown_name, validate
-from harness.workloads.models.packages import PlanKind, obtain_package
+from harness.workloads.models.packages import PlanKind, needs_tight, obtain_package
 
 MAX_POINTS = 10_000
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,2})?"
 _RANGE = re.compile(rf"({_NUMBER}):({_NUMBER}):({_NUMBER})")
+_PLACEMENT_KEYS = {f"place.{part}": part for part in PARTS} | {"traffic": "traffic"}
 
 
 class PlanOptions(UserModel):
@@ -36,13 +38,20 @@ class SweptModel:
     path: Path
     options: PlanOptions = field(default_factory=PlanOptions)  # at the nominal point
     reference: Path | None = None
+    placement: Placement = field(default_factory=Placement)  # at the nominal point too
 
     def package(self, spec: BoardSpec, changes: Mapping[str, Any] | None = None) -> Package:
-        options = self.changed(changes or {})
-        return obtain_package(self.path, options.arena, spec.cache, self.reference)
+        options, placement = self.changed(changes or {})
+        return replace(
+            obtain_package(self.path, options.arena, spec.cache, self.reference), placement=placement
+        )
 
-    def changed(self, changes: Mapping[str, Any]) -> PlanOptions:
-        return validate(PlanOptions, {**dict(self.options), **changes}, "compiler")
+    def changed(self, changes: Mapping[str, Any]) -> tuple[PlanOptions, Placement]:
+        own = {key: value for key, value in changes.items() if key not in _PLACEMENT_KEYS}
+        moved = dict(self.placement) | {_PLACEMENT_KEYS[k]: v for k, v in changes.items() if k not in own}
+        traffic = moved.pop("traffic")
+        options = validate(PlanOptions, dict(self.options) | own, "compiler")
+        return options, Placement.of(moved, traffic, "place")
 
 
 @dataclass
@@ -50,7 +59,7 @@ class Conditions:
     """One point, by what it takes to get there."""
 
     keys: dict[str, Any] = field(default_factory=dict)  # of the bench file, where they differ from it
-    options: dict[str, Any] = field(default_factory=dict)  # of the compiler
+    options: dict[str, Any] = field(default_factory=dict)  # of the compiler, and the placement
     controls: dict[str, float] = field(default_factory=dict)  # where they are not nominal
 
     @property
@@ -106,6 +115,7 @@ class Grid:
     def __init__(self, settings: Mapping[str, Sequence[Any]], board: Board, model: SweptModel) -> None:
         assert board.variants
         self._variants, self._model, self._controls = board.variants, model, board.spec.controls
+        self._spec = board.spec
         if not settings:
             raise InputError(f"a sweep needs a setting, such as one of {', '.join(self._plain_names)}")
         if (count := math.prod(map(len, settings.values()))) > MAX_POINTS:
@@ -125,20 +135,32 @@ class Grid:
             (kind, key), value = self._homes[axis.name], settings[axis.name]
             if value == axis.nominal:
                 continue
-            {"bench": found.keys, "compiler": found.options, "control": found.controls}[kind][key] = value
+            {"bench": found.keys, "control": found.controls}.get(kind, found.options)[key] = value
             if kind == "control" and self._controls[key].clock == "core_hz":  # the runner is built for it
                 found.keys["NpuBoard.core_hz"] = self._controls[key].hertz(value)
         return found
 
+    def fitting_model(self) -> SweptModel:
+        """With the tight arena at every point if one needs it, so that placements can be compared."""
+        model, changes = self._model, [self.conditions(point).options for point in self.points]
+        memories = [model.changed(each)[1].arena for each in ({}, *changes)]
+        is_swept = ("compiler", "arena") in self._homes.values()
+        if is_swept or not needs_tight(model.path, model.options.arena, self._spec, memories):
+            return model
+        return replace(model, options=model.options.model_copy(update={"arena": "tight"}))
+
     @property
     def _plain_names(self) -> list[str]:
-        return [*self._controls, *PlanOptions.model_fields]
+        return [*self._controls, *PlanOptions.model_fields, *_PLACEMENT_KEYS]
 
     def _home(self, name: str) -> tuple[str, str]:
         kind, dot, key = name.partition(".")
+        if dot and kind.lower() == "place":
+            return "placement", f"place.{part_named(key, name)}"
         if dot and kind.lower() not in ("control", "compiler"):
             return "bench", name
         kinds = {"control": list(self._controls), "compiler": list(PlanOptions.model_fields)}
+        kinds["placement"] = ["traffic"]
         if dot:
             kinds = {kind.lower(): kinds[kind.lower()]}
         wanted = (key or name).lower().replace("-", "_")
@@ -162,6 +184,8 @@ class Grid:
         kind, key = self._homes[name]
         if kind == "bench":
             return Axis(name, values, nominal=self._variants.stated(key))
+        if kind == "placement":
+            return self._placement_axis(name, key, values)
         if kind == "compiler":
             if self._model.path.is_dir():
                 raise InputError(f"{name}: {self._model.path} is compiled already; sweep its .tflite file")
@@ -174,6 +198,14 @@ class Grid:
                 limits = f"{control.min:g} to {control.max:g} {control.unit}".strip()
                 raise InputError(f"{name} takes numbers from {limits}, not {value_text(value)}")
         return Axis(name, values, control.unit, control.nominal)
+
+    def _placement_axis(self, name: str, key: str, values: list[Any]) -> Axis:
+        for value in values:
+            placement = self._model.changed({key: value})[1]
+            if not any(home.startswith("NpuBoard.memories") for _, home in self._homes.values()):
+                placement.check(self._spec)
+        usual = NO_TRAFFIC if key == "traffic" else self._spec.module_memory
+        return Axis(name, values, nominal=getattr(self._model.placement, _PLACEMENT_KEYS[key]) or usual)
 
     def _check_keys(self) -> None:
         changes = {settings_text(keys): keys for each in self.points if (keys := self.conditions(each).keys)}

@@ -26,6 +26,7 @@ from harness.sweep.point import Rig, loses_stated_timing
 from harness.sweep.settings import Conditions, Grid, SweptModel
 from harness.userfiles import unknown_name
 from harness.workloads.models.accuracy import Scoring
+from harness.workloads.models.packages import MADE_TIGHT
 from harness.workloads.models.plan import PlanModule
 
 SWEEP = Kind("sweep", inferences=True)
@@ -57,7 +58,9 @@ class SweepWorkload(Workload):
     kind = SWEEP
 
     def run(self, session: BoardSession) -> WorkloadResult:
-        grid, package = Grid(self.settings, session.board, self.model), self.model.package(session.board.spec)
+        grid, asked = Grid(self.settings, session.board, self.model), self.model
+        self.model = grid.fitting_model()
+        package = self.model.package(session.board.spec)
         if (self.options.search or self.options.edge_repeat) and not grid.axes[-1].is_numeric:
             raise InputError(f"edges lie along the last setting, and {grid.axes[-1].name} is not numbers")
         Scoring(package, self.inputs)  # refuses labels that the model cannot give
@@ -66,6 +69,7 @@ class SweepWorkload(Workload):
         with session.running(self) as result, contextlib.closing(rig):
             checked.tell(result)
             result.notes += [*self.inputs.notes, *package.warnings, *dict.fromkeys(rig.caveats)]
+            result.notes += [MADE_TIGHT] * (self.model is not asked)
             if result.verdict is not Verdict.FAIL:
                 _Sweeper(self, session, result, grid, rig).run()
         return result

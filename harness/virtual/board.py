@@ -7,7 +7,7 @@ import numpy as np
 
 from harness.boards.virtual import VirtualSettings
 from harness.errors import InputError
-from harness.npu.result import Fault, JobResult, Latency, ResultCode
+from harness.npu.result import Fault, JobResult, Latency, LatencyMap, MemoryTiming, ResultCode
 from harness.sim.cpu.costs import cpu_timing
 from harness.sim.cpu.hart import Hart
 from harness.sim.cpu.state import READABLE, WORD
@@ -19,7 +19,7 @@ from harness.virtual.nor import NorFlash
 from harness.virtual.npu_backend import NPU_DEFECTS, create_npu
 from harness.virtual.rtl_link import RtlLink
 from harness.virtual.soc.chip import Chip, ChipOptions
-from harness.virtual.soc.memories import WAIT_STATE_KEYS, Memories
+from harness.virtual.soc.memories import NAMED_SPANS, WAIT_STATE_KEYS, Memories
 from harness.virtual.soc.npu import with_stalls
 from harness.virtual.supply import Supply
 
@@ -29,7 +29,7 @@ NOISE_BYTES = 200
 class _Engine:
     """The NPU's computing, with the bench's jitter and a hang or a fault to order."""
 
-    def __init__(self, settings: VirtualSettings, latency: Latency) -> None:
+    def __init__(self, settings: VirtualSettings, latency: MemoryTiming) -> None:
         defects = [name for name in spelled_out(settings.defects) if name in NPU_DEFECTS]
         if defects and settings.npu_command:
             raise InputError(f"the defect {defects[0]!r} cannot be put into a co-simulated NPU")
@@ -65,6 +65,12 @@ class _Engine:
         )
 
 
+def _memory_timing(settings: VirtualSettings) -> MemoryTiming:
+    main = Latency(settings.read_latency, settings.write_latency, settings.read_gap, settings.write_gap)
+    own = [(span, one.latency) for name, one in settings.latencies.items() for span in NAMED_SPANS[name]]
+    return LatencyMap(main, tuple(own)) if own else main
+
+
 class BoardModel:
     """`chip` is None while the board has no power, or its FPGA no design."""
 
@@ -77,13 +83,12 @@ class BoardModel:
         self._settings = settings
         self._noise = b""
         self._random = np.random.default_rng([settings.seed, 0])
+        latency = _memory_timing(settings)
         self._options = ChipOptions(
             core_hz=settings.core_hz // divisor,
             npu_hz=settings.npu_hz,
             timer_hz=settings.timer_hz // divisor,
-            latency=Latency(
-                settings.read_latency, settings.write_latency, settings.read_gap, settings.write_gap
-            ),
+            latency=latency.at(None),
             npu_defects=defects,
             timing=cpu_timing(settings.cpu_model, settings.cpu_wait_states, WAIT_STATE_KEYS),
             cache=settings.cache,
@@ -109,7 +114,7 @@ class BoardModel:
             self._flash.keep_in(settings.flash_file)
         if settings.flash_image:
             self._flash.load_image(settings.flash_image)
-        self.engine = _Engine(settings, self._options.latency)
+        self.engine = _Engine(settings, latency)
         self.rtl: RtlLink | None = None  # it takes the engine's place
         if settings.npu_command and settings.npu_protocol == 2:
             self.rtl = RtlLink(settings.npu_command, settings, self.memories)

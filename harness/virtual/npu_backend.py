@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from harness.errors import InputError
-from harness.npu.result import JobResult, Latency
+from harness.npu.result import JobResult, MemoryTiming
 from harness.sim.known_defects import KNOWN_DEFECTS, PauseUnacknowledged, known_defects
 from harness.sim.memory import Memory
 from harness.sim.npu import Npu
@@ -35,14 +35,16 @@ class _SimulatedNpu(Npu):
         """It holds nothing."""
 
 
-def create_npu(defects: Sequence[str], latency: Latency, command: str | None, seed: int = 0) -> NpuBackend:
+def create_npu(
+    defects: Sequence[str], latency: MemoryTiming, command: str | None, seed: int = 0
+) -> NpuBackend:
     """An NPU just after power-on. `seed` steers the defects that strike at random."""
     if unknown := [name for name in defects if name not in NPU_DEFECTS]:
         raise InputError(f"unknown NPU defect {unknown[0]!r}; there are: {', '.join(sorted(NPU_DEFECTS))}")
     if command is not None:
         if defects:
             raise InputError(f"the defect {defects[0]!r} cannot be put into a co-simulated NPU")
-        return CosimulatedNpu(command, latency)
+        return CosimulatedNpu(command, latency.at(None))
     known = known_defects([name for name in defects if name in KNOWN_DEFECTS])
     invented = [defect(seed) for name, defect in INVENTED_DEFECTS.items() if name in defects]
     return _SimulatedNpu(latency, [*known, *invented])

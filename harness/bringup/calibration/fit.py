@@ -9,9 +9,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import yaml
 from numpy.typing import NDArray
 
 from harness.npu.result import Latency
@@ -47,10 +48,11 @@ class Stalls:
     name: str
     bursts: Bursts
     runs: list[int] = field(default_factory=list)
+    elsewhere: int = 0  # stall cycles in another memory, whose timing is known; `bursts` leaves those out
 
     def at(self, latency: Latency) -> int:
         delays = latency.read - 1, latency.write - 1, latency.read_gap, latency.write_gap
-        return sum(delay * count for delay, count in zip(delays, self.bursts, strict=True))
+        return self.elsewhere + sum(delay * count for delay, count in zip(delays, self.bursts, strict=True))
 
     @property
     def spread(self) -> float:
@@ -63,7 +65,8 @@ def spread_of(runs: Sequence[int]) -> float:
 
 def closest_latency(jobs: Sequence[Stalls]) -> Latency:
     """The timing that comes nearest to every job's quickest run without passing any."""
-    bursts, least = np.array([job.bursts for job in jobs]), np.array([min(job.runs) for job in jobs])
+    bursts = np.array([job.bursts for job in jobs])
+    least = np.array([max(min(job.runs) - job.elsewhere, 0) for job in jobs])
     weights = 1 / np.maximum(least, 1)
     estimates = np.linalg.lstsq(bursts * weights[:, None], least * weights, rcond=None)[0][2:]
     near = [{0, *np.clip(round(gap) + np.arange(-2, 3), 0, MAX_LATENCY).tolist()} for gap in estimates]
@@ -79,7 +82,9 @@ def _with_gaps(bursts: NDArray[np.int64], least: NDArray[np.int64], gaps: tuple[
     reads, writes, in_gaps = bursts[:, :1], bursts[:, 1:2], (bursts[:, 2:] @ gaps)[:, None]
     left = least[:, None] - in_gaps
     read_delay = np.arange(min((left // reads).min() + 1, MAX_LATENCY))
-    write_delay = np.minimum(((left - read_delay * reads) // writes).min(axis=0), MAX_LATENCY - 1)
+    write_delay = np.zeros_like(read_delay)
+    if writes.any():  # a flash has none
+        write_delay = np.minimum(((left - read_delay * reads) // writes).min(axis=0), MAX_LATENCY - 1)
     best = np.log1p(read_delay * reads + write_delay * writes + in_gaps).sum(axis=0).argmax()
     return Latency(int(read_delay[best]) + 1, int(write_delay[best]) + 1, *gaps)
 
@@ -88,13 +93,21 @@ def runs_needed(jobs: Sequence[Stalls]) -> int:
     """For the quickest run of each job to lie within one cycle a burst of the true edge."""
     latency = closest_latency(jobs)
     per_read = min(job.spread * job.at(latency) / job.bursts.reads for job in jobs)
-    per_write = min(job.spread * job.at(latency) / job.bursts.writes for job in jobs)
+    per_write = min(job.spread * job.at(latency) / (job.bursts.writes or math.inf) for job in jobs)
     return math.ceil(EDGE_RUNS * max(per_read, per_write))
 
 
 def as_setting(latency: Latency) -> str:
+    return flow_style(as_keys(latency))
+
+
+def as_keys(latency: Latency, *, writable: bool = True) -> dict[str, Any]:
     """As a bench file has it, which may leave out a gap of 0."""
-    return "{" + ", ".join(f"{key}: {cycles}" for key, cycles in latency._asdict().items() if cycles) + "}"
+    return {key: n for key, n in latency._asdict().items() if n and (writable or key.startswith("read"))}
+
+
+def flow_style(keys: dict[str, Any]) -> str:
+    return yaml.safe_dump(keys, default_flow_style=True, sort_keys=False, width=math.inf).strip()
 
 
 def with_margin(noise: float, runs: int) -> float:

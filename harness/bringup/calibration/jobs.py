@@ -2,15 +2,20 @@
 
 import contextlib
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
 
 from harness.bench.board import Board
 from harness.boards.spec import BoardSpec
-from harness.bringup.calibration.fit import Bursts
+from harness.bringup.calibration.fit import Bursts, Stalls
 from harness.jobs.build import build_job, descriptors_of
+from harness.jobs.memory import free_ram
 from harness.jobs.raw import RawJob
-from harness.jobs.spec import LayerSpec
-from harness.npu.descriptor import Opcode
-from harness.npu.result import Latency
+from harness.jobs.spec import OPERANDS, LayerSpec, Place
+from harness.npu.descriptor import ALIGNMENT, Opcode, Span
+from harness.npu.result import IDEAL_MEMORY, Latency, LatencyMap
 from harness.sim.timing import predict, total
 
 _CONV, _DENSE = Opcode.CONV2D, Opcode.FULLY_CONNECTED
@@ -22,6 +27,8 @@ _MEASURING = {
     "short writes": LayerSpec(_CONV, h=8, w=8, cin=8, cout=8, tile_w=8),
     "mixed bursts": LayerSpec(_CONV, h=8, w=8, cin=24, cout=24, tile_w=8),
 }
+_FLASH_BYTES, _FLASH_CHANNELS = 512, {"long reads": 64, "short reads": 8, "mixed bursts": 32}
+_MAIN_BYTES = 1 << 16
 _CHECKING = {
     "convolution": LayerSpec(_CONV, h=9, w=9, cin=3, cout=16, kh=3, kw=3, pad_top=1, pad_left=1, tile_w=4),
     "streamed weights": LayerSpec(_DENSE, cin=384, cout=48),
@@ -31,12 +38,40 @@ _CHECKING = {
 }
 
 
-def measuring_jobs(spec: BoardSpec) -> list[RawJob]:
-    return [build_job(name, [layer], spec) for name, layer in _MEASURING.items()]
+def main_memory(spec: BoardSpec) -> str:
+    """The one that `memory_latency` itself describes: that of the plans, if it has room for the jobs."""
+    free = free_ram(spec)
+    roomy = [name for name, span in free.items() if span.size >= _MAIN_BYTES]
+    return spec.module_memory if spec.module_memory in roomy else next(iter(free), spec.module_memory)
+
+
+def measuring_jobs(spec: BoardSpec, memory: str) -> list[RawJob]:
+    """Wholly in that RAM. May raise UnbuildableError."""
+    return _jobs_in(memory, _MEASURING, spec)
 
 
 def checking_jobs(spec: BoardSpec) -> list[RawJob]:
-    return [build_job(name, [layer], spec) for name, layer in _CHECKING.items()]
+    return _jobs_in(main_memory(spec), _CHECKING, spec)
+
+
+def _jobs_in(memory: str, layers: dict[str, LayerSpec], spec: BoardSpec) -> list[RawJob]:
+    there, suffix = Place(memory=memory), "" if memory == main_memory(spec) else f" in {memory}"
+    places: dict[str, Any] = dict.fromkeys(OPERANDS, there)
+    return [build_job(name + suffix, [replace(one, **places)], spec, there) for name, one in layers.items()]
+
+
+def flash_jobs(board: Board, memory: str) -> list[RawJob]:
+    """Their input is whatever the flash holds, so nothing is written to it."""
+    spec, start = board.spec, board.spec.memories[memory].base + ALIGNMENT
+    held = np.frombuffer(board.read(start, _FLASH_BYTES), np.int8)
+    there = Place(memory=main_memory(spec))
+    places: dict[str, Any] = dict.fromkeys(OPERANDS, there) | {"input0": Place(address=start)}
+    jobs = []
+    for name, cin in _FLASH_CHANNELS.items():
+        data = held.reshape(1, -1, cin)
+        layer = LayerSpec(_CONV, w=data.shape[1], cin=cin, input0_data=data, **places)
+        jobs.append(build_job(f"{name} in {memory}", [layer], spec, there))
+    return jobs
 
 
 def stopwatch_jobs(spec: BoardSpec) -> list[RawJob]:
@@ -48,10 +83,16 @@ def stopwatch_jobs(spec: BoardSpec) -> list[RawJob]:
     return [build_job("stopwatch", [layer], spec) for layer in layers]
 
 
-def bursts_of(job: RawJob) -> Bursts:
-    """Each figure is what the job stalls when that one of the memory's four grows by a cycle."""
+def stalls_of(job: RawJob, memory: Span, others: Latency) -> Stalls:
+    """Each count of bursts is what the job stalls when that one of the memory's four grows by a cycle."""
+
+    def stalled(main: Latency, own: Latency) -> int:
+        timing = LatencyMap(main, ((memory, own),))
+        return total(predict(descriptors_of(job), timing, table=job.job_base)).dma_stall_cycles
+
     slower = Latency(read=2), Latency(write=2), Latency(read_gap=1), Latency(write_gap=1)
-    return Bursts(*(total(predict(descriptors_of(job), latency)).dma_stall_cycles for latency in slower))
+    bursts = Bursts(*(stalled(IDEAL_MEMORY, latency) for latency in slower))
+    return Stalls(job.name, bursts, elsewhere=stalled(others, IDEAL_MEMORY))
 
 
 @contextlib.contextmanager

@@ -3,31 +3,36 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from harness.boards.spec import MemoryLatency
+from harness.boards.spec import MemoryLatency, Tolerance
 from harness.bringup.calibration.clocks import Bounds, keeps_real_time, measure_clocks
 from harness.bringup.calibration.fit import (
     MAX_TOLERANCE,
     Stalls,
     UnexplainedError,
-    as_setting,
+    as_keys,
     fit,
+    flow_style,
     runs_needed,
     spread_of,
 )
 from harness.bringup.calibration.jobs import (
     assuming,
-    bursts_of,
     checking_jobs,
+    flash_jobs,
+    main_memory,
     measuring_jobs,
+    stalls_of,
     stopwatch_jobs,
 )
 from harness.bringup.calibration.wait_states import MOST_MISFIT, CoreTimer
 from harness.errors import BenchError
 from harness.jobs.build import descriptors_of
+from harness.jobs.memory import UnbuildableError
 from harness.jobs.raw import RawJob
-from harness.link.reports import JOB_REPORT, JobReport
-from harness.npu.result import Counters
+from harness.link.reports import JOB_REPORT, JobReport, TrapError
+from harness.npu.result import IDEAL_MEMORY, Counters, Latency
 from harness.results.records import Case, Finding, Verdict
 from harness.results.workload import Kind, WorkloadResult
 from harness.run.counters import problems_of_ending, rough_hang_limit
@@ -47,6 +52,22 @@ CHECKS_OF_EACH = 3
 class Setting:
     value: str  # as YAML
     remark: str
+
+
+@dataclass(frozen=True)
+class _Measured:
+    stalls: list[Stalls]
+    runs: int
+    compute_noise: float
+
+    @property
+    def noise(self) -> float:
+        return max(job.spread for job in self.stalls)
+
+    def fit(self) -> tuple[Latency, float]:
+        if self.compute_noise:
+            raise UnexplainedError("the memory pauses within bursts at random")
+        return fit(self.stalls)
 
 
 class _DisagreementError(Exception):
@@ -157,8 +178,59 @@ class _Calibration:
         return counters.active_cycles, int.from_bytes(reply[JOB_REPORT.size :], "little")
 
     def _measure_memory(self) -> None:
-        jobs = measuring_jobs(self._spec)
-        stalls = [Stalls(job.name, bursts_of(job)) for job in jobs]
+        main = main_memory(self._spec)
+        jobs = measuring_jobs(self._spec, main)
+        measured = self._measure(jobs, main)
+        noise, compute_noise = 100 * measured.noise, 100 * measured.compute_noise
+        self._result.metrics |= {"stall_noise_percent": noise, "compute_noise_percent": compute_noise}
+        checking = [*jobs, *checking_jobs(self._spec) * CHECKS_OF_EACH]
+        try:
+            latency, stall_tolerance = measured.fit()
+        except UnexplainedError as error:
+            with assuming(self._board, memory_latency=None):
+                self._check(checking)
+            self._result.not_checked.append(f"stall cycles: {error}")
+            self._settings["memory_latency"] = Setting(
+                "null", "too irregular: compute cycles are held to a band"
+            )
+            return
+        self._check_with(as_keys(latency), stall_tolerance, checking)
+        self._result.metrics |= _metrics(latency)
+
+        own: dict[str, dict[str, int]] = {}
+        for name in (name for name in self._spec.memories if name != main):
+            try:
+                keys, share = self._measure_other(name, latency, stall_tolerance)
+            except (UnbuildableError, UnexplainedError, TrapError) as error:
+                self._result.not_checked.append(f"the latency of {name}: {error}")
+            else:
+                own |= {name: keys} if keys else {}
+                stall_tolerance = max(stall_tolerance, share)
+
+        tolerance = self._tolerance(stall_tolerance)
+        self._result.metrics |= {f"{name}_tolerance": percent for name, percent in tolerance}
+        self._settings["memory_latency"] = Setting(
+            flow_style(as_keys(latency) | ({"memories": own} if own else {})),
+            f"NPU cycles, from {measured.runs} runs each of {len(jobs)} jobs",
+        )
+        self._settings["tolerance"] = Setting(
+            "{" + ", ".join(f"{name}: {percent:g}" for name, percent in tolerance) + "}",
+            f"percent; runs differed by {noise:.3g} in stall cycles",
+        )
+
+    def _measure_other(self, name: str, main: Latency, main_tolerance: float) -> tuple[dict[str, int], float]:
+        """Its keys, or none if it is like the main memory, and its tolerance."""
+        writable = self._spec.memories[name].kind == "ram"
+        jobs = measuring_jobs(self._spec, name) if writable else flash_jobs(self._board, name)
+        latency, share = self._measure(jobs, name, main).fit()
+        keys = as_keys(latency, writable=writable)
+        self._check_with(as_keys(main) | {"memories": {name: keys}}, max(share, main_tolerance), jobs)
+        metrics = _metrics(latency).items()
+        self._result.metrics |= {f"{key}:{name}": n for key, n in metrics if writable or "read" in key}
+        return {} if keys == as_keys(main, writable=writable) else keys, share
+
+    def _measure(self, jobs: Sequence[RawJob], memory: str, others: Latency = IDEAL_MEMORY) -> _Measured:
+        stalls = [stalls_of(job, self._spec.memories[memory].span, others) for job in jobs]
         computing: list[list[int]] = [[] for _ in jobs]
         runs, wanted = 0, QUIET_RUNS
         while runs < wanted:
@@ -169,43 +241,22 @@ class _Calibration:
             runs, compute_noise = wanted, max(map(spread_of, computing))
             if not compute_noise and 0 < max(job.spread for job in stalls) < MAX_TOLERANCE:
                 wanted = min(max(NOISY_RUNS, runs_needed(stalls)), MAX_RUNS)
+        return _Measured(stalls, runs, compute_noise)
 
-        noise = 100 * max(job.spread for job in stalls)
-        self._result.metrics |= {"stall_noise_percent": noise, "compute_noise_percent": 100 * compute_noise}
-        checking = [*jobs, *checking_jobs(self._spec) * CHECKS_OF_EACH]
-        try:
-            if compute_noise:
-                raise UnexplainedError("the memory pauses within bursts at random")
-            latency, stall_tolerance = fit(stalls)
-        except UnexplainedError as error:
-            with assuming(self._board, memory_latency=None):
-                self._check(checking)
-            self._result.not_checked.append(f"stall cycles: {error}")
-            self._settings["memory_latency"] = Setting(
-                "null", "too irregular: compute cycles are held to a band"
-            )
-            return
+    def _tolerance(self, stall_share: float) -> Tolerance:
+        """The compute tolerance stays as stated. A slow NPU is a finding, not a property of the bench."""
+        return self._spec.tolerance.model_copy(update={"stall_cycles": _percent(stall_share)})
 
-        # The compute tolerance stays as stated. A slow NPU is a finding, not a property of the bench.
-        tolerance = self._spec.tolerance.model_copy(update={"stall_cycles": _percent(stall_tolerance)})
-        with assuming(self._board, memory_latency=MemoryLatency(**latency._asdict()), tolerance=tolerance):
-            self._check(checking)
-
-        self._result.metrics |= {"read_latency": latency.read, "write_latency": latency.write}
-        self._result.metrics |= {"read_gap": latency.read_gap, "write_gap": latency.write_gap}
-        self._result.metrics |= {f"{name}_tolerance": percent for name, percent in tolerance}
-        self._settings["memory_latency"] = Setting(
-            as_setting(latency), f"NPU cycles, from {runs} runs each of {len(jobs)} jobs"
-        )
-        self._settings["tolerance"] = Setting(
-            "{" + ", ".join(f"{name}: {percent:g}" for name, percent in tolerance) + "}",
-            f"percent; runs differed by {noise:.3g} in stall cycles",
-        )
+    def _check_with(self, latency: dict[str, Any], stall_share: float, jobs: Sequence[RawJob]) -> None:
+        stated = MemoryLatency(**latency)
+        with assuming(self._board, memory_latency=stated, tolerance=self._tolerance(stall_share)):
+            self._check(jobs)
 
     def _repeat(self, job: RawJob, times: int) -> list[Counters]:
         limit = rough_hang_limit(descriptors_of(job))
+        in_ram = [block for block in job.memory if self._spec.in_ram(block.span)]
         return [
-            _counters(job, self._board.run_job(job.job_base, job.job_count, limit, () if run else job.memory))
+            _counters(job, self._board.run_job(job.job_base, job.job_count, limit, () if run else in_ram))
             for run in range(times)
         ]
 
@@ -225,6 +276,10 @@ def _counters(job: RawJob, report: JobReport) -> Counters:
     if problems := problems_of_ending(report, job.job_count):
         raise _DisagreementError(f"the job '{job.name}' did not end well", problems)
     return report.result.counters
+
+
+def _metrics(latency: Latency) -> dict[str, int]:
+    return dict(zip(("read_latency", "write_latency", "read_gap", "write_gap"), latency, strict=True))
 
 
 def _percent(share: float) -> float:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from functools import reduce
 
 from harness.npu.descriptor import Descriptor
-from harness.npu.result import IDEAL_MEMORY, NO_COUNTS, Counters, Latency
+from harness.npu.result import IDEAL_MEMORY, NO_COUNTS, Counters, Latency, MemoryTiming
 from harness.sim.tiling import depends_on_previous, pass_limit, skips_setup
 from harness.sim.timing.layer import PHASES, LayerTiming, time_layer
 
@@ -12,11 +12,18 @@ __all__ = ["PHASES", "LayerTiming", "band_width", "depends_on_previous", "predic
 
 
 def predict(
-    descriptors: Sequence[Descriptor], latency: Latency = IDEAL_MEMORY, previous: Descriptor | None = None
+    descriptors: Sequence[Descriptor],
+    latency: MemoryTiming = IDEAL_MEMORY,
+    previous: Descriptor | None = None,
+    table: int | None = None,
 ) -> list[LayerTiming]:
-    """The timing of valid descriptors run in order. `previous` is the last one run since reset."""
+    """The timing of valid descriptors run in order. `previous` is the last one run since reset.
+
+    `table` is the descriptors' address. Without it they lie in the main memory.
+    """
+    fetch = latency.at(table)
     return [
-        time_layer(layer, latency, pass_limit(layer, before), skips_setup(layer, before))
+        time_layer(layer, latency, fetch, pass_limit(layer, before), skips_setup(layer, before))
         for layer, before in zip(descriptors, [previous, *descriptors], strict=False)
     ]
 

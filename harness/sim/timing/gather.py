@@ -14,7 +14,8 @@ from harness.sim.timing.grid import Axis, Command, grid_cost
 
 class Gather(NamedTuple):
     cost: Cost
-    size: int
+    of_second_input: Cost  # apart, as it may lie in another memory
+    size: int  # of both
     taps_inside: int
 
 
@@ -28,13 +29,14 @@ class _Tap(NamedTuple):
 
 def gather_once(layer: Descriptor, limit: int) -> Gather:
     """Every window of the layer, gathered once."""
-    fetched, filling, taps_inside = Cost(), 0, 0
-    for tap, windows, start, rows, columns in _grids(layer, limit):
+    fetched, filling, taps_inside = [Cost(), Cost()], 0, 0
+    for index, (tap, windows, start, rows, columns) in enumerate(_grids(layer, limit)):
         inside = rows.points * columns.points
-        fetched = fetched.plus(grid_cost(tap.fetches, start, rows, columns))
+        which = index if layer.opcode == Opcode.ADD else 0
+        fetched[which] = fetched[which].plus(grid_cost(tap.fetches, start, rows, columns))
         filling += inside * tap.cycles_inside + (windows - inside) * tap.cycles_outside
         taps_inside += inside
-    return Gather(fetched.plus(Cost(filling)), taps_inside * layer.cin, taps_inside)
+    return Gather(fetched[0].plus(Cost(filling)), fetched[1], taps_inside * layer.cin, taps_inside)
 
 
 def _grids(layer: Descriptor, limit: int) -> Iterator[tuple[_Tap, int, int, Axis, Axis]]:

@@ -13,7 +13,7 @@ from harness.npu.descriptor import (
     Descriptor,
     Opcode,
 )
-from harness.npu.result import Counters, Latency
+from harness.npu.result import Counters, Latency, MemoryTiming
 from harness.sim.tiling import pass_sizes
 from harness.sim.timing.bus import LINE_BYTES, Cost, param_read, plain_read, store
 from harness.sim.timing.gather import gather_once
@@ -36,9 +36,12 @@ class LayerTiming:
 
 
 @lru_cache(maxsize=4096)
-def time_layer(layer: Descriptor, latency: Latency, limit: int, skips_setup: bool) -> LayerTiming:
+def time_layer(
+    layer: Descriptor, latency: MemoryTiming, fetch: Latency, limit: int, skips_setup: bool
+) -> LayerTiming:
+    """`fetch` is of the memory that holds the descriptor itself."""
     sequencer = _Sequencer(layer, latency, limit)
-    sequencer.set_up(skips_setup)
+    sequencer.set_up(fetch, skips_setup)
     sequencer.load_constants()
     sequencer.compute()
     sequencer.store_positions()
@@ -52,7 +55,7 @@ def _pieces(total: int, size: int) -> list[tuple[int, int]]:
 
 
 class _Sequencer:
-    def __init__(self, layer: Descriptor, latency: Latency, limit: int) -> None:
+    def __init__(self, layer: Descriptor, latency: MemoryTiming, limit: int) -> None:
         self.layer = layer
         self.latency = latency
         self.limit = limit
@@ -76,32 +79,32 @@ class _Sequencer:
         )
         return LayerTiming(counters, MappingProxyType(self.phases))
 
-    def set_up(self, skipped: bool) -> None:
-        self._read("setup", plain_read(0, DESCRIPTOR_BYTES), DESCRIPTOR_BYTES)
+    def set_up(self, fetch: Latency, skipped: bool) -> None:
+        self._read("setup", fetch, plain_read(0, DESCRIPTOR_BYTES), DESCRIPTOR_BYTES)
         self.phases["setup"] += _VALIDATE_CYCLES + (1 if skipped else _SETUP_CYCLES) + 1
 
     def load_constants(self) -> None:
         layer = self.layer
+        weights, params = self.latency.at(layer.weight_base), self.latency.at(layer.param_base)
         if layer.weight_bytes > RESIDENT_WEIGHT_BYTES:
-            self._stream_weights()
+            self._stream_weights(weights)
         else:
             for size, count in _pieces(layer.weight_bytes, WINDOW_BYTES):
-                self._read("weights", plain_read(layer.weight_base % LINE_BYTES, size), size, count)
+                self._read("weights", weights, plain_read(layer.weight_base % LINE_BYTES, size), size, count)
         windows = -(-layer.param_bytes // WINDOW_BYTES)
-        self._read(
-            "weights", param_read(layer.param_bytes), layer.param_bytes, self.passes if windows > 1 else 1
-        )
+        times = self.passes if windows > 1 else 1
+        self._read("weights", params, param_read(layer.param_bytes), layer.param_bytes, times)
         if windows > 1:
             self.phases["weights"] += windows * self.passes - 1
 
-    def _stream_weights(self) -> None:
+    def _stream_weights(self, memory: Latency) -> None:
         """Each pass reads them again, one multiplication's worth at a time."""
         layer = self.layer
         address, groups = layer.weight_base, Axis(LANES * layer.full_k, layer.groups)
         for length, count in self._multiplications():
             size = LANES * length
             cost = grid_cost((Command(plain_read, 0, size),), address, groups, Axis(size, count))
-            self._read("weights", cost, size * count * layer.groups, self.passes)
+            self._read("weights", memory, cost, size * count * layer.groups, self.passes)
             address += size * count
 
     def _multiplications(self) -> list[tuple[int, int]]:
@@ -114,7 +117,8 @@ class _Sequencer:
         # A reduction too long for the packed buffer is gathered again for every group.
         rounds = layer.groups if dense and layer.full_k > MAX_K_SLICE else 1
         gather = gather_once(layer, self.limit)
-        self._read("gather", gather.cost, gather.size, rounds)
+        self._read("gather", self.latency.at(layer.input0_base), gather.cost, gather.size, rounds)
+        self._read("gather", self.latency.at(layer.input1_base), gather.of_second_input, 0, rounds)
         if dense:
             self._dense(rounds)
         elif layer.opcode == Opcode.DEPTHWISE3X3:
@@ -174,10 +178,11 @@ class _Sequencer:
         layer = self.layer
         axes = Axis(layer.output_row_bytes, rows), Axis(layer.cout, columns)
         cost = grid_cost((Command(store, 0, size),), layer.output_base + offset, *axes)
-        self._transfer("store", cost, self.latency.write, self.latency.write_gap, 1)
+        memory = self.latency.at(layer.output_base)
+        self._transfer("store", cost, memory.write, memory.write_gap, 1)
 
-    def _read(self, phase: str, cost: Cost, size: int, times: int = 1) -> None:
-        self._transfer(phase, cost, self.latency.read, self.latency.read_gap, times)
+    def _read(self, phase: str, memory: Latency, cost: Cost, size: int, times: int = 1) -> None:
+        self._transfer(phase, cost, memory.read, memory.read_gap, times)
         self.read_bytes += size * times
 
     def _transfer(self, phase: str, cost: Cost, latency: int, gap: int, times: int) -> None:

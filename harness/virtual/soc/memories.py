@@ -11,6 +11,7 @@ FLASH_WINDOWS = Span(0x0000_0000, FLASH_BYTES), Span(0x5000_0000, FLASH_BYTES)
 SRAM = Span(0x3000_0000, 32 << 10)
 SDRAM = Span(0x3800_0000, 64 << 20)
 PSRAM = Span(0x4000_0000, 32 << 20)
+NAMED_SPANS = {"sram": (SRAM,), "sdram": (SDRAM,), "psram": (PSRAM,), "flash": FLASH_WINDOWS}
 WAIT_STATE_KEYS = ((SDRAM, "sdram"), (SRAM, "sram"), (PSRAM, "sdram"), *((w, "flash") for w in FLASH_WINDOWS))
 
 _GARBAGE_WORDS = 65_521  # a prime, so that no two addresses a power of two apart hold the same
@@ -68,11 +69,23 @@ class Dma:
         self._space = memories.space
         self._data_lines = memories.data_lines
         self._writes: list[tuple[int, bytes, bytes]] = []
+        self._bytes = self._sdram_bytes = 0
+
+    @property
+    def sdram_share(self) -> float:
+        """Of the bytes that the job has read and written."""
+        return self._sdram_bytes / self._bytes if self._bytes else 1
+
+    def _count(self, span: Span) -> None:
+        self._bytes += span.size
+        self._sdram_bytes += span.size * SDRAM.contains(span)
 
     def read(self, address: int, size: int) -> bytes:
+        self._count(Span(address, size))
         return self._space.read(address, size)
 
     def write(self, address: int, data: bytes) -> None:
+        self._count(Span(address, len(data)))
         if self._data_lines != WORD and SDRAM.contains(Span(address, len(data))):
             lines = self._data_lines.to_bytes(4, "little")
             data = bytes(byte & lines[at % 4] for at, byte in enumerate(data, address))

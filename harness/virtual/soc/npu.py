@@ -235,7 +235,7 @@ class NpuPeripheral:
         assert job
         if job.accesses_at_start is not None:
             accesses = self._state.sdram_accesses - job.accesses_at_start
-            lost = (accesses - FREE_SDRAM_ACCESSES) * CYCLES_LOST_PER_ACCESS
+            lost = round((accesses - FREE_SDRAM_ACCESSES) * CYCLES_LOST_PER_ACCESS * job.dma.sdram_share)
             if lost > 0:
                 job.outcome, job.accesses_at_start = with_stalls(job.outcome, lost), None
                 self._timeline.after(lost / self._hertz, self._finish)

@@ -9,7 +9,7 @@ from harness.boards.spec import BoardSpec
 from harness.diagnosis.pattern import describe_damage, wrong_bytes_of
 from harness.diagnosis.symptoms import VALUES, Damage
 from harness.jobs.build import GUARD_BYTES, job_from_memory
-from harness.jobs.memory import Allocator, runs_of
+from harness.jobs.memory import Allocator, free_ram, runs_of
 from harness.jobs.raw import Block, RawJob
 from harness.jobs.spec import LINE_BYTES, Place
 from harness.npu.descriptor import DESCRIPTOR_BYTES, align_up, pack_descriptors
@@ -25,7 +25,7 @@ _SHOWN_BYTES = 256
 def model_job(
     name: str, package: Package, data: NDArray[np.int8], spec: BoardSpec, number: int = 0
 ) -> RawJob:
-    """One job of an inference, each region on a 4 KiB line as in a plan. May raise UnbuildableError."""
+    """One job, with each region on a 4 KiB line and in the plan's RAM. May raise UnbuildableError."""
     room = Allocator(spec, GUARD_BYTES, ())
     sizes = (
         len(package.descriptors) * DESCRIPTOR_BYTES,
@@ -33,7 +33,9 @@ def model_job(
         len(package.weights),
         len(package.params),
     )
-    bases = Bases(*(room.take(Place(align=LINE_BYTES), align_up(size)) for size in sizes))
+    rams = {part: name for part, name in package.placement.parts.items() if name in free_ram(spec)}
+    places = (Place(align=LINE_BYTES, memory=rams.get(p)) for p in ("arena", "arena", "weights", "params"))
+    bases = Bases(*map(room.take, places, map(align_up, sizes)))
     job = package.jobs[number]
     layers = package.relocated(bases)[job.start : job.stop]
     blocks = [Block(bases.descriptors, pack_descriptors(layers))]

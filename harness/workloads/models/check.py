@@ -75,7 +75,8 @@ class PlanGolden:
         self._plan, self._spec = plan, spec
         self._model = GoldenModel(plan.package)
         self._windows = CpuWindows(plan, spec) if spec.cpu_model and plan.on_npu else None
-        self.timings = cache(partial(predict, plan.descriptors, spec.latency or IDEAL_MEMORY))
+        latency = spec.latency or IDEAL_MEMORY
+        self.timings = cache(partial(predict, plan.descriptors, latency, table=plan.bases.descriptors))
 
     def infer(self, samples: Sequence[Sample]) -> list[Golden]:
         inputs = np.stack([sample.data for sample in samples])

@@ -40,7 +40,7 @@ class CpuWindows:
         stack = Span(runner.base, min(runner.size, _STACK_BYTES))
         self._regions, self._profile, self._stack_top = stack.address, stack.address + 64, stack.end
         used = Span(module.base, align_up(self._output + 5 * plan.package.output_bytes) - module.base)
-        memories = [used, stack, Span(spec.npu_base, 4096)]
+        memories = [used, stack, Span(spec.npu_base, 4096), *plan.placed_spans]
         self._core = BareCore(memories, spec.cache, board_timing(spec), skip_thead=plan.skips_thead)
         for address, data in plan.image.segments:
             self._core.write(address, data)

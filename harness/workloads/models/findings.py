@@ -72,9 +72,9 @@ class _Examiner:
         self._plan, self._failure, self._finding = plan, failure, finding
 
     def upload_is_intact(self) -> bool:
-        span = self._plan.constants
-        digests = self._session.recovering(self._result, lambda: self._board.digests([span]))
-        if intact := digests == [zlib.crc32(self._plan.image.read(span))]:
+        spans = self._plan.constants
+        digests = self._session.recovering(self._result, lambda: self._board.digests(spans))
+        if intact := digests == [zlib.crc32(self._plan.image.read(span)) for span in spans]:
             self._finding.details.append(
                 "the plan's code, weights and parameters are intact in the board's memory"
             )
@@ -103,6 +103,8 @@ class _Examiner:
                 else "its layers pass as a raw job: the failure is intermittent, "
                 "or in the plan, core or cache"
             )
+            if self._plan.traffic or any(area.is_flash for area in self._plan.areas):
+                self._finding.details.append("a raw job has no competing traffic, and nothing in the flash")
         return False
 
     def _diagnose_job(self, number: int) -> bool:
@@ -150,7 +152,7 @@ class _Examiner:
         sample, case, _ = self._failure
 
         def infer() -> tuple[bool, bool]:
-            board.load(plan.image)
+            plan.load(board)
             timed = plan.infer(board, sample.data, _POISON, rough_hang_limit(plan.descriptors))
             return timed.job.result.done, timed.job.result.hung
 

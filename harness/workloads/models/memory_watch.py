@@ -75,7 +75,7 @@ class MemoryWatch:
         )
 
     def _load(self) -> None:
-        self._plan.load(self._board)
+        self._result.notes += self._plan.load(self._board)
         self._resets = self._board.npu_age.resets
 
     def _problem(self) -> str | None:

@@ -10,19 +10,23 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from harness.boards.spec import CacheKind
+from harness.boards.placement import Placement
+from harness.boards.spec import BoardSpec, CacheKind
 from harness.compiler.defects import defect_warnings
 from harness.compiler.model_file import read_model
 from harness.compiler.options import CompileOptions
 from harness.errors import InputError
 from harness.folders import cache_folder, source_digest
+from harness.jobs.memory import free_ram
 from harness.package import files
 from harness.package.embedded import disagreements
 from harness.package.model import Package, Reference
 from harness.package.store import load_package, write_package
+from harness.workloads.models.placed import part_sizes
 
 # separate: a buffer for each layer. tight: the plan that `hil compile` deploys. upstream: retroSoC's own.
 PlanKind = Literal["separate", "tight", "upstream"]
+MADE_TIGHT = "the tight arena is used, as a buffer for each layer does not fit the memory chosen for it"
 
 
 def target_name(target: Path) -> str:
@@ -40,6 +44,24 @@ def obtain_package(
     else:
         package, source = _compiled(target, plan, cache), Reference(target, asked_for=False)
     return replace(package, reference=Reference(reference, asked_for=True) if reference else source)
+
+
+def obtain_placed(
+    target: Path, plan: PlanKind, spec: BoardSpec, reference: Path | None, placement: Placement
+) -> Package:
+    """As `obtain_package`, for a run on that board."""
+    placement.check(spec)
+    too_large = needs_tight(target, plan, spec, [placement.arena])
+    package = obtain_package(target, "tight" if too_large else plan, spec.cache, reference)
+    return replace(package, placement=placement, warnings=(*package.warnings, *[MADE_TIGHT] * too_large))
+
+
+def needs_tight(target: Path, plan: PlanKind, spec: BoardSpec, memories: Sequence[str | None]) -> bool:
+    """Whether the default plan's arena is too large for one of these memories."""
+    rooms = [span.size for name, span in free_ram(spec).items() if name in {*memories} - {spec.module_memory}]
+    if plan != "separate" or target.is_dir() or not rooms:
+        return False
+    return part_sizes(obtain_package(target, plan, spec.cache))["arena"] > min(rooms)
 
 
 def apply_cut(

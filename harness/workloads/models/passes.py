@@ -21,6 +21,7 @@ from harness.sim.memory import SparseMemory
 from harness.sim.softmax import softmax
 from harness.workloads.models.guards import WATCHED
 from harness.workloads.models.plan import PlanModule, Stepped, Timed
+from harness.workloads.models.traffic import nearest_under_traffic
 
 if TYPE_CHECKING:
     from harness.sim.npu import Npu
@@ -118,7 +119,8 @@ class TimedPass(_Pass):
             problems.append("state: the bytes that it leaves for the next input differ")
         if self.plan.on_npu:
             measured, spec = answer.job.result.counters, self.board.spec
-            golden = nearest_in_band(measured, expected.counters[0], self.descriptors, spec)
+            nearest = nearest_under_traffic if answer.burden.accesses else nearest_in_band
+            golden = nearest(measured, expected.counters[0], self.descriptors, spec)
             problems += compare_counters(measured, golden, spec)
         return problems
 
@@ -155,13 +157,14 @@ class SteppedPass(_Pass):
             return [f"{self.layer_name(len(answer.digests) - 1)}: {problem}" for problem in ending]
         problems = self._wrong_layers(answer.digests, expected)
         if self.plan.on_npu:
+            nearest = nearest_under_traffic if answer.burden.accesses else nearest_in_band
             on_npu = [
                 (n, layer.number) for n, layer in enumerate(self.plan.package.layers) if not layer.on_cpu
             ]
             for (index, number), measured, golden in zip(
                 on_npu, answer.counters, expected.counters, strict=True
             ):
-                golden = nearest_in_band(measured, golden, [self.descriptors[number]], spec)
+                golden = nearest(measured, golden, [self.descriptors[number]], spec)
                 found = compare_layer_counters(measured, golden, spec)
                 problems += [f"{self.layer_name(index)}: {text}" for text in found]
         return problems
@@ -182,7 +185,8 @@ class Passes(NamedTuple):
     @property
     def strays(self) -> list[str]:
         """No known defect writes outside an output's span, so these are never waived."""
-        problems = [self.timed.answer.stray] if self.timed.answer.stray else []
+        answers = filter(None, (self.timed.answer, self.stepped))
+        problems = list(filter(None, [self.timed.answer.stray, *(one.burden.problem for one in answers)]))
         for index, bits in enumerate(self.stepped.changed if self.stepped else ()):
             if changed := [name for bit, name in enumerate(WATCHED) if bits >> bit & 1]:
                 name = self.timed.layer_name(index)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harness.bench.board import Board
+from harness.bench.flash_loader import store_in_flash
 from harness.boards.spec import BoardSpec
 from harness.errors import BenchError, InputError
 from harness.jobs.raw import Block
@@ -24,13 +25,16 @@ from harness.run.counters import problems_of_ending
 from harness.run.shadow import BACKGROUND, filled, first_stray
 from harness.toolchain.firmware import PORTABLE_ENGINE, build_module, firmware_files, npu_driver
 from harness.toolchain.gcc import BuildError
+from harness.workloads.models import placed, traffic
 from harness.workloads.models.guards import GUARD_BYTES, Guards
+from harness.workloads.models.placed import BEYOND_BYTES
+from harness.workloads.models.traffic import Burden, Traffic
 
 WINDOWS = ("input_copy_cycles", "npu_wait_cycles", "softmax_cycles")
 # Code, and the padding that puts each region on a 4 KiB line.
 MODULE_OVERHEAD_BYTES = 32_768
-# Watched beyond the module, as far as its area goes. The area's very end is the scoreboard's.
-BEYOND_BYTES, RESERVED_BYTES = 32_768, 4096
+# The very end of the module's area is the scoreboard's, so it is not watched.
+RESERVED_BYTES = 4096
 SOFTMAX_CYCLES_PER_CLASS = 50_000
 # Generous too, for one element of a step on the CPU.
 CPU_STEP_CYCLES = 2_000
@@ -58,6 +62,7 @@ class Timed:
     stray: str | None  # the first change to the input, the descriptors or a guard
     state_digest: int | None = None  # of the state that it left
     restored_bytes: int = 0  # of state that the host had to send
+    burden: Burden = traffic.NO_BURDEN
 
     @property
     def payload_bytes(self) -> int:
@@ -74,6 +79,7 @@ class Stepped:
     cpu_cycles: list[int]  # of each step on the CPU
     digests: list[int]
     changed: list[int]  # for each layer, a bit for each of guards.WATCHED
+    burden: Burden = traffic.NO_BURDEN
 
     @property
     def payload_bytes(self) -> int:
@@ -106,11 +112,18 @@ class PlanModule:
         self.on_npu = use_npu and spec.has_npu
         self._spec = spec
         self._held_state: int | None = None  # the digest of the state on the board, if that is known
-        _check_fits(package, spec)
+        with_traffic = self.on_npu and bool(package.placement.traffic)
+        self.areas = placed.areas_of(package, spec, with_traffic)
+        _check_fits(package, spec, [part for area in self.areas for part in area.parts])
         self.guards = Guards(package)
         driver = npu_driver(spec) if self.on_npu else firmware_files(*PORTABLE_ENGINE)
+        files, flags = _sources(package, self.guards, repeats) | driver, []
+        if self.areas:
+            files, flags = files | {"placed.ld": placed.linker_script(self.areas)}, ["-Tplaced.ld"]
+        if with_traffic:
+            files, flags = files | firmware_files(traffic.SOURCE), [*flags, traffic.LINKER_FLAG]
         try:
-            self.image = build_module(spec, _sources(package, self.guards, repeats) | driver)
+            self.image = build_module(spec, files, flags)
         except BuildError as error:
             raise InputError(f"{package.workload}: the C plan does not build: {error.message}") from None
         workspace, arena = unpack_words(self.image.read(self.image.symbols["hil_plan_offsets"]))
@@ -121,6 +134,9 @@ class PlanModule:
             weights=self.address("weights"),
             params=self.address("params"),
         )
+        self._starts = self.bases._asdict() | {"code": self.address("execute")}
+        placed.check_linked(package, self.areas, self.image, self._starts)
+        self.traffic = Traffic(self.image.symbols["hil_traffic"]) if with_traffic else None
         self.descriptors = package.relocated(self.bases)
         self._packed_descriptors = pack_descriptors(self.descriptors)
         self.input_address = self.image.address("hil_input")
@@ -132,9 +148,22 @@ class PlanModule:
         return self.image.address(f"rs_{self.package.prefix}_npu_{name}")
 
     @property
-    def constants(self) -> Span:
+    def constants(self) -> list[Span]:
         """Code, weights and parameters: the bytes that nothing may change."""
-        return self.image.between("hil_module", "hil_constants_end")
+        elsewhere = (area.constants(self.image) for area in self.areas)
+        return [self.image.between("hil_module", "hil_constants_end"), *(s for s in elsewhere if s.size)]
+
+    @property
+    def placed_spans(self) -> list[Span]:
+        """What it takes up outside `layout.module`."""
+        return [Span(one.room.address, one.end(self.image) - one.room.address) for one in self.areas]
+
+    @property
+    def whereabouts(self) -> list[str]:
+        """For a user who has placed parts."""
+        parts = self.package.placement.parts.items()
+        said = ", ".join(f"{part} in {memory} at {self._starts[part]:#010x}" for part, memory in parts)
+        return [said] if said else []
 
     @property
     def metrics(self) -> dict[str, int]:
@@ -149,20 +178,23 @@ class PlanModule:
         whole = self.image.symbols["hil_plan"]
         padding = Span(whole.address, self.workspace - whole.address)
         guards = [padding, *map(self._placed, self.guards.far), Span(whole.end - GUARD_BYTES, GUARD_BYTES)]
-        constants = Block(self.constants.address, self.image.read(self.constants))
-        return [constants, *(filled(span, BACKGROUND) for span in (*guards, self._beyond) if span.size)]
+        constants = (Block(span.address, self.image.read(span)) for span in self.constants)
+        return [*constants, *(filled(s, BACKGROUND) for s in (*guards, *self._surroundings) if s.size)]
 
     @property
-    def _beyond(self) -> Span:
+    def _surroundings(self) -> list[Span]:
         end = self.image.address("hil_bss_end")
-        return Span(end, max(0, min(BEYOND_BYTES, self._spec.layout.module.span.end - RESERVED_BYTES - end)))
+        size = max(0, min(BEYOND_BYTES, self._spec.layout.module.span.end - RESERVED_BYTES - end))
+        return [Span(end, size), *(span for area in self.areas for span in area.surroundings(self.image))]
 
     @property
     def named_spans(self) -> Iterator[tuple[str, Span]]:
         package = self.package
         yield "the weights", Span(self.bases.weights, len(package.weights))
         yield "the parameters", Span(self.bases.params, len(package.params))
-        yield "the plan's code or tables", self.constants
+        yield from (("the plan's code or tables", span) for span in self.constants)
+        if self.traffic:
+            yield "the buffer of the core's traffic", self.traffic.buffer
         yield "the descriptors", self._placed(self.guards.descriptors)
         for index, span in enumerate(package.source_spans):
             name = f"input {index}" if len(package.inputs) > 1 else "the input"
@@ -175,11 +207,19 @@ class PlanModule:
         """Of each layer, in the board's memory."""
         return list(map(self._placed, self.guards.outputs))
 
-    def load(self, board: Board) -> None:
-        self._held_state = None
-        board.load(self.image)
-        for span in (self.image.symbols["hil_plan"], self._beyond):
+    def load(self, board: Board) -> list[str]:
+        """Returns what the user should know, if it had to write the flash."""
+        self._held_state, notes, module = None, [], self._spec.layout.module.span
+        for span in (area.constants(self.image) for area in self.areas if area.is_flash):
+            notes += store_in_flash(board, span.address, self.image.read(span))
+        in_ram = [(at, data) for at, data in self.image.segments if self._spec.in_ram(Span(at, len(data)))]
+        in_ram.sort(key=lambda segment: segment[0] != module.address)  # the board looks for the header first
+        board.load(replace(self.image, segments=tuple(in_ram)))
+        for span in (self.image.symbols["hil_plan"], *self._surroundings):
             board.fill(span, BACKGROUND)
+        if self.traffic:
+            self.traffic.start(board)
+        return notes
 
     def infer(self, board: Board, data: NDArray[np.int8], poison: int, max_cycles: int) -> Timed:
         """`data` is the inputs, then the state. That is sent only if the board does not hold it."""
@@ -199,7 +239,9 @@ class PlanModule:
         if package.is_staged:
             jobs_done, windows["cpu_step_cycles"], state = _STAGES.unpack_from(reply, stages_at)
             windows["npu_jobs"] = jobs_done
-        job, stray = self._report(reply, job_id, jobs_done), None
+        job, stray, burden = self._report(reply, job_id, jobs_done), None, self._burden(board)
+        if self.traffic:
+            windows["traffic_accesses"] = burden.accesses
         if job.result.done and not job.irregularity:
             stray, self._held_state = self._find_stray(board, whole, poison, kept), state
         return Timed(
@@ -211,7 +253,11 @@ class PlanModule:
             stray,
             state_digest=state if package.variables else None,
             restored_bytes=len(sent) - package.input_bytes,
+            burden=burden,
         )
+
+    def _burden(self, board: Board) -> Burden:
+        return self.traffic.take(board) if self.traffic else traffic.NO_BURDEN
 
     def _state_origin(self, state: bytes) -> int:
         assert len(state) == self.package.state_bytes
@@ -256,6 +302,7 @@ class PlanModule:
             [words[0] for words, layer in ran if layer.on_cpu],
             [layer[-2] for layer in layers],
             [layer[-1] for layer in layers],
+            self._burden(board),
         )
 
     def repeat(self, board: Board, count: int, seconds: float, max_cycles: int) -> Repeated:
@@ -269,6 +316,7 @@ class PlanModule:
             problems.append(
                 f"{differing + count - done:,} of {count:,} outputs are not the same as the first"
             )
+        problems += filter(None, [self._burden(board).problem])
         size = self.package.output_bytes
         digests = list(unpack_words(reply[JOB_REPORT.size + _WINDOW.size : -size]))
         output, problem = np.frombuffer(reply[-size:], np.int8), next(iter(problems), None)
@@ -316,8 +364,9 @@ def _footprint(package: Package) -> int:
     return tensors + constants + per_layer * len(package.layers) + MODULE_OVERHEAD_BYTES
 
 
-def _check_fits(package: Package, spec: BoardSpec) -> None:
-    if (needed := _footprint(package)) > spec.layout.module.size:
+def _check_fits(package: Package, spec: BoardSpec, moved: list[str]) -> None:
+    elsewhere = sum(size for part, size in placed.part_sizes(package).items() if part in moved)
+    if (needed := _footprint(package) - elsewhere) > spec.layout.module.size:
         remedy = "; `--arena tight` needs less" if package.keeps_every_layer else ""
         raise InputError(
             f"{package.workload}: the plan is too large for the board's memory: it needs {needed:,} bytes, "

@@ -12,7 +12,7 @@ from harness.npu.descriptor import Descriptor
 from harness.package.model import Package
 from harness.package.origin import compiler_of
 from harness.results.cases import KEPT_FAILURES
-from harness.results.records import Case, Verdict
+from harness.results.records import Case, Finding, Verdict
 from harness.results.workload import WorkloadResult
 from harness.run.counters import hang_limit, rough_hang_limit, unchecked_counters
 from harness.run.session import BoardSession, then_diagnose
@@ -21,6 +21,7 @@ from harness.workloads.models.passes import Passes, PlanResult, SteppedPass, Tim
 from harness.workloads.models.plan import PlanModule
 from harness.workloads.models.shares import report_cpu_share
 from harness.workloads.models.state import with_state
+from harness.workloads.models.traffic import COMPARED_PAIRS, report_cost
 
 if TYPE_CHECKING:
     from harness.workloads.models.check import Golden, PlanGolden
@@ -51,9 +52,11 @@ class ModelStream:
         self._memory = MemoryWatch(session, result, plan)
         self._inputs_sent = 0
         self._sample_before: Sample | None = None
+        self._golden_before: Golden | None = None
         self._failures: list[tuple[Sample, Case, Sample | None]] = []
         result.image_id, result.toolchain = plan.image.id, plan.image.toolchain
         result.metrics |= plan.metrics
+        result.notes += plan.whereabouts
         result.not_checked += (
             unchecked_counters(spec) if plan.on_npu else ["NPU counters: the plan ran on the CPU"]
         )
@@ -80,6 +83,8 @@ class ModelStream:
                 while batch := list(islice(remaining, size)):
                     self._run_batch(batch, worker, advance)
             report_cpu_share(result)
+            if self._plan.traffic and result.verdict is Verdict.PASS:
+                self._measure_traffic_cost()
             session.recovering(result, self._memory.check)
             session.recovering(result, lambda: self._memory.trace(self._run_again))
 
@@ -89,7 +94,10 @@ class ModelStream:
         from harness.workloads.models.check import PlanGolden
 
         golden = PlanGolden(self._plan, self._board.spec)
-        self._max_cycles = hang_limit(total(golden.timings(None)), self._board.spec)
+        spec = self._board.spec
+        if self._plan.traffic:  # which makes the memory's pace unknown
+            spec = spec.model_copy(update={"memory_latency": None})
+        self._max_cycles = hang_limit(total(golden.timings(None)), spec)
         return golden
 
     def _diagnose(self, use_board: bool) -> None:
@@ -98,6 +106,33 @@ class ModelStream:
 
             failures = list(map(ModelFailure._make, self._failures))
             diagnose_failures(self._session, self._result, self._plan, failures, use_board)
+
+    def _measure_traffic_cost(self) -> None:
+        """The last input again, with and without traffic. Without it, the stalls are checked as usual."""
+        session, result, plan, traffic = self._session, self._result, self._plan, self._plan.traffic
+        sample, golden = self._sample_before, self._golden_before
+        if not (traffic and sample and golden):
+            return
+        specified = partial(self._golden.result().specified, golden, stepped=False)
+
+        def infer(paused: bool, poison: int) -> Passes:
+            traffic.pause(self._board, paused)
+            self._memory.before_running(sample)
+            timed = TimedPass(self._board, plan, sample, poison, self._max_cycles, specified)
+            return Passes(timed, session.scoreboard.check(timed))
+
+        cycles: list[int] = []
+        for turn, paused in enumerate([True, False] * COMPARED_PAIRS):
+            action = partial(infer, paused, zlib.crc32(bytes([turn])))
+            passes = session.recovering(result, action, self._memory.load)
+            if problems := [*passes.timed_comparison.problems, *passes.strays]:
+                summary = f"{sample.name}, run again {'without' if paused else 'with'} traffic: {problems[0]}"
+                result.findings.append(Finding(summary=summary, details=problems[1:]))
+                if passes.hung:
+                    session.clear_hang(result)
+                return
+            cycles.append(passes.timed.answer.job.result.counters.active_cycles)
+        report_cost(result, str(plan.package.placement.traffic), cycles[::2], cycles[1::2])
 
     def _run_again(self, sample: Sample) -> bool:
         hung = self._plan.infer(self._board, sample.data, 0, self._max_cycles).job.result.hung
@@ -142,7 +177,7 @@ class ModelStream:
             result.layers = self._golden.result().layers(golden, passes.stepped, previous)
         if case.verdict is Verdict.FAIL and len(self._failures) < KEPT_FAILURES:
             self._failures.append((sample, case, self._sample_before))
-        self._sample_before = sample
+        self._sample_before, self._golden_before = sample, golden
 
     def _ask(self, sample: Sample, goldens: "Future[list[Golden]]", index: int) -> Passes:
         session, result, board, plan = self._session, self._result, self._board, self._plan

@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, cast
@@ -17,6 +17,7 @@ from labgrid import Environment
 
 from harness.bench.access import open_board
 from harness.bench.benchfile import read_bench_file
+from harness.boards.placement import Placement
 from harness.errors import BenchError, InputError
 from harness.results.cases import CaseLog
 from harness.results.records import BoardInfo, Case
@@ -25,7 +26,7 @@ from harness.run.run import Run, RunOptions
 from harness.run.session import BoardSession
 from harness.workloads.models import MODEL
 from harness.workloads.models.dispatch import Share
-from harness.workloads.models.packages import PlanKind, obtain_package
+from harness.workloads.models.packages import PlanKind, obtain_placed
 from harness.workloads.models.run import ModelStream
 
 STAND_BY_SECONDS = 0.05
@@ -40,6 +41,7 @@ class SplitModel:
     arena: PlanKind = "separate"
     source: Path | None = None  # as for a Workload
     reference: Path | None = None
+    placement: Placement = field(default_factory=Placement)
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,7 @@ def _work(order: Order, share: Share) -> WorkloadResult:
 
 
 def _stream(session: BoardSession, model: SplitModel, share: Share) -> WorkloadResult:
-    package = obtain_package(model.target, model.arena, session.board.spec.cache)
+    package = obtain_placed(model.target, model.arena, session.board.spec, None, model.placement)
     with session.workload(model.name, MODEL) as result:
         result.cases = _ToldCases(share.judged)
         while True:

@@ -6,14 +6,16 @@ import pytest
 
 from harness.boards.ports import load_spec
 from harness.bringup.calibration.fit import Bursts, Stalls, UnexplainedError, fit, runs_needed
-from harness.bringup.calibration.jobs import bursts_of, measuring_jobs
+from harness.bringup.calibration.jobs import measuring_jobs, stalls_of
 from harness.bringup.calibration.run import MAX_RUNS, NOISY_RUNS
 from harness.npu.result import Latency
 
 
 @pytest.fixture(scope="module")
 def mixes():
-    return [(job.name, bursts_of(job)) for job in measuring_jobs(load_spec({}))]
+    spec = load_spec({})
+    sdram = spec.memories["sdram"].span
+    return [(job.name, stalls_of(job, sdram, Latency()).bursts) for job in measuring_jobs(spec, "sdram")]
 
 
 def measured(mixes, stalls_of):
