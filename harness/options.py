@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from harness.errors import InputError
 
 if TYPE_CHECKING:
+    from harness.boards.placement import Placement
     from harness.inputs.options import InputOptions
     from harness.run.run import Progress, RunOptions
 
@@ -76,6 +77,12 @@ class Options:
         "separate (a buffer per layer), tight (what `hil compile` deploys) or upstream (retroSoC's own).",
         default="separate",
     )
+    place: list[str] | None = _entry(
+        RUNNING, HIL, "PART=MEMORY", "Put the plan's arena, weights, params or code there. Repeatable."
+    )
+    traffic: str | None = _entry(
+        RUNNING, HIL, "MEMORY", "Have the core load and store there during each job, and report the cost."
+    )
     cut: list[str] | None = _entry(
         RUNNING, HIL, "TENSOR", "End the model at this tensor, or start it at from:TENSOR. Repeatable."
     )
@@ -127,6 +134,11 @@ class Options:
         from harness.inputs.options import InputOptions
 
         return InputOptions(**{name: getattr(self, name) for name in InputOptions.model_fields})
+
+    def for_placement(self) -> "Placement":
+        from harness.boards.placement import Placement
+
+        return Placement.of(self.place, self.traffic, "--place")
 
     def for_energy(self) -> float | None:
         """The seconds of a window, if energy is to be measured."""

@@ -18,20 +18,22 @@ def run(target: Target, options: Options) -> None:
     from harness.cli import frame
     from harness.cli.targets import inputs_of, model_and_reference
     from harness.sweep.energy import EnergyMethod
-    from harness.workloads.models.packages import obtain_package
+    from harness.workloads.models.packages import obtain_placed
     from harness.workloads.models.speedup import SpeedupWorkload
     from harness.workloads.models.workload import ModelWorkload
 
     energy = EnergyMethod(seconds) if (seconds := options.for_energy()) else None
     bench, names = frame.choose_boards(options)
     model, reference = model_and_reference(target, options)
-    package = obtain_package(model.path, options.arena, bench.boards[names[0]].cache, reference)
+    placement = options.for_placement()
+    model = model._replace(name=placement.title(model.name))
+    package = obtain_placed(model.path, options.arena, bench.boards[names[0]], reference, placement)
     samples = inputs_of(model, package.inputs, options)
     if options.split:
         from harness.workloads.models.split import SplitModel, run_split
 
         with frame.whole_run(options) as whole:
-            shared = SplitModel(model.name, model.path, options.arena, model.source, reference)
+            shared = SplitModel(model.name, model.path, options.arena, model.source, reference, placement)
             run_split(whole, bench, names, shared, samples, options.min_top1, min_auc=options.min_auc)
     else:
         with frame.board_session(bench, names[0], options) as session:

@@ -9,12 +9,14 @@ from harness.cli.options import Target, takes
 from harness.options import BOARD, HISTORY, INPUTS, OUTPUT, Options
 
 _SET_HELP = (
-    "A control (supply=0.8:1.1:0.05), a compiler option (arena=separate,tight) or a key of the bench file "
+    "A control (supply=0.8:1.1:0.05), a compiler option (arena=separate,tight), a placement "
+    "(place.weights=sdram,flash or traffic=none,sdram) or a key of the bench file "
     "(VirtualBoard.read_latency=1,12). Repeatable; edges lie along the last."
 )
+_OF_RUN = "arena", "place", "traffic", "cut", "reference", "repeat", "energy", "window"
 
 
-@takes(BOARD, INPUTS, HISTORY, OUTPUT, "arena", "cut", "reference", "repeat", "energy", "window")
+@takes(BOARD, INPUTS, HISTORY, OUTPUT, *_OF_RUN)
 def sweep(
     target: Target,
     options: Options,
@@ -49,7 +51,8 @@ def sweep(
     bench, name = frame.choose_board(options)
     model, reference = model_and_reference(target, options)
     plan = PlanOptions(**{key: getattr(options, key) for key in PlanOptions.model_fields})
-    swept = SweptModel(model.path, plan, reference)
+    swept = SweptModel(model.path, plan, reference, options.for_placement())
+    model = model._replace(name=swept.placement.title(model.name))
     inputs = inputs_of(model, swept.package(bench.boards[name]).inputs, options)
     with frame.board_session(bench, name, options) as session:
         workload = SweepWorkload(sweep_name(model.name, values), swept, inputs, values, how, model.source)

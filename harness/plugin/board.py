@@ -9,6 +9,7 @@ import pytest
 from numpy.typing import ArrayLike, DTypeLike
 
 from harness.arguments import Argument
+from harness.boards.placement import Placement, Places
 from harness.errors import BenchError
 from harness.inputs.options import InputOptions
 from harness.inputs.selection import check_share, select_inputs
@@ -20,7 +21,7 @@ from harness.userfiles import validate
 from harness.workloads.catalog import Unavailable, WorkloadEntry
 from harness.workloads.models import MODEL
 from harness.workloads.models.budgets import Budgets
-from harness.workloads.models.packages import PlanKind, apply_cut, obtain_package, target_name
+from harness.workloads.models.packages import PlanKind, apply_cut, obtain_placed, target_name
 
 if TYPE_CHECKING:
     from harness.workloads.kernels.run import KernelRun
@@ -49,6 +50,8 @@ class BoardUnderTest(HardwareAccess):
         max_cycles: int | None = None,
         max_arena_bytes: int | None = None,
         arena: PlanKind = "separate",
+        place: Places = None,
+        traffic: str | None = None,
         reference: AnyPath | None = None,
         cut: str | Sequence[str] = (),
         energy: bool = False,
@@ -60,17 +63,18 @@ class BoardUnderTest(HardwareAccess):
         from harness.sweep.energy import EnergyMethod
         from harness.workloads.models.workload import ModelWorkload
 
-        cache = self._session.board.spec.cache
         tensors = [cut] if isinstance(cut, str) else cut
         path, against = apply_cut(Path(model), None if reference is None else Path(reference), tensors)
-        package = obtain_package(path, arena, cache, against)
+        placement = Placement.of(place, traffic, "run_model")
+        package = obtain_placed(path, arena, self._session.board.spec, against, placement)
         options = validate(InputOptions, input_options, "run_model")
         samples = select_inputs(
             package.inputs, None if inputs is None else Path(inputs), random, seed, options
         )
         check_share(min_top1, samples, "run_model: min_top1", inputs)
         source = None if name else Path(model)
-        workload = ModelWorkload(name or target_name(path), package, samples, min_top1, source, min_auc)
+        title = name or placement.title(target_name(path))
+        workload = ModelWorkload(title, package, samples, min_top1, source, min_auc)
         limits = {
             "max_latency_ms": max_latency_ms,
             "max_cycles": max_cycles,
@@ -187,8 +191,8 @@ class BoardUnderTest(HardwareAccess):
             pytest.skip(f"not run: {error.reason}")
         if workload.jobs:
             return self.replay(path, name=workload.name)
-        package = obtain_package(
-            path, workload.arena or "separate", self._session.board.spec.cache, reference
+        package = obtain_placed(
+            path, workload.arena or "separate", self._session.board.spec, reference, workload.placement
         )
         inputs = workload.open_inputs(package.inputs)
         model = ModelWorkload(workload.name, package, inputs, workload.min_top1, min_auc=workload.min_auc)

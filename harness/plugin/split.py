@@ -26,7 +26,9 @@ class BoardsTogether:
             target, reference = workload.locate_models(state.boards[self._names[0]].cache)
         except Unavailable as error:
             self._not_run(workload.name, error.reason)
-        model = SplitModel(workload.name, target, workload.arena or "separate", reference=reference)
+        model = SplitModel(
+            workload.name, target, workload.arena or "separate", None, reference, workload.placement
+        )
         package = obtain_package(model.target, model.arena, state.boards[self._names[0]].cache)
         inputs = workload.open_inputs(package.inputs)
         results = run_split(

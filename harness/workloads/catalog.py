@@ -10,6 +10,7 @@ from typing import Literal, Self
 from pydantic import ConfigDict, Field, PrivateAttr, field_validator, model_validator
 
 from harness.boards.spec import CacheKind
+from harness.boards.placement import Placement
 from harness.errors import InputError, as_input_error
 from harness.inputs.options import InputOptions
 from harness.inputs.selection import check_share
@@ -51,6 +52,8 @@ class WorkloadEntry(InputOptions, Budgets):
     boards: tuple[str, ...] | None = Field(default=None, min_length=1)  # None: every board
     arena: Literal["tight", "upstream"] | None = None  # None: a buffer for each layer
     cut: tuple[str, ...] | None = Field(default=None, min_length=1)  # the tensors at which the model ends
+    place: dict[str, str] | str | tuple[str, ...] | None = None  # the memory of each part
+    traffic: str | None = None
 
     _file: Path = PrivateAttr(default=Path("workloads.yaml"))
 
@@ -73,6 +76,10 @@ class WorkloadEntry(InputOptions, Budgets):
         if self.model is None:
             self._refuse("'jobs'", self.model_fields_set - {"name", "jobs", "boards"})
             return self
+        try:
+            _ = self.placement
+        except InputError as error:
+            raise ValueError(str(error)) from None
         named = self.model == DIGITS or self.model in PINNED
         if not named and self.model.lower().startswith(("builtin:", "mlperf")) and ":" in self.model:
             raise ValueError(unknown_name("model", self.model, [DIGITS, *PINNED]))
@@ -87,6 +94,10 @@ class WorkloadEntry(InputOptions, Budgets):
         elif not named:
             raise ValueError("give 'inputs' (a file or folder) or 'random' (a count)")
         return self
+
+    @property
+    def placement(self) -> Placement:
+        return Placement.of(self.place, self.traffic, "place")
 
     def _refuse(self, beside: str, keys: set[str]) -> None:
         if given := sorted(key for key in keys & self.model_fields_set if getattr(self, key) is not None):
