@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator
 
-from harness.boards.spec import BoardSpec, MemoryName
+from harness.boards.spec import BoardSpec
 from harness.errors import InputError
 from harness.userfiles import UserModel, unknown_name, validate
 
@@ -17,7 +17,7 @@ NO_TRAFFIC = "none"
 Places = Mapping[str, Any] | str | Iterable[str] | None
 
 _Memory = Annotated[
-    MemoryName | None, BeforeValidator(lambda name: name.strip().lower() if isinstance(name, str) else name)
+    str | None, BeforeValidator(lambda name: name.strip().lower() if isinstance(name, str) else name)
 ]
 
 
@@ -59,7 +59,9 @@ class Placement(UserModel):
             if (memory := spec.memories[name]).kind == "ram":
                 continue
             if part in ("arena", "traffic"):
-                raise InputError(f"{part}: it needs a RAM, and {name} is flash")
+                raise InputError(
+                    f"{part}: it needs a RAM, and the board cannot write to {name} while it runs"
+                )
             if memory is not spec.flash:
                 raise InputError(f"{part}: the board's port cannot program {name}")
 

@@ -9,8 +9,8 @@ from typing import Literal, Self
 
 from pydantic import ConfigDict, Field, PrivateAttr, field_validator, model_validator
 
-from harness.boards.spec import CacheKind
 from harness.boards.placement import Placement
+from harness.boards.spec import CacheKind
 from harness.errors import InputError, as_input_error
 from harness.inputs.options import InputOptions
 from harness.inputs.selection import check_share

@@ -29,7 +29,7 @@ def test_a_workload_file_takes_each_spelling(tmp_path, written):
         (["arena=sran"], None, "did you mean 'sram'"),
         (["arena=flash"], None, "it needs a RAM"),
         (None, "flash", "it needs a RAM"),
-        (["code=a b;"], None, "code"),
+        (["code=a b;"], None, "unknown memory"),
     ],
 )
 def test_a_mistake_is_named(places, traffic, cause):
