@@ -44,6 +44,7 @@ class Timing(NamedTuple):
     wall: float
     cpu: float  # of all processes
     simulator: float
+    generator: float  # CPU time of the thread that draws jobs while the simulator runs
     cases: object
 
 
@@ -66,23 +67,17 @@ def compare(name: str, options: list[str], jobs: int) -> Iterator[Row]:
     one, two = (_fuzz(options, jobs, workers) for workers in (1, 2))
     if one.cases != two.cases:
         raise RuntimeError("two workers gave other results than one")
-    outside, gain = 1 - one.simulator / one.wall, one.wall / two.wall
-    yield Row(
-        f"{jobs:,} fuzz jobs, {name}",
-        f"{one.wall:.1f} s, {one.cpu:.1f} s of CPU",
-        f"the simulator: {one.simulator:.1f} s",
-        f"{outside:.0%} outside it",
-        "under 15 %",
-        outside < 0.15,
-    )
-    yield Row(
-        "The same with two workers",
-        f"{two.wall:.1f} s, {two.cpu:.1f} s of CPU",
-        f"one: {one.wall:.1f} s",
-        f"{gain:.2f} times as fast",
-        "1.8 times",
-        gain >= 1.8,
-    )
+    # By CPU time, which other load on the machine changes little. It leaves out all waiting.
+    yield from _rows(f"{name}, by CPU time", one.simulator, one.cpu - one.generator, two.cpu / 2)
+    yield from _rows(f"{name}, by the clock", one.simulator, one.wall, two.wall)
+
+
+def _rows(name: str, simulator: float, one: float, two: float) -> Iterator[Row]:
+    outside, gain = 1 - simulator / one, one / two
+    peer, result = f"the simulator: {simulator:.1f} s", f"{outside:.1%} outside it"
+    yield Row(f"Fuzzing {name}", f"{one:.1f} s", peer, result, "under 15 %", outside < 0.15)
+    peer, result = f"one: {one:.1f} s", f"{gain:.2f} times as fast"
+    yield Row("The same with two workers", f"{two:.1f} s", peer, result, "1.8 times", gain >= 1.8)
 
 
 def _fuzz(options: list[str], jobs: int, workers: int) -> Timing:
@@ -90,10 +85,12 @@ def _fuzz(options: list[str], jobs: int, workers: int) -> Timing:
     with TemporaryDirectory() as name:
         folder, before = Path(name), os.times()
         verilated: dict[Path, float] = {}
+        threads: dict[Path, float] = {}
         with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as process:
             while process.poll() is None:
                 verilated |= _verilated_seconds(process.pid)
-                time.sleep(0.1)
+                threads |= _side_thread_seconds(process.pid)
+                time.sleep(0.2)
         after = os.times()
         if process.returncode:
             raise RuntimeError(f"the benchmark's run did not pass: {shlex.join(command)}")
@@ -102,8 +99,21 @@ def _fuzz(options: list[str], jobs: int, workers: int) -> Timing:
             after.elapsed - before.elapsed,
             after.children_user + after.children_system - before.children_user - before.children_system,
             sum(map(float, log.read_text().split()) if log.exists() else verilated.values()),
+            sum(threads.values()),
             json.loads((folder / "report.json").read_text())["cases"],
         )
+
+
+def _user_seconds(folder: Path) -> float:
+    return int((folder / "stat").read_text().rpartition(")")[2].split()[11]) / os.sysconf("SC_CLK_TCK")
+
+
+def _side_thread_seconds(pid: int) -> dict[Path, float]:
+    with suppress(OSError):
+        return {
+            task: _user_seconds(task) for task in Path(f"/proc/{pid}/task").iterdir() if task.name != str(pid)
+        }
+    return {}
 
 
 def _verilated_seconds(pid: int | str) -> dict[Path, float]:
@@ -111,8 +121,7 @@ def _verilated_seconds(pid: int | str) -> dict[Path, float]:
     folder, found = Path(f"/proc/{pid}"), {}
     with suppress(OSError):
         if (folder / "exe").readlink().suffix == ".bench":
-            ticks = (folder / "stat").read_text().rpartition(")")[2].split()[11]
-            found[folder] = int(ticks) / os.sysconf("SC_CLK_TCK")
+            found[folder] = _user_seconds(folder)
         for children in folder.glob("task/*/children"):
             for child in children.read_text().split():
                 found |= _verilated_seconds(child)
