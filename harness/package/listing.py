@@ -127,8 +127,8 @@ def read_listing(path: Path, package: Package) -> list[Descriptor]:
         )
     descriptors, seen = list(package.descriptors), set()
     for position, entry in enumerate(listing.descriptors, 1):
-        index = entry.get("index")
-        if type(index) is not int or index not in range(len(descriptors)):
+        index = _whole_number(entry.get("index"))
+        if index is None or index not in range(len(descriptors)):
             raise InputError(f"{path}: entry {position} needs an index from 0 to {len(descriptors) - 1}")
         if index in seen:
             raise InputError(f"{path}: descriptor {index} appears twice")
@@ -158,9 +158,15 @@ def _fields(entry: dict[str, Any]) -> Iterator[tuple[str, int]]:
 def _field(group: str, name: str, value: object) -> tuple[str, int]:
     if name not in GROUPS[group]:
         raise ValueError(f"{group}: {unknown_name('field', name, GROUPS[group])}")
-    if type(value) is not int:
+    if (number := _whole_number(value)) is None:
         raise ValueError(f"{name} must be a whole number, not {value!r:.40}")
-    return name, value
+    return name, number
+
+
+def _whole_number(value: object) -> int | None:
+    with suppress(ValueError):
+        return int(str(value), 0) if isinstance(value, int | str) else None
+    return None
 
 
 def _source_operators(package: Package) -> dict[int, list[str]]:

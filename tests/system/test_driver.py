@@ -13,6 +13,7 @@ from harness.inputs.options import InputOptions
 from harness.inputs.selection import select_inputs
 from harness.results.records import Verdict
 from harness.run.driver_check import check_driver
+from harness.run.session import BoardSession
 from harness.toolchain.firmware import build_runner, own_driver, port_warnings
 from harness.toolchain.resident import _first_release_id, fits_board
 from harness.workloads.conformance.run import ConformanceWorkload
@@ -38,8 +39,12 @@ def write_driver(folder, old="", new=""):
     return folder / "npu.c"
 
 
-def cached_board(folder):
-    return session_on(folder, virtual_target(KEYS, {"cache": "zicbom"}))
+def with_driver(session, monkeypatch, path, **keys):
+    """The same board, whose modules are from now on built with another driver."""
+    board = session.board
+    board.connect()
+    monkeypatch.setattr(board, "spec", board.spec.model_copy(update={"hal": (path,), **keys}))
+    return board
 
 
 def run_digits(session):
@@ -58,7 +63,7 @@ def session(tmp_path_factory):
     path.write_text(
         path.read_text().replace("NPU(0x80 +", "NPU(first +").replace("counter(2)", "counter(2) + 1")
     )
-    with cached_board(folder) as session:
+    with session_on(folder, virtual_target(KEYS, {"cache": "zicbom"})) as session:
         yield session
 
 
@@ -89,11 +94,7 @@ def test_models_and_raw_jobs_both_run_through_it(session, monkeypatch):
     ],
 )
 def test_each_lapse_is_named(session, tmp_path, monkeypatch, old, new, problem):
-    board = session.board
-    board.connect()
-    monkeypatch.setattr(
-        board, "spec", board.spec.model_copy(update={"hal": (write_driver(tmp_path, old, new),)})
-    )
+    board = with_driver(session, monkeypatch, write_driver(tmp_path, old, new))
     (found,) = check_driver(board).problems
     assert re.search(problem, found)
 
@@ -101,18 +102,14 @@ def test_each_lapse_is_named(session, tmp_path, monkeypatch, old, new, problem):
 def test_the_caller_flushes_and_fences_before_a_job_unless_the_driver_is_coherent(
     session, tmp_path, monkeypatch
 ):
-    board = session.board
-    board.connect()
-    keys = {"hal": (write_driver(tmp_path, "soc_fence(); /* before", "/*"),), "hal_coherent": False}
-    keys |= {"hal_defines": {"SOC_NPU_BASE": 0x1001B000}}
-    monkeypatch.setattr(board, "spec", board.spec.model_copy(update=keys))
+    path, defines = write_driver(tmp_path, "soc_fence(); /* before", "/*"), {"SOC_NPU_BASE": 0x1001B000}
+    board = with_driver(session, monkeypatch, path, hal_coherent=False, hal_defines=defines)
     assert not check_driver(board).problems
 
 
-def test_a_driver_that_never_acknowledges_fails_without_blaming_the_npu(tmp_path):
-    write_driver(tmp_path, ACKNOWLEDGEMENT)
-    with cached_board(tmp_path) as session:
-        result = run_digits(session)
+def test_a_driver_that_never_acknowledges_fails_without_blaming_the_npu(session, tmp_path, monkeypatch):
+    board = with_driver(session, monkeypatch, write_driver(tmp_path, ACKNOWLEDGEMENT))
+    result = ConformanceWorkload("clamp").run(BoardSession(board, session.run))
     assert result.verdict is Verdict.FAIL
     assert [finding.summary.split()[:2] for finding in result.findings] == [["driver:", "rs_npu_irq_ack"]]
 

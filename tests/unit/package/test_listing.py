@@ -112,7 +112,7 @@ def test_what_a_listing_leaves_out_stays_and_names_stay_comments(digits, tmp_pat
     package = load_package(digits)
     package = replace(package, layer_names=("a\nb: [\u2028c\x1b",) * len(package.descriptors))
     listing = yaml.safe_load("\n".join(package_listing(package, [0] * len(package.descriptors))))
-    listing["descriptors"] = [{"index": 2, "activation": {"act_max": 5}}]
+    listing["descriptors"] = [{"index": "2", "activation": {"act_max": "0x5"}}]
     (tmp_path / "short.yaml").write_text(yaml.safe_dump(listing))
     edited = repack(package, read_listing(tmp_path / "short.yaml", package), "none").descriptors
     assert [new.act_max for old, new in zip(package.descriptors, edited, strict=True) if old != new] == [5]
