@@ -67,8 +67,8 @@ class _Timeline:
         if work := list(work):
             seconds = max(each.start + each.seconds for each in work)
             start = self._wire_free if replies else max(self._wire_free, time.monotonic() + self._offset)
-            for each in work:
-                self.add(each.track, each.name, start + each.start, each.seconds, cycles=each.cycles)
+            for part in work:
+                self.add(part.track, part.name, start + part.start, part.seconds, cycles=part.cycles)
             self._wire_free = start + seconds
             if not replies:
                 self._offset = self._wire_free - time.monotonic()

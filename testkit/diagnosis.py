@@ -57,6 +57,9 @@ class BareNpu:
     def forget_state(self):
         """It keeps none."""
 
+    def elf_of(self, image_id):
+        return None
+
     def take_violations(self):
         return []
 

@@ -89,7 +89,9 @@ def test_the_timeline_has_the_boards_cycles_between_each_request_and_its_reply(t
     assert not any(a["ts"] < b["ts"] < a["end"] < b["end"] for a in tracks["host"] for b in tracks["host"])
     case = list(result.cases)[1]
     [asked] = [each for each in tracks["host"] if each["name"] == f"input {case.name}"]
-    core, layers = ([e for e in tracks[name] if asked["ts"] <= e["ts"] < asked["end"]] for name in ("core", "layers"))
+    core, layers = (
+        [e for e in tracks[name] if asked["ts"] <= e["ts"] < asked["end"]] for name in ("core", "layers")
+    )
     assert [each["name"] for each in layers] == [layer.name for layer in result.layers]
     microseconds = 1e6 * case.counters["active_cycles"] / result.board.npu_hz
     assert layers[-1]["end"] - layers[0]["ts"] == pytest.approx(microseconds, abs=2)
