@@ -15,6 +15,7 @@ from harness import timeline
 from harness.children import Child
 from harness.inputs.options import InputOptions
 from harness.inputs.selection import select_inputs
+from harness.run.evidence import HaltedError
 from harness.workloads.fuzz.run import FuzzWorkload
 from harness.workloads.models.packages import obtain_package
 from harness.workloads.models.workload import ModelWorkload
@@ -67,7 +68,8 @@ def test_a_tight_plan_and_a_raw_job_halt_with_their_tensors(workload, wrong, tmp
         workload().run(session)
         [result] = session.run.results
         assert (result.verdict, result.bench_error, result.cases.verdicts["fail"]) == ("fail", None, 1)
-        assert session.board.strategy.resets == 1
+        with pytest.raises(HaltedError):
+            session.board.reset()
     tensors = np.load(result.tensors)
     assert tensors["case"] == result.cases.failures[0].name
     name = next(name for name in tensors if name.startswith(wrong))
