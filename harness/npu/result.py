@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from harness.npu.descriptor import Span
 
@@ -50,6 +50,18 @@ class Counters(NamedTuple):
     def compute_cycles(self) -> int:
         """Active cycles less memory stalls. Of the memory, only pauses between read beats change them."""
         return self.active_cycles - self.dma_stall_cycles
+
+    def __getitem__(self, key: Any) -> Any:
+        """By name too, as in the JSON report."""
+        if not isinstance(key, str):
+            return tuple.__getitem__(self, key)
+        if key not in (*self._fields, "compute_cycles"):
+            raise KeyError(f"{key}: the counters are {', '.join(self._fields)} and compute_cycles")
+        return getattr(self, key)
+
+    def keys(self) -> tuple[str, ...]:
+        """For `dict(counters)`."""
+        return self._fields
 
     def plus(self, other: "Counters") -> "Counters":
         return Counters(*(mine + theirs for mine, theirs in zip(self, other, strict=True)))

@@ -7,6 +7,7 @@ from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING
 
+from harness import timeline
 from harness.inputs.sets import Sample
 from harness.npu.descriptor import Descriptor
 from harness.package.model import Package
@@ -15,7 +16,9 @@ from harness.results.cases import KEPT_FAILURES
 from harness.results.records import Case, Finding, Verdict
 from harness.results.workload import WorkloadResult
 from harness.run.counters import hang_limit, rough_hang_limit, unchecked_counters
+from harness.run.scoreboard import JobComparison
 from harness.run.session import BoardSession, then_diagnose
+from harness.workloads.models.drawing import stepped_work, timed_work
 from harness.workloads.models.memory_watch import MemoryWatch
 from harness.workloads.models.passes import Passes, PlanResult, SteppedPass, TimedPass
 from harness.workloads.models.plan import PlanModule
@@ -74,6 +77,8 @@ class ModelStream:
             # No sample is taken, so that another board can have them.
             return
         size = max(1, min(BATCH, BATCH_BYTES // self._plan.package.arena_bytes))
+        if session.run.evidence.halts:
+            size = 1  # each input is judged before the next one runs
         remaining = with_state(self._plan.package, samples)
         with ThreadPoolExecutor(1) as worker, then_diagnose(self._diagnose):
             self._golden = worker.submit(self._make_golden)
@@ -192,7 +197,13 @@ class ModelStream:
         def infer() -> Passes:
             self._memory.before_running(sample)
             timed = TimedPass(board, plan, sample, poison, self._max_cycles, specified)
-            return Passes(timed, session.scoreboard.check(timed))
+            with timeline.on_host(f"input {sample.name}"):
+                comparison = session.scoreboard.check(timed)
+                if timeline.is_recording() and timed.completed:
+                    shares = [each.counters.active_cycles for each in self._golden.result().timings(None)]
+                    steps = goldens.result()[index].step_cycles
+                    timeline.on_board(timed_work(timed.answer, plan.package, board.spec, shares, steps))
+            return Passes(timed, comparison)
 
         def put_input_back() -> None:
             if self._steps_after_reset:
@@ -204,6 +215,9 @@ class ModelStream:
                 infer()  # the first answer stands
 
         passes = session.recovering(result, infer, self._memory.load)
+        self._keep_evidence(passes.timed, passes.timed_comparison)
+        if session.run.evidence.is_halted:
+            return passes
         # The first input is stepped in any case, which gives each layer's measured counters.
         if not passes.timed.answer.job.result.done or (plan.keeps_layers and self._inputs_sent):
             return passes
@@ -211,8 +225,20 @@ class ModelStream:
             session.recovering(result, put_input_back)
         by_layer = partial(specified, stepped=True)
         stepped = SteppedPass(board, plan, sample, poison ^ 0xFFFF_FFFF, self._max_cycles, by_layer)
-        comparison = session.recovering(result, lambda: session.scoreboard.check(stepped), put_input_back)
+        with timeline.on_host(f"input {sample.name}, layer by layer"):
+            comparison = session.recovering(result, lambda: session.scoreboard.check(stepped), put_input_back)
+            if timeline.is_recording():
+                timeline.on_board(stepped_work(stepped.answer, plan.package, board.spec))
+        self._keep_evidence(stepped, comparison)
         return passes._replace(stepped=stepped.answer, stepped_comparison=comparison)
+
+    def _keep_evidence(self, sent: TimedPass | SteppedPass, comparison: JobComparison[PlanResult]) -> None:
+        """At once, as the next pass writes over the tensors."""
+        evidence = self._session.run.evidence
+        if self._diagnoses and not evidence.has_tensors and (problems := comparison.problems):
+            from harness.workloads.models.tensors import read_back  # loads numba
+
+            evidence.mismatch(sent.sample.name, problems[0], lambda: read_back(sent, comparison.expected))
 
     def _reset(self) -> None:
         self._memory.check()

@@ -26,7 +26,7 @@ def shaped(layer: PlanLayer, data: NDArray[np.int8]) -> NDArray[np.int8]:
 
 def read_back(sent: TimedPass | SteppedPass, expected: PlanResult) -> dict[str, NDArray[Any]]:
     """Right after the pass. A layer that later ones have written over is lost."""
-    package, answer = sent.plan.package, sent.answer
+    package = sent.plan.package
     tensors: dict[str, NDArray[Any]] = {"input": sent.sample.data}
     if isinstance(sent, TimedPass):
         if not sent.completed:
@@ -36,19 +36,20 @@ def read_back(sent: TimedPass | SteppedPass, expected: PlanResult) -> dict[str, 
                 "output": sent.answer.output,
                 "output" + GOLDEN: np.frombuffer(expected.output, np.int8),
             }
-    digests, spans = answer.digests, sent.plan.output_spans
-    ran = spans if digests is None else spans[: len(digests)]
-    suspects = [n for n in range(len(ran)) if digests is None or digests[n] != expected.digests[n]]
-    if not suspects:
-        return tensors
-    golden = GoldenModel(package).run(sent.sample.data[None])[0].layers
+    ran = sent.plan.output_spans[: len(sent.answer.digests or package.layers)]
+    left = [n for n, span in enumerate(ran) if sent.plan.keeps_layers or not _overlaps(span, ran[n + 1 :])]
     with contextlib.suppress(BenchError):  # the mismatch stands, and the next request meets the fault again
-        for index in (n for n in suspects if _survives(ran, n)):
+        digests = sent.answer.digests or dict(
+            zip(left, sent.board.digests([ran[n] for n in left]), strict=True)
+        )
+        wrong = [n for n in left if digests[n] != expected.digests[n]]
+        golden = GoldenModel(package).run(sent.sample.data[None])[0].layers if wrong else []
+        for index in wrong:
             layer, data = package.layers[index], np.frombuffer(sent.board.read(*ran[index]), np.int8)
-            if not np.array_equal(seen := shaped(layer, data), right := shaped(layer, golden[index])):
-                tensors |= {f"layer{index}": seen, f"layer{index}{GOLDEN}": right}
+            tensors[f"layer{index}"] = shaped(layer, data)
+            tensors[f"layer{index}{GOLDEN}"] = shaped(layer, golden[index])
     return tensors
 
 
-def _survives(spans: Sequence[Span], index: int) -> bool:
-    return not any(spans[index].overlaps(later) for later in spans[index + 1 :])
+def _overlaps(span: Span, others: Sequence[Span]) -> bool:
+    return any(map(span.overlaps, others))
