@@ -5,7 +5,8 @@ import pytest
 from harness.folders import SUITE
 from harness.inputs.options import InputOptions
 from harness.inputs.selection import select_inputs
-from harness.plugin.board import BoardUnderTest, passed
+from harness.plugin.board import BoardUnderTest
+from harness.plugin.verdicts import passed
 from harness.workloads.models.packages import obtain_package
 
 __all__ = ["test_speedup"]

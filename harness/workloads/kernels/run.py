@@ -162,7 +162,7 @@ class _KernelCall:
         return seen
 
     def _tensors(self, seen: CallOutcome) -> dict[str, Array]:
-        tensors = {}
+        tensors: dict[str, Array] = {}
         for name, array in seen.outputs.items():
             if not np.array_equal(array, expected := self._kernel.expected[name]):
                 tensors |= {f"output_{name}": array, f"output_{name}{GOLDEN}": expected}
