@@ -96,9 +96,9 @@ class Started:
 
 def remote_target(place, **board):
     """`place` is a name, or tags."""
-    wish = {"RemotePlace": {"name": place}} if isinstance(place, str) else {"TaggedPlace": {"tags": place}}
+    wanted = {"RemotePlace": {"name": place}} if isinstance(place, str) else {"TaggedPlace": {"tags": place}}
     return {
-        "resources": wish
+        "resources": wanted
         | {"NpuBoard": {"port": "retrosoc-mini", "kind": "virtual", "npu_timeout": 120} | board},
         "drivers": {"SerialDriver": {}, "PyOCDDriver": {}, "NpuStrategy": {}},
     }

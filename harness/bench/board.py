@@ -41,7 +41,7 @@ JTAG_FROM_BYTES = 16_384
 class NpuAge(NamedTuple):
     """The NPU keeps state from job to job. Equal ages mean that nothing has touched it in between."""
 
-    resets: int  # none means that the NPU's past is unknown
+    resets: int  # none means that the NPU's state is unknown
     jobs: int  # since the last reset
 
     @property
@@ -249,6 +249,11 @@ class Board:
     def take_violations(self) -> list[str]:
         """The bus rules that a simulation has seen broken since the last call, and its stray writes."""
         return self.simulation.take_violations() if self.simulation else []
+
+    @property
+    def power_switch(self) -> Callable[[], None] | None:
+        """What cycles the board's power, if the bench can."""
+        return self.ladder().get(Reset.POWER.value)
 
     def ladder(self, for_npu: bool = False) -> dict[str, Callable[[], None]]:
         """The bench's means to get the runner back, or a hung NPU: by name, in the order to try them."""

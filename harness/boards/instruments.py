@@ -29,7 +29,7 @@ class Instrument(UserModel):
     timeout: float = Field(default=60, gt=0, le=86_400)
 
 
-class Control(Instrument):
+class ControlSpec(Instrument):
     unit: str = ""
     min: Number
     max: Number
@@ -85,7 +85,7 @@ class Meter(Instrument):
         return self
 
 
-def check_rails(controls: dict[str, Control], meters: dict[str, Meter]) -> None:
+def check_rails(controls: dict[str, ControlSpec], meters: dict[str, Meter]) -> None:
     """That each name of a control or a meter means one."""
     for name, control in controls.items():
         if control.read_back and control.read_back not in meters:

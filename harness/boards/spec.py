@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
-from harness.boards.instruments import Control, Meter, Name, check_rails
+from harness.boards.instruments import ControlSpec, Meter, Name, check_rails
 from harness.boards.rtl import Macros, Paths
 from harness.npu.descriptor import Opcode, Span
 from harness.npu.result import Latency, LatencyMap, MemoryTiming
@@ -33,7 +33,7 @@ MOST_WAIT_STATES = 1_000
 WaitStates = Annotated[int, Field(ge=0, le=MOST_WAIT_STATES)]
 
 
-class Memory(UserModel):
+class MemorySpec(UserModel):
     base: Address
     size: Positive
     kind: Literal["ram", "flash"] = "ram"
@@ -46,9 +46,9 @@ class Memory(UserModel):
 class Layout(UserModel):
     """Where the harness puts things. Raw jobs may use any RAM outside these areas."""
 
-    runner: Memory  # the command loop, its buffers and its stack
-    module: Memory  # the plan or kernel under test, with its data
-    fast: Memory  # the loops that must not wait for, or disturb, the main memory
+    runner: MemorySpec  # the command loop, its buffers and its stack
+    module: MemorySpec  # the plan or kernel under test, with its data
+    fast: MemorySpec  # the loops that must not wait for, or disturb, the main memory
 
 
 class OwnLatency(UserModel):
@@ -81,7 +81,7 @@ class CpuWaitStates(UserModel):
 
 
 class Tolerance(UserModel):
-    """How far a measured figure may lie from the golden one, in percent."""
+    """How far a measured value may lie from the golden one, in percent."""
 
     compute_cycles: Percent = 0
     stall_cycles: Percent = 0
@@ -109,7 +109,7 @@ class BoardSpec(UserModel):
     test_status_register: Address | None = None  # firmware's verdict: bit 31 done, bit 0 pass, 15:8 a code
     cache: CacheKind = "none"
     idcode: Address | None = None
-    memories: dict[MemoryName, Memory] = Field(max_length=MOST_MEMORIES)
+    memories: dict[MemoryName, MemorySpec] = Field(max_length=MOST_MEMORIES)
     layout: Layout
     memory_latency: MemoryLatency | None = None
     cpu_model: Annotated[str, StringConstraints(to_lower=True)] | None = None
@@ -126,7 +126,7 @@ class BoardSpec(UserModel):
     fence_register: Address | None = None  # tells where the core has fenced; see virtual.Fenced
     rtl_revision: str | None = None
     known_defects: tuple[str, ...] = ()
-    controls: dict[Name, Control] = Field(default_factory=dict)
+    controls: dict[Name, ControlSpec] = Field(default_factory=dict)
     meters: dict[Name, Meter] = Field(default_factory=dict)
 
     @model_validator(mode="after")
@@ -160,16 +160,6 @@ class BoardSpec(UserModel):
         return self
 
     @property
-    def patience(self) -> float:
-        """The former name of `reply_timeout`."""
-        return self.reply_timeout
-
-    @property
-    def npu_patience(self) -> float:
-        """The former name of `npu_timeout`."""
-        return self.npu_timeout
-
-    @property
     def has_npu(self) -> bool:
         return self.npu_base is not None
 
@@ -188,7 +178,7 @@ class BoardSpec(UserModel):
         return self.memory_latency is not None and not self.hal
 
     @property
-    def flash(self) -> Memory | None:
+    def flash(self) -> MemorySpec | None:
         """The flash that the board boots from, if its port can program one."""
         found = (memory for memory in self.memories.values() if memory.kind == "flash")
         return next(found, None) if (self.port / "flash").is_dir() else None

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.diagnosis.rig import Scenario
-from harness.jobs.raw import Block, RawJob, write_jobs
+from harness.jobs.raw import RawJob, Segment, write_jobs
 
 _HEX_FORMAT = 1
 _BYTES_PER_LINE = 16
@@ -42,7 +42,7 @@ def _job_lines(runs: Sequence[tuple[int, RawJob]]) -> Iterator[str]:
             yield f"// The run above needs this, and may then end early: {job.disturbance}.\n"
 
 
-def _byte_lines(blocks: Sequence[Block]) -> Iterator[str]:
+def _byte_lines(blocks: Sequence[Segment]) -> Iterator[str]:
     for address, data in blocks:
         yield f"@{address:08x}\n"
         for start in range(0, len(data), _BYTES_PER_LINE):

@@ -11,7 +11,6 @@ from harness.jobs.build import build_job
 from harness.jobs.raw import RawJob
 from harness.jobs.spec import plainest
 from harness.npu.descriptor import LANES, Opcode
-from harness.run.board import power_switch
 
 Item = TypeVar("Item")
 
@@ -89,7 +88,7 @@ class Reproducer:
         rig, spec = self._rig, self._rig.board.spec
         plain = build_job(self._job.name, [plainest(spec.opcodes[-1])], spec)
         tries = [plain] * rig.board.can_reset
-        tries += [replace(plain, power_cycle=True)] * _POWER_CYCLES * bool(power_switch(rig.board))
+        tries += [replace(plain, power_cycle=True)] * _POWER_CYCLES * bool(rig.board.power_switch)
         for job in tries:
             if rig.shows(Scenario((job,)), ENDING) and ENDING not in rig.run(plain).symptoms:
                 start = "power-on" if job.power_cycle else "a reset"

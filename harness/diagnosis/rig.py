@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple, Protocol, TypeVar
 
 from harness.diagnosis.symptoms import Observation, observe
-from harness.jobs.raw import Block, RawJob
+from harness.jobs.raw import RawJob, Segment
 from harness.run.jobs import BoardJobs, in_flash
 from harness.run.scoreboard import Scoreboard
 
@@ -126,7 +126,7 @@ class Rig:
                 return seen
         return None
 
-    def altered(self, job: RawJob) -> Block | None:
+    def altered(self, job: RawJob) -> Segment | None:
         """An operand of the job just run that differs in the board's memory, if there is one."""
         spans = [block.span for block in (*job.memory, *job.expect)]
         alone = [block for block in job.memory if sum(map(block.span.overlaps, spans)) == 1]
@@ -136,7 +136,7 @@ class Rig:
             (block for block, crc in zip(alone, digests, strict=True) if zlib.crc32(block.data) != crc), None
         )
 
-    def holds(self, block: Block) -> bool:
+    def holds(self, block: Segment) -> bool:
         """Whether the memory keeps these bytes while no job runs."""
         self.bench.recovering(lambda: self.board.write(*block))
         return self.bench.recovering(lambda: self.board.digests([block.span])) == [zlib.crc32(block.data)]

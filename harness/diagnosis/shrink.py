@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, Protocol
 
+from harness.bench.board import Board
 from harness.diagnosis.edits import DATA, redrawn
 from harness.diagnosis.moves import (
     FIRST_MOVES,
@@ -30,7 +31,6 @@ from harness.jobs.lift import valid_descriptors
 from harness.jobs.memory import UnbuildableError
 from harness.jobs.spec import LayerSpec, plainest
 from harness.npu.descriptor import ALIGNMENT, DESCRIPTOR_BYTES
-from harness.run.board import JobBoard
 from harness.sim.known_defects import KNOWN_DEFECTS
 
 _MOST_ROUNDS = 6
@@ -47,7 +47,7 @@ class Attempt(NamedTuple):
 class Trials(Protocol):
     """What shrinking needs of a Rig."""
 
-    board: JobBoard
+    board: Board
     avoided: list[str]
 
     def shows(self, scenario: Scenario, symptom: str, *, from_reset: bool = True) -> Observation | None: ...

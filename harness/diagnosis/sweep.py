@@ -7,7 +7,7 @@ from functools import partial
 from harness.diagnosis.files import save_reproducer
 from harness.diagnosis.rig import Scenario
 from harness.errors import InputError
-from harness.jobs.raw import Block, RawJob
+from harness.jobs.raw import RawJob, Segment
 from harness.results.records import Finding
 from harness.results.workload import WorkloadResult
 from harness.run.jobs import BoardJobs, named_spans
@@ -34,7 +34,9 @@ def sweep(session: BoardSession, result: WorkloadResult, jobs: BoardJobs) -> Non
     # On record first, in case the bench fails on the way.
     result.findings.append(finding := Finding(summary=f"{names}: {_SUMMARY}", details=[found]))
     # With the bytes among its own, a job is checked there straight after it has run.
-    watching = [replace(job, memory=(Block(stray.address, stray.expected), *job.memory)) for job in suspects]
+    watching = [
+        replace(job, memory=(Segment(stray.address, stray.expected), *job.memory)) for job in suspects
+    ]
     if culprit := _first_to_repeat(session, result, watching, stray):
         finding.summary = f"{suspects[culprit[0]].name}: {_SUMMARY}"
         finding.details = [culprit[1].describe(named_spans(suspects[culprit[0]]))]

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from harness.boards.spec import BoardSpec
 from harness.jobs.data import with_data
 from harness.jobs.memory import Allocator, UnbuildableError, merged
-from harness.jobs.raw import OPTIONAL_FIELDS, Block, RawJob
+from harness.jobs.raw import OPTIONAL_FIELDS, RawJob, Segment
 from harness.jobs.spec import ANYWHERE, LayerSpec, Place
 from harness.npu.descriptor import DESCRIPTOR_BYTES, Descriptor, Span, pack_descriptors, unpack_descriptors
 from harness.npu.encoding import pack_weights
@@ -34,17 +34,17 @@ def build_job(name: str, layers: Sequence[LayerSpec], spec: BoardSpec, table: Pl
     """A raw job with its descriptors at `table`. If its data overflows, it expects that fault."""
     layers = _linked(layers)
     base, descriptors = _lay_out(layers, spec, table)
-    blocks = [Block(base, pack_descriptors(descriptors))]
+    blocks = [Segment(base, pack_descriptors(descriptors))]
     for layer, descriptor in zip(layers, descriptors, strict=True):
         blocks += _operand_blocks(with_data(layer), descriptor)
     return job_from_memory(name, blocks, base, descriptors)
 
 
-def job_from_memory(name: str, blocks: Sequence[Block], base: int, layers: Sequence[Descriptor]) -> RawJob:
+def job_from_memory(name: str, blocks: Sequence[Segment], base: int, layers: Sequence[Descriptor]) -> RawJob:
     """Poison and guard the outputs of `layers`, and expect what the simulator makes of `blocks` at `base`."""
     outputs = [layer.output_span for layer in layers]
     watched = merged([Span(span.address - GUARD_BYTES, span.size + 2 * GUARD_BYTES) for span in outputs])
-    guards = [Block(span.address, np.resize(_GUARD_PATTERN, span.size).tobytes()) for span in watched]
+    guards = [Segment(span.address, np.resize(_GUARD_PATTERN, span.size).tobytes()) for span in watched]
     before = memory_of([*guards, *blocks])
     after = before.copy()
     result = Npu().run(after, base, len(layers))
@@ -57,10 +57,10 @@ def job_from_memory(name: str, blocks: Sequence[Block], base: int, layers: Seque
     ending: dict[str, Any] = {field: int(getattr(result, field)) for field in OPTIONAL_FIELDS}
     return RawJob(
         name=name,
-        memory=(*given, *(Block(span.address, before.read(*span)) for span in watched)),
+        memory=(*given, *(Segment(span.address, before.read(*span)) for span in watched)),
         job_base=base,
         job_count=len(layers),
-        expect=tuple(Block(span.address, after.read(*span)) for span in watched),
+        expect=tuple(Segment(span.address, after.read(*span)) for span in watched),
         result_code=int(result.result_code),
         **ending,
     )
@@ -71,7 +71,7 @@ def refused_job(spec: BoardSpec) -> RawJob:
     base = Allocator(spec, GUARD_BYTES, ()).take(ANYWHERE, DESCRIPTOR_BYTES)
     return RawJob(
         name=REFUSED_JOB,
-        memory=(Block(base, bytes(DESCRIPTOR_BYTES)),),
+        memory=(Segment(base, bytes(DESCRIPTOR_BYTES)),),
         job_base=base,
         job_count=1,
         expect=(),
@@ -79,7 +79,7 @@ def refused_job(spec: BoardSpec) -> RawJob:
     )
 
 
-def memory_of(blocks: Sequence[Block]) -> SparseMemory:
+def memory_of(blocks: Sequence[Segment]) -> SparseMemory:
     memory = SparseMemory()
     for block in blocks:
         memory.write(*block)
@@ -133,26 +133,26 @@ def _checked(descriptor: Descriptor, array: Span) -> Descriptor:
     return descriptor
 
 
-def _operand_blocks(layer: LayerSpec, descriptor: Descriptor) -> Iterator[Block]:
+def _operand_blocks(layer: LayerSpec, descriptor: Descriptor) -> Iterator[Segment]:
     if layer.weight_data is not None:
-        yield Block(descriptor.weight_base, pack_weights(layer.weight_data.reshape(layer.cout, -1)))
+        yield Segment(descriptor.weight_base, pack_weights(layer.weight_data.reshape(layer.cout, -1)))
     if layer.param_data is not None:
-        yield Block(descriptor.param_base, layer.param_data.astype("<i4").tobytes())
+        yield Segment(descriptor.param_base, layer.param_data.astype("<i4").tobytes())
     if layer.input0_data is not None and not layer.chained:
         yield from _tensor_blocks(layer.input0_data, descriptor.input0_base, layer.input0)
     if layer.input1_data is not None and not layer.aliased:
         yield from _tensor_blocks(layer.input1_data, descriptor.input1_base, layer.input1)
 
 
-def _tensor_blocks(tensor: NDArray[Any], base: int, place: Place) -> Iterator[Block]:
+def _tensor_blocks(tensor: NDArray[Any], base: int, place: Place) -> Iterator[Segment]:
     rows = [row.tobytes() for row in tensor]
     # Whoever pins an operand may have put something else right beside it.
     edge = bytes([_FILLER]) * (_FILLER_BYTES if place.address is None else 0)
     if place.gap <= 8 * _FILLER_BYTES:
-        yield Block(base - len(edge), edge + (bytes([_FILLER]) * place.gap).join(rows) + edge)
+        yield Segment(base - len(edge), edge + (bytes([_FILLER]) * place.gap).join(rows) + edge)
         return
     for y, row in enumerate(rows):
-        yield Block(base + y * (len(row) + place.gap) - len(edge), edge + row + edge)
+        yield Segment(base + y * (len(row) + place.gap) - len(edge), edge + row + edge)
 
 
 def _within(apart: Sequence[Span], span: Span) -> bool:

@@ -6,7 +6,7 @@ from itertools import takewhile
 from typing import cast
 
 from harness.jobs.build import memory_of
-from harness.jobs.raw import Block, RawJob
+from harness.jobs.raw import RawJob, Segment
 from harness.jobs.spec import SCALARS, LayerSpec, Place
 from harness.npu.descriptor import DESCRIPTOR_BYTES, WEIGHTED_OPCODES, Descriptor, Opcode, Span
 from harness.sim.layer import load_layer
@@ -35,7 +35,7 @@ def self_contained(jobs: Iterable[RawJob]) -> Iterator[RawJob]:
         before, memory.spans = memory.copy(), [block.span for block in job.expect]
         Npu().run(memory, job.job_base, job.job_count)
         own = memory_of(job.memory)
-        taken = [Block(span.address, before.read(*span)) for span in memory.spans]
+        taken = [Segment(span.address, before.read(*span)) for span in memory.spans]
         yield replace(job, memory=(*(one for one in taken if one.data != own.read(*one.span)), *job.memory))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from harness.jobs.lift import valid_descriptors
-from harness.jobs.raw import Block, RawJob
+from harness.jobs.raw import RawJob, Segment
 from harness.npu.descriptor import Descriptor, Span
 from harness.npu.result import ResultCode
 from harness.sim.memory import SparseMemory
@@ -19,7 +19,7 @@ def expecting_all_outputs(jobs: Iterable[RawJob]) -> Iterator[RawJob]:
             memory.write(*block)
         layers = valid_descriptors(job, memory)
         done = Npu().run(memory, job.job_base, job.job_count).done
-        added = [Block(span.address, memory.read(*span)) for span in unlisted_outputs(job, layers) if done]
+        added = [Segment(span.address, memory.read(*span)) for span in unlisted_outputs(job, layers) if done]
         yield replace(job, expect=(*job.expect, *added))
 
 

@@ -28,7 +28,7 @@ Words = tuple[int, ...]
 Parsed = TypeVar("Parsed")
 
 
-class Block(NamedTuple):
+class Segment(NamedTuple):
     address: int
     data: bytes
 
@@ -68,10 +68,10 @@ class RawJob:
     """One job: the memory before it, and its expected results. A field that is None is not compared."""
 
     name: str
-    memory: tuple[Block, ...]
+    memory: tuple[Segment, ...]
     job_base: int
     job_count: int
-    expect: tuple[Block, ...]
+    expect: tuple[Segment, ...]
     result_code: int
     fault_code: int | None = None
     fault_descriptor: int | None = None
@@ -224,21 +224,21 @@ def _word(value: object, what: str) -> int:
     return value
 
 
-def _blocks(record: Record, key: str) -> tuple[Block, ...]:
+def _blocks(record: Record, key: str) -> tuple[Segment, ...]:
     items = _required(record, key)
     if not isinstance(items, list):
         raise ValueError(f"{key} must be a list of objects with 'address' and 'hex'")
     return tuple(_block(item, f"{key}[{index}]") for index, item in enumerate(items))
 
 
-def _block(item: object, what: str) -> Block:
+def _block(item: object, what: str) -> Segment:
     if not isinstance(item, dict) or "address" not in item or not isinstance(item.get("hex"), str):
         raise ValueError(f"{what} must be an object with 'address' and 'hex'")
     try:
         data = bytes.fromhex(item["hex"])
     except ValueError:
         raise ValueError(f"{what}.hex must be pairs of hexadecimal digits") from None
-    block = Block(_word(item["address"], f"{what}.address"), data)
+    block = Segment(_word(item["address"], f"{what}.address"), data)
     if block.span.end > ADDRESS_SPACE:
         raise ValueError(f"{what} runs past the end of the 32-bit address space")
     return block

@@ -109,7 +109,7 @@ class Bases(NamedTuple):
 
 
 # Cycles depend on where a burst meets a 4 KiB line. Board images start each region on such a line too,
-# so figures for these addresses hold there.
+# so cycle counts for these addresses hold there.
 NOMINAL_BASES = Bases(descriptors=0x3800_0000, arena=0x3900_0000, weights=0x3A00_0000, params=0x3B80_0000)
 
 

@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from harness.bench.board import Board
 from harness.debug.port import DebugPort, check_address_range
 from harness.errors import BenchError, InputError
 from harness.link.protocol import words
@@ -15,7 +16,6 @@ from harness.npu.registers import Register
 from harness.plugin.verdicts import passed
 from harness.results.records import Case, Verdict
 from harness.results.workload import Kind, WorkloadResult
-from harness.run.board import power_switch
 from harness.run.session import BoardSession
 from harness.userfiles import unknown_name
 
@@ -112,7 +112,7 @@ class HardwareAccess:
 
     def power_cycle(self) -> None:
         with self._board() as board:
-            if not (cycle := power_switch(board)):
+            if not (cycle := board.power_switch):
                 raise InputError(f"{board.name} has no power switch")
             cycle()
 

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from harness.bench.board import Board
 from harness.errors import InputError
-from harness.jobs.raw import OPTIONAL_FIELDS, Block, Disturbance, DisturbanceKind, RawJob
+from harness.jobs.raw import OPTIONAL_FIELDS, Disturbance, DisturbanceKind, RawJob, Segment
 from harness.link.reports import JobReport
 from harness.npu.descriptor import Descriptor
 from harness.npu.registers import (
@@ -16,7 +17,6 @@ from harness.npu.registers import (
     Status,
 )
 from harness.npu.result import Fault, JobResult, ResultCode
-from harness.run.board import JobBoard
 from harness.run.counters import describe_ending
 from harness.run.script import Script, script_module
 
@@ -41,7 +41,7 @@ _STOPPED: dict[DisturbanceKind, list[tuple[int, int]]] = {
 _EVENTS: dict[int, Irq] = {ResultCode.DONE: Irq.DONE, ResultCode.ABORTED: Irq.ABORTED}
 
 
-def run_disturbed(board: JobBoard, job: RawJob, max_cycles: int, least_cycles: int) -> JobReport:
+def run_disturbed(board: Board, job: RawJob, max_cycles: int, least_cycles: int) -> JobReport:
     """Run a job that is in memory. Undisturbed, it takes from `least_cycles` to `max_cycles`."""
     spec, disturbance, job_id = board.spec, job.disturbance, board.new_job_id()
     assert disturbance and spec.npu_base is not None
@@ -90,7 +90,9 @@ def is_draining(report: JobReport) -> bool:
     return report.result.hung and "BUSY and DRAINING" in (report.irregularity or "")
 
 
-def masked(blocks: Sequence[bytes], expect: Sequence[Block], unfinished: Sequence[Descriptor]) -> list[bytes]:
+def masked(
+    blocks: Sequence[bytes], expect: Sequence[Segment], unfinished: Sequence[Descriptor]
+) -> list[bytes]:
     """What an unfinished layer has stored is not specified, so the expected bytes stand in for it."""
     found = [bytearray(data) for data in blocks]
     for data, block in zip(found, expect, strict=False):
@@ -104,7 +106,7 @@ def calm(job: RawJob) -> RawJob:
     return replace(job, disturbance=None)
 
 
-def _disturb(script: Script, board: JobBoard, job: RawJob, disturbance: Disturbance, silence: int) -> int:
+def _disturb(script: Script, board: Board, job: RawJob, disturbance: Disturbance, silence: int) -> int:
     """Start the job, disturb it and wait for its end. Gives the step that sees the moment."""
     spec, kind = board.spec, disturbance.kind
     assert spec.npu_base is not None

@@ -43,7 +43,7 @@ class _NotStartedError(BenchError):
     pass
 
 
-class _Answer(NamedTuple):
+class _DriverReply(NamedTuple):
     job: JobReport
     outcome: int
     fences: int
@@ -83,7 +83,7 @@ def _check_jobs(board: Board, base: int, check: DriverCheck) -> None:
     check.hung = answer.job.result.hung
 
 
-def _lapses(answer: _Answer, spec: BoardSpec) -> Iterator[str]:
+def _lapses(answer: _DriverReply, spec: BoardSpec) -> Iterator[str]:
     if not answer.is_ready:
         yield "rs_npu_irq_ack does not acknowledge the job: the NPU is not READY after it"
     if spec.fence_register is not None:
@@ -95,7 +95,7 @@ def _lapses(answer: _Answer, spec: BoardSpec) -> Iterator[str]:
         yield from (text for pattern, text in _STALE.items() if pattern * 4 in answer.output)
 
 
-def _run(board: Board, base: int, descriptor: bytes) -> _Answer:
+def _run(board: Board, base: int, descriptor: bytes) -> _DriverReply:
     spec, job_id = board.spec, board.new_job_id()
     polls, seconds = board.polls_for(HANG_MARGIN_CYCLES)
     buffers = b"".join(pattern * _BYTES for pattern in (_DECOY, _OLD_INPUT, _OLD_OUTPUT))
@@ -109,7 +109,7 @@ def _run(board: Board, base: int, descriptor: bytes) -> _Answer:
     if outcome == HalStatus.RS_ENOTSUP or (outcome == HalStatus.RS_ETIMEOUT and flags & Status.READY):
         cause = f"it returns {HalStatus(outcome).name} and starts no job; check its base address and defines"
         raise _NotStartedError("driver", cause)
-    return _Answer(JobReport.parse(reply, job_id), outcome, *_TAIL.unpack_from(reply, JOB_REPORT.size))
+    return _DriverReply(JobReport.parse(reply, job_id), outcome, *_TAIL.unpack_from(reply, JOB_REPORT.size))
 
 
 def _copy(base: int) -> Descriptor:

@@ -7,17 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harness.bench.board import NpuAge
+from harness.bench.board import Board, NpuAge
 from harness.boards.spec import BoardSpec
 from harness.errors import InputError
 from harness.jobs.lift import valid_descriptors
 from harness.jobs.memory import merged, runs_of
-from harness.jobs.raw import OPTIONAL_FIELDS, Block, RawJob
+from harness.jobs.raw import OPTIONAL_FIELDS, RawJob, Segment
 from harness.link.reports import COUNTER_BYTES, JobReport
 from harness.npu.descriptor import DESCRIPTOR_BYTES, Descriptor, Span
 from harness.npu.result import IDEAL_MEMORY, Counters, Fault, JobResult, MemoryTiming, ResultCode
 from harness.results.records import Case, Verdict
-from harness.run.board import JobBoard, power_switch
 from harness.run.counters import (
     compare_counters,
     describe_ending,
@@ -92,7 +91,7 @@ class _Expected(NamedTuple):
 class _JobTransaction:
     """A raw job for the scoreboard. A dry run on the simulator tells first what it touches."""
 
-    def __init__(self, board: JobBoard, golden: SimulatedJobs, job: RawJob, shadow: ShadowMemory) -> None:
+    def __init__(self, board: Board, golden: SimulatedJobs, job: RawJob, shadow: ShadowMemory) -> None:
         self._board, self._shadow, memory = board, shadow, golden.memory
         self.descriptors = golden.load(job)
         known = [memory.defined.read(*block.span) for block in job.expect]
@@ -121,7 +120,7 @@ class _JobTransaction:
     def standalone(self) -> RawJob:
         """The job with all that it takes from earlier ones."""
         spans = (span for span in self._needed if span.size and self._board.spec.in_ram(span))
-        in_ram = [Block(span.address, self._memory_before.read(*span)) for span in spans]
+        in_ram = [Segment(span.address, self._memory_before.read(*span)) for span in spans]
         others = [block for block in self.job.memory if not self._board.spec.in_ram(block.span)]
         return replace(self.job, memory=(*in_ram, *others))
 
@@ -159,7 +158,7 @@ class _JobTransaction:
     def find_stray(self, outputs_trusted: bool) -> StrayWrite | None:
         """Outputs and `expect` blocks have been compared. All else near the job must be as it was."""
         self._shadow.release((layer.output_span for layer in self.descriptors), trusted=outputs_trusted)
-        self._shadow.store(map(Block, (block.address for block in self.job.expect), self.blocks))
+        self._shadow.store(map(Segment, (block.address for block in self.job.expect), self.blocks))
         return self._shadow.check(self._near)
 
     def specified(self, previous: Descriptor | None) -> _Expected:
@@ -192,7 +191,7 @@ class _JobTransaction:
             self.report.result.counters, expected.counters, self.descriptors, self._board.spec
         )
 
-    def _uploads(self) -> Iterator[Block]:
+    def _uploads(self) -> Iterator[Segment]:
         board, job = self._board, self.job
         for block in job.memory:
             if not in_flash(board.spec, block.span):
@@ -221,7 +220,7 @@ class BoardJobs:
 
     def check(self, job: RawJob) -> JobOutcome:
         if job.power_cycle:
-            if not (cycle_power := power_switch(self._board)):
+            if not (cycle_power := self._board.power_switch):
                 raise InputError(
                     f"job {job.name} needs a power cycle, and {self._board.name} has no power switch"
                 )
@@ -321,18 +320,18 @@ def _without_undriven(job: RawJob, golden: JobResult, valid: Sequence[Descriptor
 def _expecting(job: RawJob, result: JobResult, memory: SparseMemory) -> RawJob:
     """The job, with what a simulator did in place of what its line expects."""
     fields = {field: getattr(result, field) for field in OPTIONAL_FIELDS if getattr(job, field) is not None}
-    expect = tuple(Block(block.address, memory.read(*block.span)) for block in job.expect)
+    expect = tuple(Segment(block.address, memory.read(*block.span)) for block in job.expect)
     return replace(job, expect=expect, result_code=result.result_code, **fields)
 
 
-def _presets(expected: Block, known_before: bytes, known_after: bytes) -> Iterator[Block]:
+def _presets(expected: Segment, known_before: bytes, known_after: bytes) -> Iterator[Segment]:
     """Expected bytes that no line has set: zero, or a wrong value where the job must write."""
     unknown = np.frombuffer(known_before, np.uint8) == 0
     values = np.where(
         np.frombuffer(known_after, np.uint8), ~np.frombuffer(expected.data, np.uint8), np.uint8(0)
     )
     for run in runs_of(unknown):
-        yield Block(expected.address + run.address, values[run.address : run.end].tobytes())
+        yield Segment(expected.address + run.address, values[run.address : run.end].tobytes())
 
 
 def _outcome(
@@ -367,7 +366,7 @@ def _wrong_ending(job: RawJob, report: JobReport) -> list[str]:
     ]
 
 
-def _wrong_bytes(expected: Sequence[Block], blocks: Sequence[bytes]) -> list[str]:
+def _wrong_bytes(expected: Sequence[Segment], blocks: Sequence[bytes]) -> list[str]:
     problems = []
     for block, actual in zip(expected, blocks, strict=True):
         if block.data != actual:

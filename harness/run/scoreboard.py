@@ -11,14 +11,13 @@ from functools import cached_property
 from itertools import combinations
 from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
 
-from harness.bench.board import NpuAge
+from harness.bench.board import Board, NpuAge
 from harness.errors import InputError
 from harness.npu.descriptor import ALIGNMENT, DESCRIPTOR_BYTES, Descriptor, Opcode, pack_descriptors
 from harness.npu.encoding import ADD_PARAM_BYTES, pack_add_params
 from harness.npu.result import IDEAL_MEMORY, JobResult, ResultCode
 from harness.results.records import Case, Verdict
 from harness.results.workload import WorkloadResult
-from harness.run.board import JobBoard
 from harness.run.counters import HANG_MARGIN_CYCLES, has_wide_band
 from harness.run.evidence import Evidence
 from harness.sim.known_defects import (
@@ -90,7 +89,7 @@ class JobComparison(Generic[Expected]):
 class Scoreboard:
     """One for each board. Any other use of the NPU shows in `npu_age`, and makes the state unknown."""
 
-    def __init__(self, board: JobBoard, evidence: Evidence | None = None) -> None:
+    def __init__(self, board: Board, evidence: Evidence | None = None) -> None:
         self.evidence = evidence
         self.known = spelled_out(board.spec.known_defects)
         for name in self.known:

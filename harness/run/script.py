@@ -4,10 +4,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
+from harness.bench.board import Board
 from harness.boards.spec import BoardSpec
 from harness.link.protocol import unpack_words, words
 from harness.npu.registers import TIMEOUT_AFTER_RESET, Irq, Register, Status
-from harness.run.board import JobBoard
 from harness.toolchain.firmware import build_module, firmware_files
 from harness.toolchain.image import Image
 
@@ -116,7 +116,7 @@ class Script:
         """The known defects that this script can meet."""
         return {defect for defect, _ in self._predicted.values()}
 
-    def run(self, board: JobBoard, module: Image, max_cycles: int) -> list[int]:
+    def run(self, board: Board, module: Image, max_cycles: int) -> list[int]:
         """The value at each step that was reached. `max_cycles` bounds each wait."""
         polls, seconds = board.polls_for(max_cycles)
         table = module.address("hil_steps"), b"".join(words(*step) for step in self._steps)

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from harness.bench.board import Board
 from harness.jobs.memory import free_stretches, merged, runs_of
-from harness.jobs.raw import Block
+from harness.jobs.raw import Segment
 from harness.npu.descriptor import Span
-from harness.run.board import JobBoard
 from harness.sim.memory import Memory
 
 # How far to either side of a tensor each job is checked.
@@ -52,15 +52,15 @@ class StrayWrite(NamedTuple):
         )
 
 
-def filled(span: Span, pattern: int) -> Block:
+def filled(span: Span, pattern: int) -> Segment:
     """As the runner fills it: each byte takes the lane of its address."""
     lane = span.address % 4
-    return Block(
+    return Segment(
         span.address, (pattern.to_bytes(4, "little") * (span.size // 4 + 2))[lane : lane + span.size]
     )
 
 
-def first_stray(board: JobBoard, blocks: Sequence[Block]) -> StrayWrite | None:
+def first_stray(board: Board, blocks: Sequence[Segment]) -> StrayWrite | None:
     """Where the board first differs from `blocks`. Digests narrow that down, so little is read."""
     for block, digest in zip(blocks, board.digests([block.span for block in blocks]), strict=True):
         if digest != zlib.crc32(block.data):
@@ -68,14 +68,14 @@ def first_stray(board: JobBoard, blocks: Sequence[Block]) -> StrayWrite | None:
     return None
 
 
-def _narrowed(board: JobBoard, whole: Block) -> StrayWrite:
+def _narrowed(board: Board, whole: Segment) -> StrayWrite:
     block = whole
     while len(block.data) > _READ_BYTES:
-        half = Block(block.address, block.data[: len(block.data) // 2])
+        half = Segment(block.address, block.data[: len(block.data) // 2])
         intact = board.digests([half.span]) == [zlib.crc32(half.data)]
-        block = Block(half.span.end, block.data[len(half.data) :]) if intact else half
+        block = Segment(half.span.end, block.data[len(half.data) :]) if intact else half
     # A little more, as the write may straddle the last cut.
-    block = Block(
+    block = Segment(
         block.address, whole.data[block.address - whole.address :][: len(block.data) + _SHOWN_BYTES]
     )
     actual = board.read(*block.span)
@@ -93,7 +93,7 @@ class _Chunk(NamedTuple):
 class ShadowMemory:
     """Only the RAM that the runner leaves free is followed."""
 
-    def __init__(self, board: JobBoard) -> None:
+    def __init__(self, board: Board) -> None:
         self._board = board
         self._free = [span for spans in free_stretches(board.spec).values() for span in spans]
         self._chunks: dict[int, _Chunk] = {}
@@ -121,7 +121,7 @@ class ShadowMemory:
                 chunk.state[:] = _KNOWN
         return near
 
-    def store(self, blocks: Iterable[Block]) -> None:
+    def store(self, blocks: Iterable[Segment]) -> None:
         """These were written to the board, or read from it."""
         for block in blocks:
             for address, part in self._parts(block.span):
@@ -134,18 +134,18 @@ class ShadowMemory:
             for _, part in self._parts(span):
                 part.state[part.state != _NOT_OURS] = _UNCOMPARED if trusted else _UNKNOWN
 
-    def missing(self, spans: Iterable[Span], wanted: Memory) -> Iterator[Block]:
+    def missing(self, spans: Iterable[Span], wanted: Memory) -> Iterator[Segment]:
         """What must be written for the board to hold `wanted` in these spans."""
         for span in spans:
             for address, part in self._parts(span):
                 data = wanted.read(address, part.data.size)
                 differs = (part.state == _KNOWN) & (part.data != np.frombuffer(data, np.uint8))
                 for run in runs_of(differs | (part.state == _UNKNOWN)):
-                    yield Block(address + run.address, data[run.address : run.end])
+                    yield Segment(address + run.address, data[run.address : run.end])
 
     def check(self, spans: Iterable[Span]) -> StrayWrite | None:
         known = [
-            Block(address + run.address, part.data[run.address : run.end].tobytes())
+            Segment(address + run.address, part.data[run.address : run.end].tobytes())
             for span in spans
             for address, part in self._parts(span)
             for run in runs_of(part.state == _KNOWN)

@@ -48,7 +48,7 @@ class _PointSession(BoardSession):
         raise _NpuHungError
 
 
-class Rig:
+class Station:
     """The board and its controls. It stays open, with changed keys too, while the next point allows it."""
 
     def __init__(

@@ -15,7 +15,7 @@ import yaml
 from harness.bench.board import Board
 from harness.boards.placement import NO_TRAFFIC, PARTS, Placement, part_named
 from harness.boards.spec import BoardSpec
-from harness.errors import InputError
+from harness.errors import InputError, as_input_error
 from harness.package.model import Package
 from harness.results.sweep import Axis, is_number, settings_text, value_text
 from harness.userfiles import UserModel, unknown_name, validate
@@ -212,7 +212,5 @@ class Grid:
         for text, keys in changes.items():
             if any(key.split(".")[1] in ("controls", "meters") for key in keys):
                 raise InputError(f"{text}: a sweep does not change what the controls and meters are")
-            try:
+            with as_input_error(text, InputError):
                 self._variants.changed(keys)
-            except InputError as error:
-                raise InputError(f"{text}: {error}") from None

@@ -22,7 +22,7 @@ from harness.steps import step
 from harness.sweep import edges
 from harness.sweep.energy import EnergyMethod
 from harness.sweep.journal import Journal
-from harness.sweep.point import Rig, loses_stated_timing
+from harness.sweep.point import Station, loses_stated_timing
 from harness.sweep.settings import Conditions, Grid, SweptModel
 from harness.userfiles import unknown_name
 from harness.workloads.models.accuracy import Scoring
@@ -65,7 +65,7 @@ class SweepWorkload(Workload):
             raise InputError(f"edges lie along the last setting, and {grid.axes[-1].name} is not numbers")
         Scoring(package, self.inputs)  # refuses labels that the model cannot give
         checked = check_reference(package, self.inputs)
-        rig = Rig(session, grid.controls, self.inputs, self.options.energy)
+        rig = Station(session, grid.controls, self.inputs, self.options.energy)
         with session.running(self) as result, contextlib.closing(rig):
             checked.tell(result)
             result.notes += [*self.inputs.notes, *package.warnings, *dict.fromkeys(rig.caveats)]
@@ -86,7 +86,7 @@ class _NominalFailedError(Exception):
 
 class _Sweeper:
     def __init__(
-        self, workload: SweepWorkload, session: BoardSession, result: WorkloadResult, grid: Grid, rig: Rig
+        self, workload: SweepWorkload, session: BoardSession, result: WorkloadResult, grid: Grid, rig: Station
     ) -> None:
         self._workload, self._session, self._result = workload, session, result
         self._grid, self._rig = grid, rig

@@ -13,7 +13,7 @@ from harness.sim.timing import predict, total
 from harness.virtual.cosim_process import LineProcess
 from harness.virtual.cosim_regions import JobRegions, survey
 
-PATIENCE_SECONDS = 60.0
+REPLY_SECONDS = 60.0
 _LINE_BYTES = 4096
 _SLOWEST_MEMORY = Latency(64, 64, 8, 8)
 _SPARE_CYCLES = 100_000
@@ -39,16 +39,16 @@ class _Result(BaseModel):
 
 
 class CosimulatedNpu:
-    """Any call may raise BenchError. A command may take `patience` seconds, and a long `run` more."""
+    """Any call may raise BenchError. A command may take `timeout` seconds, and a long `run` more."""
 
-    def __init__(self, command: str, latency: Latency, patience: float = PATIENCE_SECONDS) -> None:
+    def __init__(self, command: str, latency: Latency, timeout: float = REPLY_SECONDS) -> None:
         self._program = LineProcess(command)
         self._slowest = Latency(*map(max, latency, _SLOWEST_MEMORY))
-        self._patience = patience
+        self._timeout = timeout
         self.reset()
 
     def reset(self) -> None:
-        self._program.send("reset", self._patience)
+        self._program.send("reset", self._timeout)
         self._hung = False
 
     def acknowledges_pause(self) -> bool:
@@ -68,7 +68,7 @@ class CosimulatedNpu:
             for address in range(span.address, span.end, _LINE_BYTES)
         }
         for address, data in loaded.items():
-            self._program.send(f"load {address:#x} {data.hex()}", self._patience)
+            self._program.send(f"load {address:#x} {data.hex()}", self._timeout)
         result = self._run_loaded(base, regions) if regions.count else JobResult(result_code=ResultCode.DONE)
         self._hung = result.hung
         try:
@@ -83,7 +83,7 @@ class CosimulatedNpu:
 
     def _run_loaded(self, base: int, regions: JobRegions) -> JobResult:
         cycles = 2 * total(predict(regions.valid, self._slowest)).active_cycles + _SPARE_CYCLES
-        seconds = self._patience * (1 + cycles / (SLOWEST_CYCLES_PER_SECOND * PATIENCE_SECONDS))
+        seconds = self._timeout * (1 + cycles / (SLOWEST_CYCLES_PER_SECOND * REPLY_SECONDS))
         answer = self._program.ask(f"run {base:#x} {regions.count} {cycles}", seconds)
         try:
             if _Answer.model_validate_json(answer).hung:
@@ -96,7 +96,7 @@ class CosimulatedNpu:
 
     def _copy_back(self, memory: Memory, address: int, before: bytes) -> None:
         """Only what changed is written, so constants in flash and the CPU's data nearby are left alone."""
-        answer = self._program.ask(f"dump {address:#x} {len(before)}", self._patience)
+        answer = self._program.ask(f"dump {address:#x} {len(before)}", self._timeout)
         try:
             after = bytes.fromhex(answer.decode())
         except ValueError:

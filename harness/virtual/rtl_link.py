@@ -8,7 +8,7 @@ from harness.boards.rtl import BusLog
 from harness.boards.virtual import VirtualSettings
 from harness.npu.registers import Control, Register
 from harness.sim.memory import BusError
-from harness.virtual.cosim import PATIENCE_SECONDS, SLOWEST_CYCLES_PER_SECOND
+from harness.virtual.cosim import REPLY_SECONDS, SLOWEST_CYCLES_PER_SECOND
 from harness.virtual.cosim_process import LineProcess
 from harness.virtual.rtl_monitor import Monitor
 from harness.virtual.soc.memories import Dma, Memories
@@ -95,7 +95,7 @@ class RtlLink:
         return True
 
     def _ask(self, line: str, values: int = 0, cycles: int = 0) -> list[int | None]:
-        seconds = PATIENCE_SECONDS + cycles / SLOWEST_CYCLES_PER_SECOND
+        seconds = REPLY_SECONDS + cycles / SLOWEST_CYCLES_PER_SECOND
         self._program.send(line, seconds)
         while True:
             answer = self._program.receive(seconds)
@@ -115,7 +115,7 @@ class RtlLink:
 
     def _serve(self, verb: str, words: Sequence[str]) -> None:
         if verb == "need":
-            self._program.reply(self._page(int(words[0])), PATIENCE_SECONDS)
+            self._program.reply(self._page(int(words[0])), REPLY_SECONDS)
         elif verb == "wrote":
             self.monitor.write(int(words[0]), int(words[1]), bytes.fromhex(words[2]))
         elif verb == "broke":

@@ -31,7 +31,7 @@ def _example(*arguments: str, latency: Latency = IDEAL_MEMORY):
     return closing(create_npu([], latency, command))
 
 
-def _scripted(on_run: str = f"print({json.dumps(DONE)!r})", on_dump: str = "", patience: float = 20):
+def _scripted(on_run: str = f"print({json.dumps(DONE)!r})", on_dump: str = "", timeout: float = 20):
     """A program with memory and no NPU, which does as it is told on `run` and `dump`."""
     script = f"""
 import sys, time
@@ -47,7 +47,7 @@ for line in sys.stdin:
         {on_dump or "print(bytes(memory.get(start + i, 0) for i in range(int(words[1]))).hex())"}
 """
     return closing(
-        CosimulatedNpu(shlex.join([sys.executable, "-S", "-u", "-c", script]), IDEAL_MEMORY, patience)
+        CosimulatedNpu(shlex.join([sys.executable, "-S", "-u", "-c", script]), IDEAL_MEMORY, timeout)
     )
 
 
@@ -148,7 +148,7 @@ def _answers(**changes) -> dict[str, str]:
         ({"on_dump": "print('zz')"}, "not hexadecimal"),
         ({"on_dump": "print('00')"}, "1 bytes and not"),
         ({"on_run": "print('x' * 3_000_000, end='')"}, "an answer of over"),
-        ({"on_run": "time.sleep(60)", "patience": 0.3}, "at `run`, .* did not answer .* flush"),
+        ({"on_run": "time.sleep(60)", "timeout": 0.3}, "at `run`, .* did not answer .* flush"),
     ],
 )
 def test_death_nonsense_and_silence_are_bench_errors_from_then_on(behaviour, message):
@@ -161,7 +161,7 @@ def test_death_nonsense_and_silence_are_bench_errors_from_then_on(behaviour, mes
 
 def test_a_program_that_takes_no_input_is_a_bench_error():
     d = layer(Opcode.CLAMP, 100, 100, 10)
-    npu = CosimulatedNpu("sleep 60", IDEAL_MEMORY, patience=0.2)
+    npu = CosimulatedNpu("sleep 60", IDEAL_MEMORY, timeout=0.2)
     with closing(npu), pytest.raises(BenchError, match=r"at `load`, .* did not take its input"):
         npu.run(job_memory(d), BASE, 1)
 

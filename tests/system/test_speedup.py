@@ -34,7 +34,7 @@ def test_the_gate_holds_only_where_core_and_npu_share_a_clock(one_clock, tmp_pat
     with session_on(tmp_path) as session:
         slow_core = measure(session)
     assert slow_core.verdict is Verdict.PASS
-    assert "not the qualification figure, as the core runs at 24 MHz" in slow_core.notes[-1]
+    assert "does not count for qualification, as the core runs at 24 MHz" in slow_core.notes[-1]
     # The metric is one of time: at a third of the clock, only the NPU's job takes no longer.
     assert 2 * metric < slow_core.metrics["npu_speedup"] < 3 * metric
 

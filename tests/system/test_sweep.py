@@ -9,7 +9,7 @@ from itertools import groupby
 
 import pytest
 
-from harness.boards.instruments import Control, Meter
+from harness.boards.instruments import ControlSpec, Meter
 from harness.history.gate import GateOptions
 from harness.history.store import History, default_path
 from harness.inputs.options import InputOptions
@@ -143,7 +143,7 @@ def test_the_gate_follows_the_margin(bench, tmp_path):
 
 
 def test_a_bench_that_is_broken_before_or_after_gives_no_margin(bench):
-    bench.fit(controls={"heat": Control(**logging_control("heat"))})
+    bench.fit(controls={"heat": ControlSpec(**logging_control("heat"))})
     bench.command("supply 0.8")
     before = bench.sweep("heat=6,7")
     assert "wrong values at the nominal point before" in before.findings[0].summary
@@ -160,7 +160,7 @@ def test_a_bench_that_is_broken_before_or_after_gives_no_margin(bench):
 
 def test_a_clock_that_ignores_its_control_is_a_fault_of_the_bench(bench):
     stuck = {"command": "true {value}", "clock": "npu_hz", "unit": "MHz", "min": 1, "max": 200, "nominal": 72}
-    bench.fit(controls={"clock": Control(**stuck)})
+    bench.fit(controls={"clock": ControlSpec(**stuck)})
     assert "did not follow its control" in bench.sweep("clock=144").bench_error
 
 

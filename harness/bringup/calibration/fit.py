@@ -19,7 +19,7 @@ from harness.npu.result import Latency
 
 MAX_LATENCY = 10_000
 MAX_TOLERANCE = 0.5
-# How far above the timing's figure a job's quickest run may lie, for the timing still to explain it.
+# How far above the timing's prediction a job's quickest run may lie, for the timing still to explain it.
 MAX_MISFIT = 0.05
 # Of n runs, the quickest or slowest misses the true edge by more than EDGE_RUNS / n of the spread
 # about once in e ** EDGE_RUNS times.

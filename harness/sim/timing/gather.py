@@ -9,7 +9,7 @@ from typing import NamedTuple
 from harness.npu.descriptor import LANES, Descriptor, Opcode
 from harness.sim.tiling import places
 from harness.sim.timing.bus import BEAT_BYTES, WORD_BYTES, Cost, fetch, fill
-from harness.sim.timing.grid import Axis, Command, grid_cost
+from harness.sim.timing.grid import Command, GridAxis, grid_cost
 
 
 class Gather(NamedTuple):
@@ -39,14 +39,20 @@ def gather_once(layer: Descriptor, limit: int) -> Gather:
     return Gather(fetched[0].plus(Cost(filling)), fetched[1], taps_inside * layer.cin, taps_inside)
 
 
-def _grids(layer: Descriptor, limit: int) -> Iterator[tuple[_Tap, int, int, Axis, Axis]]:
+def _grids(layer: Descriptor, limit: int) -> Iterator[tuple[_Tap, int, int, GridAxis, GridAxis]]:
     """A tap, how many windows use it, and the first address and axes of those pixels that are no padding."""
     if layer.opcode in (Opcode.ADD, Opcode.CLAMP, Opcode.GLOBAL_AVERAGE_POOL):
         inputs = [(layer.input0_base, layer.input0_row_bytes)]
         if layer.opcode == Opcode.ADD:
             inputs.append((layer.input1_base, layer.input1_row_bytes))
         for base, step in inputs:
-            yield _units(layer.cin), layer.h * layer.w, base, Axis(step, layer.h), Axis(layer.cin, layer.w)
+            yield (
+                _units(layer.cin),
+                layer.h * layer.w,
+                base,
+                GridAxis(step, layer.h),
+                GridAxis(layer.cin, layer.w),
+            )
         return
 
     dense = layer.opcode in (Opcode.CONV2D, Opcode.FULLY_CONNECTED)
@@ -65,12 +71,12 @@ def _grids(layer: Descriptor, limit: int) -> Iterator[tuple[_Tap, int, int, Axis
             yield tap, len(rows) * len(columns), layer.input0_base + top + left, down, along
 
 
-def _inside(outputs: range, stride: int, shift: int, extent: int, pitch: int) -> tuple[int, Axis]:
+def _inside(outputs: range, stride: int, shift: int, extent: int, pitch: int) -> tuple[int, GridAxis]:
     """Along one axis: the byte offset of the first tap inside the input, and the axis of all of them."""
     first, step = outputs.start * stride + shift, outputs.step * stride
     skipped = max(0, -(first // step))
     points = min(len(outputs), -((first - extent) // step)) - skipped
-    return (first + skipped * step) * pitch, Axis(step * pitch, max(0, points))
+    return (first + skipped * step) * pitch, GridAxis(step * pitch, max(0, points))
 
 
 @lru_cache(maxsize=256)

@@ -24,12 +24,12 @@ class Command(NamedTuple):
     times: int = 1
 
 
-class Axis(NamedTuple):
+class GridAxis(NamedTuple):
     step: int
     points: int
 
 
-def grid_cost(commands: tuple[Command, ...], start: int, rows: Axis, columns: Axis) -> Cost:
+def grid_cost(commands: tuple[Command, ...], start: int, rows: GridAxis, columns: GridAxis) -> Cost:
     if rows.points * columns.points * len(commands) > _WALKED_COMMANDS:
         offsets, visits = _visits(rows, columns)
         costs = _point_costs(commands).take(offsets + start % LINE_BYTES, 0, mode="wrap")
@@ -48,7 +48,7 @@ def grid_cost(commands: tuple[Command, ...], start: int, rows: Axis, columns: Ax
 
 
 @lru_cache(maxsize=256)
-def _visits(rows: Axis, columns: Axis) -> tuple[NDArray[np.intp], NDArray[np.int64]]:
+def _visits(rows: GridAxis, columns: GridAxis) -> tuple[NDArray[np.intp], NDArray[np.int64]]:
     """The offsets within a line that the grid meets, and how often."""
     # A cyclic convolution. Counts stay below 2^30, so rounding gives them exactly.
     counts = np.rint(np.fft.irfft(_spectrum(rows) * _spectrum(columns))).astype(np.int64)
@@ -57,7 +57,7 @@ def _visits(rows: Axis, columns: Axis) -> tuple[NDArray[np.intp], NDArray[np.int
 
 
 @lru_cache(maxsize=64)
-def _spectrum(axis: Axis) -> NDArray[np.complex128]:
+def _spectrum(axis: GridAxis) -> NDArray[np.complex128]:
     return np.fft.rfft(np.bincount(np.arange(axis.points) * axis.step % LINE_BYTES, minlength=LINE_BYTES))
 
 

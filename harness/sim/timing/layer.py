@@ -17,7 +17,7 @@ from harness.npu.result import Counters, Latency, MemoryTiming
 from harness.sim.tiling import pass_sizes
 from harness.sim.timing.bus import LINE_BYTES, Cost, param_read, plain_read, store
 from harness.sim.timing.gather import gather_once
-from harness.sim.timing.grid import Axis, Command, grid_cost
+from harness.sim.timing.grid import Command, GridAxis, grid_cost
 
 PHASES = ("setup", "weights", "gather", "pack", "multiply", "drain", "store")
 
@@ -100,10 +100,10 @@ class _Sequencer:
     def _stream_weights(self, memory: Latency) -> None:
         """Each pass reads them again, one multiplication's worth at a time."""
         layer = self.layer
-        address, groups = layer.weight_base, Axis(LANES * layer.full_k, layer.groups)
+        address, groups = layer.weight_base, GridAxis(LANES * layer.full_k, layer.groups)
         for length, count in self._multiplications():
             size = LANES * length
-            cost = grid_cost((Command(plain_read, 0, size),), address, groups, Axis(size, count))
+            cost = grid_cost((Command(plain_read, 0, size),), address, groups, GridAxis(size, count))
             self._read("weights", memory, cost, size * count * layer.groups, self.passes)
             address += size * count
 
@@ -176,7 +176,7 @@ class _Sequencer:
 
     def _store(self, offset: int, size: int, rows: int, columns: int) -> None:
         layer = self.layer
-        axes = Axis(layer.output_row_bytes, rows), Axis(layer.cout, columns)
+        axes = GridAxis(layer.output_row_bytes, rows), GridAxis(layer.cout, columns)
         cost = grid_cost((Command(store, 0, size),), layer.output_base + offset, *axes)
         memory = self.latency.at(layer.output_base)
         self._transfer("store", cost, memory.write, memory.write_gap, 1)

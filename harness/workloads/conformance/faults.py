@@ -8,7 +8,7 @@ import numpy as np
 
 from harness.boards.spec import BoardSpec
 from harness.jobs.build import GUARD_BYTES, build_job, descriptors_of, memory_of
-from harness.jobs.raw import OPTIONAL_FIELDS, Block, RawJob
+from harness.jobs.raw import OPTIONAL_FIELDS, RawJob, Segment
 from harness.jobs.spec import LayerSpec
 from harness.npu.descriptor import DESCRIPTOR_BYTES, FIELDS, Descriptor, Opcode, pack_words
 from harness.npu.encoding import ADD_LEFT_SHIFT
@@ -212,13 +212,13 @@ def _changed(name: str, layers: list[LayerSpec], change: Change, spec: BoardSpec
     words = list(replace(valid, **{key: values[key] for key in FIELDS if key in values}).words())
     words = [values.get(index, word) for index, word in enumerate(words)]
     memory = memory_of(
-        [*job.memory, Block(job.job_base + (len(layers) - 1) * DESCRIPTOR_BYTES, pack_words(words))]
+        [*job.memory, Segment(job.job_base + (len(layers) - 1) * DESCRIPTOR_BYTES, pack_words(words))]
     )
     untouched = job.expect[-1].span
     return replace(
         job,
-        memory=tuple(Block(block.address, memory.read(*block.span)) for block in job.memory),
-        expect=(*job.expect[:-1], Block(untouched.address, memory.read(*untouched))),
+        memory=tuple(Segment(block.address, memory.read(*block.span)) for block in job.memory),
+        expect=(*job.expect[:-1], Segment(untouched.address, memory.read(*untouched))),
     )
 
 
@@ -243,5 +243,8 @@ def _failing(job: RawJob) -> RawJob:
 def _without_last_output(job: RawJob) -> RawJob:
     """How much a layer has stored when it faults is not specified, so only its guards are compared."""
     address, data = job.expect[-1]
-    guards = Block(address, data[:GUARD_BYTES]), Block(address + len(data) - GUARD_BYTES, data[-GUARD_BYTES:])
+    guards = (
+        Segment(address, data[:GUARD_BYTES]),
+        Segment(address + len(data) - GUARD_BYTES, data[-GUARD_BYTES:]),
+    )
     return replace(job, expect=(*job.expect[:-1], *guards))

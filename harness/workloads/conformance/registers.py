@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from harness.boards.spec import BoardSpec
 from harness.jobs.build import build_job
-from harness.jobs.raw import Block, RawJob
+from harness.jobs.raw import RawJob, Segment
 from harness.jobs.spec import LayerSpec
 from harness.npu.descriptor import DESCRIPTOR_BYTES, Opcode, align_up
 from harness.npu.registers import (
@@ -45,13 +45,13 @@ class Rule(NamedTuple):
     needs_reset: bool  # nothing may run between the reset and this rule
 
 
-def rule_memory(spec: BoardSpec) -> tuple[Block, ...]:
+def rule_memory(spec: BoardSpec) -> tuple[Segment, ...]:
     """The descriptor array comes first, and a record of zeros last."""
     short = _SHORT if _SHORT.opcode in spec.opcodes else plain_layer(spec.opcodes[0])
     long = _LONG if _LONG.opcode in spec.opcodes else _long_layer(spec.opcodes[0])
     layers = [short, *(replace(long, seed=seed) for seed in range(1, _WHOLE))]
     blocks = build_job("", layers, spec).memory
-    return *blocks, Block(align_up(max(block.span.end for block in blocks)), bytes(DESCRIPTOR_BYTES))
+    return *blocks, Segment(align_up(max(block.span.end for block in blocks)), bytes(DESCRIPTOR_BYTES))
 
 
 def probe_job(spec: BoardSpec) -> RawJob:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from harness.boards.spec import BoardSpec
 from harness.jobs.build import build_job, descriptors_of, job_from_memory
-from harness.jobs.raw import Block, RawJob
+from harness.jobs.raw import RawJob, Segment
 from harness.npu.descriptor import Opcode, align_up
 from harness.workloads.conformance.edges import plain_layer
 
@@ -44,5 +44,5 @@ def _long_job(spec: BoardSpec) -> RawJob:
     job = build_job("", [plain_layer(Opcode.FULLY_CONNECTED)], spec)
     descriptors = descriptors_of(job) * LONG_JOB
     base = align_up(max(block.span.end for block in job.memory))
-    array = Block(base, descriptors[0].to_bytes() * LONG_JOB)
+    array = Segment(base, descriptors[0].to_bytes() * LONG_JOB)
     return job_from_memory(f"descriptors({LONG_JOB})", [*job.memory[1:], array], base, descriptors)

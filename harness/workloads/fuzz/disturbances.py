@@ -10,7 +10,7 @@ from typing import NamedTuple
 from harness.boards.spec import BoardSpec
 from harness.diagnosis.rig import bytes_of
 from harness.jobs.build import descriptors_of, memory_of
-from harness.jobs.raw import Block, Disturbance, DisturbanceKind, RawJob
+from harness.jobs.raw import Disturbance, DisturbanceKind, RawJob, Segment
 from harness.npu.descriptor import DESCRIPTOR_BYTES, FIELDS, Descriptor, Span, pack_words
 from harness.npu.result import IDEAL_MEMORY, Fault, ResultCode
 from harness.sim.known_defects import AbortHangs, spelled_out
@@ -99,15 +99,17 @@ class Disturber:
         words = layers[index].words()
         while not (violation := find_violation(words, table)):
             words = self._changed(layers[index])
-        before = memory_of([*job.memory, Block(table.address + index * DESCRIPTOR_BYTES, pack_words(words))])
+        before = memory_of(
+            [*job.memory, Segment(table.address + index * DESCRIPTOR_BYTES, pack_words(words))]
+        )
         after = memory_of(job.expect)
         for layer in layers[index:]:
             after.write(layer.output_base, before.read(*layer.output_span))
         # Which fault wins is not known where a record breaks several rules, as most changed fields make it.
         invalid = replace(
             job,
-            memory=tuple(Block(block.address, before.read(*block.span)) for block in job.memory),
-            expect=tuple(Block(block.address, after.read(*block.span)) for block in job.expect),
+            memory=tuple(Segment(block.address, before.read(*block.span)) for block in job.memory),
+            expect=tuple(Segment(block.address, after.read(*block.span)) for block in job.expect),
             result_code=int(ResultCode.ERROR),
             fault_code=int(violation.fault) if any(words[word] for word in _RESERVED_WORDS) else None,
             fault_descriptor=index,

@@ -9,7 +9,7 @@ import numpy as np
 
 from harness.link.protocol import words
 from harness.npu.descriptor import Span
-from harness.workloads.kernels.frame import A0, SP, CallFrame, Placement, Role, Zone
+from harness.workloads.kernels.frame import A0, SP, CallFrame, CallLayout, Role, Zone
 from harness.workloads.kernels.module import KernelModule, Returned
 from harness.workloads.kernels.signature import RETURN, Array, Output
 
@@ -27,7 +27,7 @@ class Kernel:
     """A call that is ready to be made."""
 
     module: KernelModule
-    placement: Placement
+    placement: CallLayout
     expected: Mapping[str, Array]
     layout: int
     max_instructions: int
@@ -129,7 +129,7 @@ def name_address(kernel: Kernel, address: int) -> str:
     return f"{address:#010x}" + (f" ({symbol})" if symbol else "")
 
 
-def _overflow(placement: Placement, lowest: int) -> str:
+def _overflow(placement: CallLayout, lowest: int) -> str:
     return (
         f"stack overflow: used at least {placement.stack_top - lowest:,} bytes, "
         f"and stack_bytes is {placement.stack_bytes:,}"

@@ -44,7 +44,7 @@ class Zone(NamedTuple):
         return Span(self.address, len(self.data))
 
 
-class Placement:
+class CallLayout:
     def __init__(self, signature: Signature, stack_bytes: int, module: Span, spec: BoardSpec) -> None:
         if spec.mabi != "ilp32" and _passes_float(signature):
             raise InputError(
@@ -81,7 +81,7 @@ class Placement:
 class CallFrame:
     """What memory and registers hold on entry. Every guard byte of the `other` frame differs."""
 
-    def __init__(self, placement: Placement, expected: Mapping[str, Array], *, other: bool = False) -> None:
+    def __init__(self, placement: CallLayout, expected: Mapping[str, Array], *, other: bool = False) -> None:
         self.placement = placement
         self._flip = 0x55 if other else 0
         self._random = np.random.default_rng(0)

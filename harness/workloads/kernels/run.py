@@ -22,7 +22,7 @@ from harness.run.session import BoardSession
 from harness.run.workload import Workload
 from harness.workloads.kernels.check import CallOutcome, Kernel, name_address, observe_return, observe_stop
 from harness.workloads.kernels.dry_run import DryRun, never_returned, try_on_simulator
-from harness.workloads.kernels.frame import CallFrame, Placement
+from harness.workloads.kernels.frame import CallFrame, CallLayout
 from harness.workloads.kernels.module import REPORT, KernelModule, Returned
 from harness.workloads.kernels.signature import Array, Oracle, Signature
 
@@ -78,7 +78,7 @@ class KernelWorkload(Workload):
                     f"{signature.where}: {name} is a whole number from {lowest} to {MAX_INSTRUCTIONS:,}"
                 )
         module = KernelModule(self.sources, self.function, self.flags, spec)
-        placement = Placement(signature, self.stack_bytes, module.span, spec)
+        placement = CallLayout(signature, self.stack_bytes, module.span, spec)
         expected = signature.expected(self.reference)
         return Kernel(module, placement, expected, self.layout, self.max_instructions)
 

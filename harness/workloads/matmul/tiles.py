@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from harness.boards.spec import BoardSpec
 from harness.errors import InputError
 from harness.jobs.memory import free_ram
-from harness.jobs.raw import Block, RawJob
+from harness.jobs.raw import RawJob, Segment
 from harness.jobs.spec import LINE_BYTES, LayerSpec
 from harness.npu.descriptor import (
     DESCRIPTOR_BYTES,
@@ -45,7 +45,7 @@ class Tile:
     rows: slice
     columns: slice
     job: RawJob
-    operands: tuple[Block, ...]  # those of the job's blocks that it only reads
+    operands: tuple[Segment, ...]  # those of the job's blocks that it only reads
 
     def decode(self, output: bytes) -> NDArray[np.uint8]:
         stored = np.frombuffer(output[len(GUARD) : -len(GUARD)], np.uint8).reshape(_length(self.rows), -1)
@@ -89,18 +89,18 @@ class Tiling:
             for band, rows in enumerate(cut(self._product.m, self.tile_m)):
                 address = self._inputs + min(band, self._bands - 1) * self._band_bytes
                 yield self._tile(
-                    rows, columns, Block(address, self._shares.inputs(rows).tobytes()), constants
+                    rows, columns, Segment(address, self._shares.inputs(rows).tobytes()), constants
                 )
 
-    def _constants(self, columns: slice) -> tuple[Block, Block]:
+    def _constants(self, columns: slice) -> tuple[Segment, Segment]:
         product, spare = self._product, -_length(columns) % LANES
         params = (
             np.pad(part[columns], (0, spare)) for part in (product.bias, product.multipliers, product.shifts)
         )
         weights = pack_weights(self._shares.weights(columns))
-        return Block(self._weights, weights), Block(self._params, pack_channel_params(*params))
+        return Segment(self._weights, weights), Segment(self._params, pack_channel_params(*params))
 
-    def _tile(self, rows: slice, columns: slice, inputs: Block, constants: tuple[Block, Block]) -> Tile:
+    def _tile(self, rows: slice, columns: slice, inputs: Segment, constants: tuple[Segment, Segment]) -> Tile:
         product, width = self._product, align_up(_length(columns), LANES)
         descriptors = self._descriptors(inputs.address, _length(rows), width)
         stored = np.full((_length(rows), width), product.output_zero, np.uint8)
@@ -110,14 +110,14 @@ class Tiling:
         job = RawJob(
             name=f"rows {rows.start}-{rows.stop - 1}, columns {columns.start}-{columns.stop - 1}",
             memory=(
-                Block(self._job_base, pack_descriptors(descriptors)),
-                Block(start, GUARD + (~stored).tobytes() + GUARD),
+                Segment(self._job_base, pack_descriptors(descriptors)),
+                Segment(start, GUARD + (~stored).tobytes() + GUARD),
                 inputs,
                 *constants,
             ),
             job_base=self._job_base,
             job_count=len(descriptors),
-            expect=(Block(start, GUARD + stored.tobytes() + GUARD),),
+            expect=(Segment(start, GUARD + stored.tobytes() + GUARD),),
             result_code=ResultCode.DONE,
             fault_code=Fault.NONE,
             completed_descriptors=len(descriptors),

@@ -5,17 +5,17 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from harness.bench.board import Board
 from harness.boards.spec import BoardSpec
 from harness.diagnosis.pattern import describe_damage, wrong_bytes_of
 from harness.diagnosis.symptoms import VALUES, Damage
 from harness.jobs.build import GUARD_BYTES, job_from_memory
 from harness.jobs.memory import Allocator, free_ram, runs_of
-from harness.jobs.raw import Block, RawJob
+from harness.jobs.raw import RawJob, Segment
 from harness.jobs.spec import LINE_BYTES, Place
 from harness.npu.descriptor import DESCRIPTOR_BYTES, align_up, pack_descriptors
 from harness.package.model import Bases, Package
 from harness.results.records import WrongBytes
-from harness.run.board import JobBoard
 from harness.sim.golden import GoldenModel
 from harness.workloads.models.plan import PlanModule
 
@@ -38,19 +38,19 @@ def model_job(
     bases = Bases(*map(room.take, places, map(align_up, sizes)))
     job = package.jobs[number]
     layers = package.relocated(bases)[job.start : job.stop]
-    blocks = [Block(bases.descriptors, pack_descriptors(layers))]
+    blocks = [Segment(bases.descriptors, pack_descriptors(layers))]
     if package.is_staged:
         blocks += _operands(package, data, job, bases)
     else:
         blocks += [
-            Block(bases.arena + package.input.offset, data.tobytes()),
-            Block(bases.weights, package.weights),
-            Block(bases.params, package.params),
+            Segment(bases.arena + package.input.offset, data.tobytes()),
+            Segment(bases.weights, package.weights),
+            Segment(bases.params, package.params),
         ]
     return job_from_memory(name, [block for block in blocks if block.data], bases.descriptors, layers)
 
 
-def _operands(package: Package, data: NDArray[np.int8], job: range, bases: Bases) -> Iterator[Block]:
+def _operands(package: Package, data: NDArray[np.int8], job: range, bases: Bases) -> Iterator[Segment]:
     """What one job of a staged plan reads, as the golden layers before it leave the arena."""
     (golden,) = GoldenModel(package).run(data[None])
     arena = bytearray(package.arena_bytes)
@@ -65,13 +65,13 @@ def _operands(package: Package, data: NDArray[np.int8], job: range, bases: Bases
         (bases.weights, package.weights, [layer.weight_span for layer in own]),
         (bases.params, package.params, [layer.param_span for layer in own]),
     ):
-        yield from (Block(base + at, region[at : at + size]) for at, size in sorted(set(spans)))
+        yield from (Segment(base + at, region[at : at + size]) for at, size in sorted(set(spans)))
     needed, written = np.zeros((2, len(arena)), np.bool_)
     for descriptor in own:
         for span in (descriptor.input0_span, descriptor.input1_span):
             needed[span.address : span.end] |= ~written[span.address : span.end]
         written[descriptor.output_span.address : descriptor.output_span.end] = True
-    yield from (Block(bases.arena + at, bytes(arena[at : at + size])) for at, size in runs_of(needed))
+    yield from (Segment(bases.arena + at, bytes(arena[at : at + size])) for at, size in runs_of(needed))
 
 
 def suspect_jobs(package: Package, data: NDArray[np.int8], digests: list[int]) -> list[int]:
@@ -85,7 +85,7 @@ def suspect_jobs(package: Package, data: NDArray[np.int8], digests: list[int]) -
 
 
 def first_damage(
-    board: JobBoard, plan: PlanModule, data: NDArray[np.int8]
+    board: Board, plan: PlanModule, data: NDArray[np.int8]
 ) -> tuple[str, list[str], WrongBytes | None] | None:
     """The first wrong layer in the board's memory, just after a plan that keeps its layers ran on `data`."""
     (golden,) = GoldenModel(plan.package).run(data.reshape(1, -1))

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harness.boards.spec import BoardSpec
-from harness.errors import InputError
+from harness.errors import InputError, as_input_error
 from harness.link.protocol import words
 from harness.npu.descriptor import Span, align_up
 from harness.npu.registers import IDENTITY, Register, Status
@@ -102,9 +102,7 @@ class CpuWindows:
 
     def _value(self, function: str, *arguments: int) -> int:
         plan = self._plan
-        try:
+        with as_input_error(f"{plan.package.workload}: the C plan's {function} fails", CallError):
             return self._core.call(
                 plan.address(function), [plan.workspace, *arguments], self._stack_top, _MAX_INSTRUCTIONS
             ).value
-        except CallError as error:
-            raise InputError(f"{plan.package.workload}: the C plan's {function} fails: {error}") from None

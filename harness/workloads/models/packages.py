@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import os
 import re
 import shutil
 from collections.abc import Sequence
@@ -15,8 +14,8 @@ from harness.boards.spec import BoardSpec, CacheKind
 from harness.compiler.defects import defect_warnings
 from harness.compiler.model_file import read_model
 from harness.compiler.options import CompileOptions
-from harness.errors import InputError
-from harness.folders import cache_folder, source_digest
+from harness.errors import InputError, as_input_error
+from harness.folders import cache_folder, replacing, source_digest
 from harness.jobs.memory import free_ram
 from harness.package import files
 from harness.package.embedded import disagreements
@@ -79,18 +78,14 @@ def _cut(model: Path, tensors: Sequence[str]) -> Path:
     from harness.compiler.cutting import cut
 
     data = read_model(model)
-    try:
+    with as_input_error(model, InputError):
         data = cut(data, tensors)
-    except InputError as error:
-        raise InputError(f"{model}: {error}") from None
     path = cache_folder("cuts") / hashlib.sha256(data).hexdigest()[:24] / f"{model.stem[:200]}-cut.tflite"
-    try:
+    with as_input_error(path):
         path.parent.mkdir(exist_ok=True)
-        draft = path.with_suffix(f".{os.getpid()}")
-        draft.write_bytes(data)
-        return draft.replace(path)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
+        with replacing(path) as draft:
+            draft.write_bytes(data)
+    return path
 
 
 def package_to_estimate(target: Path, plan: PlanKind) -> tuple[Package, list[str]]:

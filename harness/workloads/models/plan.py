@@ -13,7 +13,7 @@ from harness.bench.board import Board
 from harness.bench.flash_loader import store_in_flash
 from harness.boards.spec import BoardSpec
 from harness.errors import BenchError, InputError
-from harness.jobs.raw import Block
+from harness.jobs.raw import Segment
 from harness.link.protocol import unpack_words
 from harness.link.reports import COUNTER_BYTES, JOB_REPORT, JobReport
 from harness.link.runner import CYCLES_PER_BYTE
@@ -173,12 +173,12 @@ class PlanModule:
         return {"arena_bytes": arena, "image_bytes": self.image.size - own}
 
     @cached_property
-    def unchanging(self) -> list[Block]:
+    def unchanging(self) -> list[Segment]:
         """The constants, and the guards that are too far from a tensor to be checked after each input."""
         whole = self.image.symbols["hil_plan"]
         padding = Span(whole.address, self.workspace - whole.address)
         guards = [padding, *map(self._placed, self.guards.far), Span(whole.end - GUARD_BYTES, GUARD_BYTES)]
-        constants = (Block(span.address, self.image.read(span)) for span in self.constants)
+        constants = (Segment(span.address, self.image.read(span)) for span in self.constants)
         return [*constants, *(filled(s, BACKGROUND) for s in (*guards, *self._surroundings) if s.size)]
 
     @property
@@ -275,10 +275,10 @@ class PlanModule:
         return replace(report, result=result)
 
     def _find_stray(self, board: Board, data: bytes, poison: int, digests: list[int]) -> str | None:
-        sources = [Block(self.bases.arena + offset, part) for offset, part in self.package.sources(data)]
+        sources = [Segment(self.bases.arena + offset, part) for offset, part in self.package.sources(data)]
         groups = (
             sources if self.guards.sources else [],
-            [Block(self.bases.descriptors, self._packed_descriptors)],
+            [Segment(self.bases.descriptors, self._packed_descriptors)],
             [filled(self._placed(span), poison) for span in self.guards.near],
         )
         if digests == [sum(zlib.crc32(block.data) for block in group) % (1 << 32) for group in groups]:

@@ -90,7 +90,7 @@ def _judge(result: WorkloadResult, spec: BoardSpec, npu: NDArray[np.int64], cpu:
     )
     if not is_qualifying(spec):
         clocks = f"the core runs at {spec.core_hz / 1e6:g} MHz and the NPU at {spec.npu_hz / 1e6:g} MHz"
-        result.notes.append(f"{said}; this is not the qualification figure, as {clocks}")
+        result.notes.append(f"{said}; this does not count for qualification, as {clocks}")
     elif speedup >= REQUIRED_SPEEDUP:
         result.notes.append(f"{said}; at least {REQUIRED_SPEEDUP:g}x is required")
     else:

@@ -4,7 +4,7 @@ import pytest
 
 from harness.errors import InputError
 from harness.jobs.build import build_job
-from harness.jobs.raw import Block
+from harness.jobs.raw import Segment
 from harness.jobs.spec import LayerSpec
 from harness.npu.descriptor import Opcode
 from harness.results.records import BoardInfo, Verdict
@@ -76,7 +76,7 @@ def test_one_more_wrong_bit_in_a_waived_output_fails():
 
 def test_a_line_that_expects_something_else_is_not_waived():
     ((address, data),) = POOL.expect
-    wrong = replace(POOL, expect=(Block(address, bytes([data[0] ^ 1]) + data[1:]),))
+    wrong = replace(POOL, expect=(Segment(address, bytes([data[0] ^ 1]) + data[1:]),))
     assert outcomes(run(BareBoard(ALL, ALL), POOL, wrong))[1] == (Verdict.FAIL, [])
 
 

@@ -9,7 +9,7 @@ import pytest
 from harness.diagnosis.job_findings import diagnose_file, diagnose_job
 from harness.jobs.build import build_job, memory_of
 from harness.jobs.lift import valid_descriptors
-from harness.jobs.raw import Block, read_jobs, write_jobs
+from harness.jobs.raw import Segment, read_jobs, write_jobs
 from harness.jobs.spec import LayerSpec, Place
 from harness.npu.descriptor import Opcode
 from harness.results.records import Verdict
@@ -154,7 +154,7 @@ def test_a_line_that_reuses_memory_gets_a_reproducer_that_stands_alone(tmp_path)
 
 def test_a_line_that_expects_the_wrong_bytes_is_not_blamed_on_the_board(tmp_path):
     job = job_of(CLAMP)
-    wrong = replace(job, expect=(Block(job.expect[0].address, bytes(len(job.expect[0].data))),))
+    wrong = replace(job, expect=(Segment(job.expect[0].address, bytes(len(job.expect[0].data))),))
     (finding,) = replayed(tmp_path, BareNpu(), [wrong])
     assert "the simulator does not give what this line expects either" in finding.details
     assert finding.reproducer == str(tmp_path / "jobs.jsonl")

@@ -52,8 +52,7 @@ class ScriptedNpu(BareNpu):
     def new_job_id(self):
         return self.npu_age.jobs + 1
 
-    def ladder(self):
-        return {}
+    power_switch = None
 
     def polls_for(self, cycles):
         return 0, 0

@@ -26,6 +26,6 @@ def test_a_current_runner_fits_with_either_number_of_stop_bits():
 
 def test_the_released_names_of_the_timeouts_still_set_them():
     spec = load_spec({"port": "qemu-virt", "patience": 7, "npu_patience": 8})
-    assert (spec.reply_timeout, spec.npu_timeout) == (spec.patience, spec.npu_patience) == (7, 8)
+    assert (spec.reply_timeout, spec.npu_timeout) == (7, 8)
     with pytest.raises(InputError, match="former name"):
         load_spec({"patience": 7, "reply_timeout": 8})

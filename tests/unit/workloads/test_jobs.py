@@ -5,7 +5,7 @@ import pytest
 
 from harness.errors import InputError
 from harness.jobs import raw as jobs
-from harness.jobs.raw import Block, read_descriptor_jobs, read_jobs, write_jobs
+from harness.jobs.raw import Segment, read_descriptor_jobs, read_jobs, write_jobs
 from testkit.data import measurements_file
 
 LINE = {
@@ -47,7 +47,7 @@ def test_absent_fault_fields_stay_absent(tmp_path):
     path = tmp_path / "j.jsonl"
     path.write_text(f"\ufeff{line()}\r\n\r\n")
     (job,) = read_jobs(path)
-    assert (job.memory, job.fault_code, job.fault_info) == ((Block(64, b"\x01\xff"),), None, None)
+    assert (job.memory, job.fault_code, job.fault_info) == ((Segment(64, b"\x01\xff"),), None, None)
     write_jobs(path, [replace(job, fault_info=0)])
     assert json.loads(path.read_text()) == LINE | {"format": 1, "fault_info": 0}
 

@@ -1,4 +1,4 @@
-// The charts, drawn by Plotly once it has come. Each figure that one shows is in a table or a list too.
+// The charts, drawn by Plotly once it has come. Each number that one shows is in a table or a list too.
 
 // Okabe and Ito's colours, which people with any common colour blindness can tell apart.
 const PALETTE = ["#0072b2", "#e69f00", "#56b4e9", "#009e73", "#cc79a7", "#f0e442", "#d55e00", "#999999"];
