@@ -12,7 +12,7 @@ def passed(result: WorkloadResult) -> WorkloadResult:
     """A disagreement is the test's failure; anything else but a pass is its error."""
     said = "\n".join(trouble(result))
     if result.verdict is Verdict.FAIL:
-        pytest.fail(said, pytrace=False)
+        raise pytest.fail.Exception(said, pytrace=False) from None
     if result.verdict is not Verdict.PASS:
-        raise BenchError(result.name, said or "nothing was tested")
+        raise BenchError(result.name, said or "nothing was tested") from None
     return result

@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from harness import timeline
 from harness.bench.board import Board, NpuAge
 from harness.boards.spec import BoardSpec
 from harness.errors import InputError
@@ -25,12 +27,14 @@ from harness.run.counters import (
     rough_hang_limit,
 )
 from harness.run.disturbed import is_draining, masked, run_disturbed
+from harness.run.evidence import GOLDEN
 from harness.run.scoreboard import Scoreboard, conclude
 from harness.run.shadow import ShadowMemory, StrayWrite
 from harness.sim.known_defects import AbortHangs
 from harness.sim.memory import SparseMemory
 from harness.sim.npu import Npu
 from harness.sim.timing import predict, total
+from harness.timeline import BoardWork
 
 # The whole area is checked after this many jobs for each 256 KiB of it, or once they hold this many bytes.
 SWEEP_JOBS, SWEEP_AREA_BYTES, SWEEP_JOB_BYTES = 32, 1 << 18, 1 << 25
@@ -141,6 +145,9 @@ class _JobTransaction:
             self.report = run_disturbed(board, job, limit, least)
         else:
             self.report = board.run_job(job.job_base, job.job_count, limit, [*writes, *owed])
+        if timeline.is_recording() and not job.disturbance:
+            cycles = self.report.result.counters.active_cycles
+            timeline.on_board([BoardWork(timeline.LAYERS, job.name, 0, cycles / board.spec.npu_hz, cycles)])
         self.blocks = [] if self.report.result.hung else [board.read(*block.span) for block in job.expect]
         return self.report.result
 
@@ -250,6 +257,8 @@ class BoardJobs:
             self._start_afresh()
         outcome = _outcome(job, result, sent.judged_blocks(job), problems, waived)
         outcome.case.golden_counters = sent.golden_counters(expected)
+        if outcome.case.verdict is Verdict.FAIL and (evidence := self._scoreboard.evidence):
+            evidence.mismatch(job.name, problems[0], lambda: _wrong_blocks(expected.job, outcome))
         return replace(outcome, stray=stray)
 
     @property
@@ -346,6 +355,15 @@ def _outcome(
     conclude(case, waived)
     payload = sum(len(block.data) for block in job.memory) + sum(map(len, blocks)) + COUNTER_BYTES
     return JobOutcome(case, result, blocks, payload)
+
+
+def _wrong_blocks(expected: RawJob, outcome: JobOutcome) -> dict[str, NDArray[np.int8]]:
+    tensors = {}
+    for right, seen in zip(expected.expect, outcome.blocks, strict=False):
+        if seen != right.data:
+            name = f"memory_{right.address:08x}"
+            tensors |= {name: np.frombuffer(seen, np.int8), name + GOLDEN: np.frombuffer(right.data, np.int8)}
+    return tensors
 
 
 def _differences(job: RawJob, report: JobReport, blocks: list[bytes]) -> list[str]:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from harness.plugin.board import passed
+from harness.plugin.verdicts import passed
 from harness.results.records import Verdict
 from harness.workloads.conformance.groups import GROUPS
 

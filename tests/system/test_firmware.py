@@ -29,6 +29,7 @@ int main(void)
     case 'o': __asm__ volatile(".insn i 0x73, 1, x0, %0, 0x305" ::"r"(own_handler));
     case 't': bad_instruction(); break;
     case 'h': spin(); break;
+    case 'j': *(volatile uint32_t *)0x1000b0ac = 1; break; /* JTAG goes to the other core */
     case 'p': report(0); break;
     case 'f': print("done\r\n"); report(42); break;
     case 'e': __asm__ volatile("ebreak"); break;
@@ -107,6 +108,7 @@ def test_a_trap_is_named_long_before_the_timeout_and_the_runner_comes_back(devic
     "key, said",
     [
         ("h", r"within 0.5 s; the core is at \w+ \(spin\+0x0\)"),
+        ("j", "within 0.5 s; the core cannot be read"),
         ("o", r"\(own_handler\+0x0\).*last trap was illegal instruction at \w+ \(bad_instruction"),
     ],
 )

@@ -16,11 +16,12 @@ _BREAKPOINT, _ENVIRONMENT_CALL = 3, 11
 
 @dataclass(frozen=True)
 class CoreState:
-    pc: int | None = None  # unknown without JTAG
+    pc: int | None = None
     return_address: int = 0
     last_trap: Trap | None = None
     trapped: bool = False  # and the firmware has no handler
     test_status: int = 0
+    why_unknown: str = "without JTAG, nothing tells where the core is"
 
     @property
     def ended_itself(self) -> bool:
@@ -37,7 +38,7 @@ class CoreState:
         if trap and self.trapped:
             return f"trap: {trap.name} at {name(trap.pc)}, mtval {trap.value:#010x}{caller}"
         if self.pc is None:
-            return "without JTAG, nothing tells where the core is"
+            return self.why_unknown
         handled = trap and not trap.cause & _INTERRUPT
         last = f"; its last trap was {trap.name} at {name(trap.pc)}" if trap and handled else ""
         return f"the core is at {name(self.pc)}{caller}{last}"

@@ -3,10 +3,11 @@
 import re
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NoReturn, TypeVar
 
 from harness.bench.board import Board
-from harness.errors import InputError, without_controls
+from harness.errors import BenchError, InputError, UnrecoverableError, without_controls
 from harness.link.frames import Frame, FrameDecoder
 from harness.link.protocol import REPLY, REPLY_BIT, FrameKind, ReplyStatus, unpack_words
 from harness.link.reports import Trap
@@ -110,7 +111,7 @@ class RunningFirmware:
         while not (answer := found(time.monotonic() - heard_at >= SETTLE_SECONDS)):
             stopped = self._core.trapped or (self._status_is_set and not self._core.test_status & TEST_PASSED)
             if stopped or time.monotonic() >= deadline:
-                self._look_at_core()
+                self._poll()
                 self._listen(SETTLE_SECONDS)
                 if answer := found(True):
                     break
@@ -119,10 +120,19 @@ class RunningFirmware:
                 heard_at = time.monotonic()
                 poll_at = heard_at + interval
             elif self.polls and time.monotonic() >= poll_at:
-                self._look_at_core()
+                self._poll()
                 interval = min(2 * interval, RAREST_POLL_SECONDS)
                 poll_at = time.monotonic() + interval
         return answer
+
+    def _poll(self) -> None:
+        """Firmware can hang the bus or take JTAG away. Its text still comes, or fails to."""
+        try:
+            self._look_at_core()
+        except BenchError as error:
+            if isinstance(cause := self._board.explain(error), UnrecoverableError):
+                raise cause from None
+            self._core = replace(self._core, pc=None, why_unknown=f"the core cannot be read ({error})")
 
     def _listen(self, seconds: float) -> bool:
         if data := self._board.wire.read(seconds):

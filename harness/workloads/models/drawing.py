@@ -18,7 +18,8 @@ def timed_work(
         CORE, "prepare", 0, windows["input_copy_cycles"] / hertz, windows["input_copy_cycles"]
     )
     running = "wait for the NPU" if spec.has_npu and not on_cpu else "layers"
-    parts = [("prepare", prepare.cycles), (running, waiting + on_cpu), ("softmax", windows["softmax_cycles"])]
+    last = "softmax" if package.softmax else "copy the outputs"
+    parts = [("prepare", prepare.cycles), (running, waiting + on_cpu), (last, windows["softmax_cycles"])]
     parts.append(("the harness's checks", answer.call_cycles - sum(cycles for _, cycles in parts)))
     yield from _in_a_row(CORE, 0, ((name, cycles, hertz) for name, cycles in parts if cycles > 0))
     active = answer.job.result.counters.active_cycles
