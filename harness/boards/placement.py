@@ -60,7 +60,7 @@ class Placement(UserModel):
                 continue
             if part in ("arena", "traffic"):
                 raise InputError(
-                    f"{part}: it needs a RAM, and the board cannot write to {name} while it runs"
+                    f"{part}: it needs a RAM, and {name} is read-only during a run"
                 )
             if memory is not spec.flash:
                 raise InputError(f"{part}: the board's port cannot program {name}")
