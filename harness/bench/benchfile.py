@@ -189,7 +189,8 @@ def _complete_virtual(
     cosimulated = bool(virtual.get("rtl") or virtual.get("npu_command"))
     if cosimulated and virtual.get("latencies"):
         raise InputError(
-            f"{where}: VirtualBoard: a co-simulation has one latency for all; remove `latencies`"
+            f"{where}: VirtualBoard: a co-simulation has one latency for all memories; remove `latencies`, "
+            "and `memories` from NpuBoard's memory_latency"
         )
     if virtual.get("rtl") or (cosimulated and settings.npu_protocol == 2):
         _complete_rtl_memory(board, settings, where)

@@ -59,9 +59,7 @@ class Placement(UserModel):
             if (memory := spec.memories[name]).kind == "ram":
                 continue
             if part in ("arena", "traffic"):
-                raise InputError(
-                    f"{part}: it needs a RAM, and {name} is read-only during a run"
-                )
+                raise InputError(f"{part}: it needs a RAM, and {name} is read-only during a run")
             if memory is not spec.flash:
                 raise InputError(f"{part}: the board's port cannot program {name}")
 

@@ -10,16 +10,20 @@ import yaml
 from harness.boards.placement import PARTS, Placement
 from harness.boards.ports import load_spec
 from harness.bringup.calibration.run import calibrate
+from harness.diagnosis.investigation import Investigation
 from harness.errors import InputError
+from harness.inputs.options import InputOptions
+from harness.inputs.several import open_for
 from harness.inputs.sources import random_inputs
 from harness.npu.descriptor import Span
 from harness.results.records import Verdict
 from harness.workloads.models import traffic
+from harness.workloads.models.as_job import model_job
 from harness.workloads.models.packages import MADE_TIGHT, obtain_placed
 from harness.workloads.models.plan import PlanModule
 from harness.workloads.models.run import ModelStream
 from harness.workloads.models.workload import ModelWorkload
-from testkit.benches import DIGITS, SLOW_CORE, session_on, virtual_target
+from testkit.benches import DIGIT_INPUTS, DIGITS, SLOW_CORE, session_on, virtual_target
 from testkit.data import public_model
 
 OWN = {"sram": {"read": 2, "write": 3}, "flash": {"read": 40, "read_gap": 7}}
@@ -134,6 +138,17 @@ def test_the_npus_stray_writes_are_found_in_other_memories(tmp_path, defect, mem
         placement = Placement(arena=memory, weights=memory)
         package = obtain_placed(DIGITS, "separate", session.board.spec, None, placement)
         assert re.search(where, said(undiagnosed_failure(session, package)))
+
+
+def test_the_diagnosis_of_one_failure_is_not_taken_for_damage_to_the_plan(tmp_path, monkeypatch):
+    """Its raw job uses the same SRAM. These two inputs fail in different ways."""
+    package, diagnosed = package_of("code=sram,arena=sram"), []
+    monkeypatch.setattr(Investigation, "report", lambda self, failure, **_: diagnosed.append(failure))
+    inputs = open_for(DIGIT_INPUTS, package.inputs, InputOptions(limit=2))
+    with board_with(tmp_path, defects=["stuck-lane"]) as session:
+        result = ModelWorkload("model", package, inputs).run(session)
+    assert len(diagnosed) == 2, said(result)
+    assert model_job("job", package, inputs[0].data, session.board.spec).job_base >> 16 == 0x3000
 
 
 def test_every_free_byte_of_the_sram_is_watched(session):

@@ -46,11 +46,16 @@ def diagnose_failures(
     alike = sorted(kinds.values(), key=len, reverse=True)[:DIAGNOSED_INPUTS]
     # Failures beyond those at hand are taken to be of the commonest kind.
     counts = [result.cases.verdicts[Verdict.FAIL] - sum(map(len, alike[1:])), *map(len, alike[1:])]
+    examined = []
     for (failure, *_), count in zip(alike, counts, strict=True):
         result.findings.append(finding := plain_finding(failure.case))
         finding.occurrences = count
         examiner = _Examiner(session, result, plan, failure, finding)
-        if use_board and examiner.upload_is_intact() and not (plan.on_npu and examiner.diagnose_raw_job()):
+        if use_board and examiner.upload_is_intact():
+            examined.append((examiner, finding))
+    # Only now, as raw jobs may write over the parts of a plan that lie in free RAM.
+    for examiner, finding in examined:
+        if not (plan.on_npu and examiner.diagnose_raw_job()):
             session.announce(result, f"found {finding.summary}")
             examiner.run_plan_again()
 
