@@ -5,7 +5,7 @@ import itertools
 import secrets
 import time
 import zlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -245,6 +245,16 @@ class Board:
         self.strategy.guard()
         self.simulation.restart_npu(seed)
         self.strategy.resets += 1
+
+    @contextlib.contextmanager
+    def assuming(self, **settings: object) -> Iterator[None]:
+        """Judge the board as if its bench file had these settings."""
+        stated = self.spec
+        self.spec = stated.model_copy(update=settings)
+        try:
+            yield
+        finally:
+            self.spec = stated
 
     def take_violations(self) -> list[str]:
         """The bus rules that a simulation has seen broken since the last call, and its stray writes."""

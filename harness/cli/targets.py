@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from harness.errors import InputError
 from harness.inputs.selection import check_share, select_inputs
-from harness.inputs.sources import InputSet
+from harness.inputs.sets import InputSet
 from harness.options import Options
 from harness.package.model import EdgeTensor
 from harness.userfiles import as_stored, unknown_name

@@ -17,8 +17,6 @@ from harness.inputs.sets import MAX_INPUTS, InputSet, RandomInputs, Sample
 from harness.inputs.survey import Survey
 from harness.package.model import EdgeTensor
 
-__all__ = ["InputSet", "Sample", "open_inputs", "random_inputs"]
-
 SATURATED_SHARE = 0.1
 
 

@@ -57,7 +57,6 @@ class TrapError(UnrecoverableError):
         where = f"{trap.pc:#010x}" + (f" ({symbol})" if symbol else "")
         super().__init__("firmware", f"trap: {trap.name} at {where}, mtval {trap.value:#010x}")
         self.trap = trap
-        self.symbol = symbol
 
 
 @dataclass(frozen=True)

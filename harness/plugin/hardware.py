@@ -20,7 +20,6 @@ from harness.run.session import BoardSession
 from harness.userfiles import unknown_name
 
 if TYPE_CHECKING:
-    from harness.bench.board import Board
     from harness.plugin.firmware import Firmware
 
 AnyPath = str | PathLike[str]
@@ -138,7 +137,7 @@ class HardwareAccess:
             yield port
 
     @contextlib.contextmanager
-    def _board(self) -> "Iterator[Board]":
+    def _board(self) -> Iterator[Board]:
         """An access is never tried again, as a recovery would undo what the test has set up."""
         session = self._session
         session.connect(passed(session.shared(_bring_up)), uses_npu=False)

@@ -12,6 +12,7 @@ from harness.bench.board import Board
 from harness.boards.spec import BoardSpec
 from harness.boards.virtual import Fenced
 from harness.errors import BenchError
+from harness.jobs.spec import LayerSpec
 from harness.link.reports import JOB_REPORT, HalStatus, JobReport, TrapError
 from harness.npu.descriptor import DESCRIPTOR_BYTES, Descriptor, Opcode
 from harness.npu.registers import Status
@@ -114,15 +115,5 @@ def _run(board: Board, base: int, descriptor: bytes) -> _DriverReply:
 
 def _copy(base: int) -> Descriptor:
     decoy = base + DESCRIPTOR_BYTES
-    return Descriptor(
-        opcode=Opcode.CLAMP,
-        input0_base=decoy,
-        output_base=decoy + 2 * _BYTES,
-        act_min=-128,
-        act_max=127,
-        **dict.fromkeys(["h", "w", "oh", "ow"], _SIDE),
-        **dict.fromkeys(["cin", "cout"], _CHANNELS),
-        **dict.fromkeys(["kh", "kw", "stride_h", "stride_w", "tile_h", "tile_w", "k_slice"], 1),
-        **dict.fromkeys(["input0_row_bytes", "output_row_bytes"], _SIDE * _CHANNELS),
-        **dict.fromkeys(["input0_bytes", "output_bytes"], _BYTES),
-    )
+    layer = LayerSpec(Opcode.CLAMP, h=_SIDE, w=_SIDE, cin=_CHANNELS)
+    return layer.descriptor({"input0": decoy, "output": decoy + 2 * _BYTES})

@@ -12,7 +12,6 @@ from itertools import combinations
 from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
 
 from harness.bench.board import Board, NpuAge
-from harness.errors import InputError
 from harness.npu.descriptor import ALIGNMENT, DESCRIPTOR_BYTES, Descriptor, Opcode, pack_descriptors
 from harness.npu.encoding import ADD_PARAM_BYTES, pack_add_params
 from harness.npu.result import IDEAL_MEMORY, JobResult, ResultCode
@@ -30,7 +29,6 @@ from harness.sim.known_defects import (
 )
 from harness.sim.memory import SparseMemory
 from harness.sim.tiling import depends_on_previous
-from harness.userfiles import unknown_name
 
 if TYPE_CHECKING:
     from harness.sim.npu import Npu
@@ -92,11 +90,6 @@ class Scoreboard:
     def __init__(self, board: Board, evidence: Evidence | None = None) -> None:
         self.evidence = evidence
         self.known = spelled_out(board.spec.known_defects)
-        for name in self.known:
-            if name not in KNOWN_DEFECTS:
-                raise InputError(
-                    f"board {board.name}: known_defects: {unknown_name('defect', name, KNOWN_DEFECTS)}"
-                )
         listed = [name for name in KNOWN_DEFECTS if name in self.known]
         self.board = board
         self.withdrawn: list[str] = []  # listed, but the board has done right where they should have shown

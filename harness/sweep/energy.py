@@ -47,10 +47,8 @@ class _Sampler:
     """Reads the meters while the link waits. A reading counts once the board is seen to be still at work."""
 
     def __init__(self, meters: list[MeterReader], seconds: float) -> None:
-        self._meters, self._pause = (
-            itertools.cycle(meters),
-            seconds / READINGS_PER_WINDOW / (len(meters) or 1),
-        )
+        self._meters = itertools.cycle(meters)
+        self._pause = seconds / READINGS_PER_WINDOW / (len(meters) or 1)
         self.readings: dict[str, list[float]] = {meter.name: [] for meter in meters}
         self._latest: tuple[str, float] | None = None
 

@@ -125,14 +125,10 @@ def _stating(board: Board, conditions: Conditions) -> Iterator[BoardSpec | None]
     spec, swept = board.spec, {key.split(".")[1] for key in conditions.keys if key.startswith("NpuBoard.")}
     moved = [(spec.controls[name], value) for name, value in conditions.controls.items()]
     clocks = [control.hertz(value) for control, value in moved if control.clock == "npu_hz"]
-    board.spec = clocked = spec.model_copy(update={"npu_hz": clocks[-1]} if clocks else None)
-    if loses_stated_timing(conditions):
-        unknown = dict.fromkeys({"memory_latency", "cpu_model"} - swept)
-        board.spec = clocked.model_copy(update=unknown)
-    try:
-        yield clocked if clocks else None
-    finally:
-        board.spec = spec
+    unknown = {"memory_latency", "cpu_model"} - swept if loses_stated_timing(conditions) else ()
+    clock = {"npu_hz": clocks[-1]} if clocks else {}
+    with board.assuming(**clock, **dict.fromkeys(unknown)):
+        yield spec.model_copy(update=clock) if clocks else None
 
 
 def _boot(board: Board) -> str | None:

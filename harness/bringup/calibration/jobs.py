@@ -1,7 +1,5 @@
 """The jobs that calibration measures with, and those that it checks its result on."""
 
-import contextlib
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -93,14 +91,3 @@ def stalls_of(job: RawJob, memory: Span, others: Latency) -> Stalls:
     slower = Latency(read=2), Latency(write=2), Latency(read_gap=1), Latency(write_gap=1)
     bursts = Bursts(*(stalled(IDEAL_MEMORY, latency) for latency in slower))
     return Stalls(job.name, bursts, elsewhere=stalled(others, IDEAL_MEMORY))
-
-
-@contextlib.contextmanager
-def assuming(board: Board, **settings: object) -> Iterator[None]:
-    """Judge the board as if its bench file had these settings."""
-    stated = board.spec
-    board.spec = stated.model_copy(update=settings)
-    try:
-        yield
-    finally:
-        board.spec = stated

@@ -18,7 +18,6 @@ from harness.bringup.calibration.fit import (
     spread_of,
 )
 from harness.bringup.calibration.jobs import (
-    assuming,
     checking_jobs,
     flash_jobs,
     main_memory,
@@ -187,7 +186,7 @@ class _Calibration:
         try:
             latency, stall_tolerance = measured.fit()
         except UnexplainedError as error:
-            with assuming(self._board, memory_latency=None):
+            with self._board.assuming(memory_latency=None):
                 self._check(checking)
             self._result.not_checked.append(f"stall cycles: {error}")
             self._settings["memory_latency"] = Setting(
@@ -249,7 +248,7 @@ class _Calibration:
 
     def _check_with(self, latency: dict[str, Any], stall_share: float, jobs: Sequence[RawJob]) -> None:
         stated = MemoryLatency(**latency)
-        with assuming(self._board, memory_latency=stated, tolerance=self._tolerance(stall_share)):
+        with self._board.assuming(memory_latency=stated, tolerance=self._tolerance(stall_share)):
             self._check(jobs)
 
     def _repeat(self, job: RawJob, times: int) -> list[Counters]:

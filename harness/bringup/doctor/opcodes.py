@@ -3,7 +3,6 @@
 import contextlib
 
 from harness.bench.board import Board
-from harness.bringup.calibration.jobs import assuming
 from harness.errors import BenchError
 from harness.jobs.build import build_job
 from harness.jobs.spec import LayerSpec
@@ -47,7 +46,7 @@ def _run_each(board: Board, **settings: object) -> tuple[dict[str, str], set[str
     wrong: dict[str, str] = {}
     waived: set[str] = set()
     # The memory's latency is for `hil calibrate` to find, which comes after this.
-    with assuming(board, memory_latency=None, **settings):
+    with board.assuming(memory_latency=None, **settings):
         jobs = BoardJobs(Scoreboard(board))
         for opcode in board.spec.opcodes:
             side = 1 if opcode == Opcode.FULLY_CONNECTED else 4

@@ -13,7 +13,7 @@ from harness.npu.descriptor import Span
 from harness.steps import step
 from harness.toolchain.firmware import build_module, firmware_files
 from harness.toolchain.flash_image import SECTOR_BYTES
-from harness.workloads.firmware.program import UserProgram, span_of
+from harness.workloads.firmware.program import UserProgram
 
 _JUMP_TO_SELF = words(0x0000_006F)
 _START_MODULE_BYTES = 4096
@@ -39,7 +39,7 @@ class FirmwareLoader:
         if not board.can_reset:
             raise InputError(f"{board.name} has no JTAG, reset line or power switch to get the runner back")
         for area in (layout.runner.span, layout.fast.span, Span(layout.module.base, _START_MODULE_BYTES)):
-            if any(span_of(segment).overlaps(area) for segment in self._program.in_ram):
+            if any(segment.span.overlaps(area) for segment in self._program.in_ram):
                 raise InputError(
                     f"{path}: without JTAG the runner loads it, so it cannot lie "
                     f"between {area.address:#010x} and {area.end:#010x}"
@@ -98,7 +98,7 @@ class FirmwareLoader:
         board.load(module)
         for segment in self._program.in_ram:
             board.write(*segment)
-        if any(board.read(*span_of(segment)) != segment[1] for segment in self._program.in_ram):
+        if any(board.read(*segment.span) != segment.data for segment in self._program.in_ram):
             raise BenchError("load", "the board does not hold what was sent; try `hil doctor`")
         board.forget_state()
         return board.runner.hand_over(module.id, [self._program.image.entry])

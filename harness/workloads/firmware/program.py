@@ -12,13 +12,13 @@ from elftools.elf import elffile
 
 from harness.boards.spec import BoardSpec
 from harness.errors import InputError
+from harness.jobs.raw import Segment
 from harness.npu.descriptor import Span
 from harness.toolchain.build import ID_LENGTH
 from harness.toolchain.image import Image
 from harness.userfiles import read_bytes
 
 MAX_ELF_BYTES = 1 << 28
-Segment = tuple[int, bytes]
 
 
 @dataclass(frozen=True)
@@ -43,18 +43,14 @@ class UserProgram:
             image = Image.of(elf, segments, id=image_id, path=path, toolchain="", fresh=False)
         except (ELFError, ValueError, OverflowError) as error:
             raise InputError(f"{path}: the ELF file is damaged or cut short: {error}") from None
-        in_flash = [each for each in segments if spec.flash and spec.flash.span.contains(span_of(each))]
+        in_flash = [each for each in segments if spec.flash and spec.flash.span.contains(each.span)]
         in_ram = [each for each in segments if each not in in_flash]
         _check_places(image, in_ram, spec)
-        return cls(image, in_ram, in_flash, [*occupied, *map(span_of, segments)])
+        return cls(image, in_ram, in_flash, [*occupied, *(each.span for each in segments)])
 
     def name_address(self, address: int) -> str:
         symbol = self.image.locate(address)
         return f"{address:#010x}" + (f" ({symbol})" if symbol else "")
-
-
-def span_of(segment: Segment) -> Span:
-    return Span(segment[0], len(segment[1]))
 
 
 def _check_header(path: Path, elf: Any, spec: BoardSpec) -> None:
@@ -85,12 +81,12 @@ def _segments(path: Path, elf: Any, file_size: int) -> list[Segment]:
             raise InputError(f"{path}: the ELF file is cut short")
         headers = min(starts, default=0) if segment["p_offset"] == 0 else 0
         if data[headers:]:
-            segments.append((segment["p_paddr"] + headers, data[headers:]))
+            segments.append(Segment(segment["p_paddr"] + headers, data[headers:]))
     return sorted(segments)
 
 
 def _check_places(image: Image, in_ram: list[Segment], spec: BoardSpec) -> None:
-    for span in map(span_of, in_ram):
+    for span in (segment.span for segment in in_ram):
         if not spec.in_ram(span):
             memories = ", ".join(
                 f"{name} {memory.base:#010x} to {memory.span.end:#010x}"
@@ -101,7 +97,7 @@ def _check_places(image: Image, in_ram: list[Segment], spec: BoardSpec) -> None:
                 f"{image.path}: {span.address:#010x} to {span.end:#010x} is outside the board's memories "
                 f"({memories}); link it for one of them"
             )
-    spans = list(map(span_of, image.segments))
+    spans = [Segment(*each).span for each in image.segments]
     if any(first.overlaps(second) for first, second in pairwise(spans)):
         raise InputError(f"{image.path}: two of its segments overlap")
     if not any(span.address <= image.entry < span.end for span in spans):

@@ -185,8 +185,8 @@ class Passes(NamedTuple):
     @property
     def strays(self) -> list[str]:
         """No known defect writes outside an output's span, so these are never waived."""
-        answers = filter(None, (self.timed.answer, self.stepped))
-        problems = list(filter(None, [self.timed.answer.stray, *(one.burden.problem for one in answers)]))
+        burdens = [one.burden for one in (self.timed.answer, self.stepped) if one]
+        problems = list(filter(None, [self.timed.answer.stray, *(burden.problem for burden in burdens)]))
         for index, bits in enumerate(self.stepped.changed if self.stepped else ()):
             if changed := [name for bit, name in enumerate(WATCHED) if bits >> bit & 1]:
                 name = self.timed.layer_name(index)

@@ -1,14 +1,12 @@
 """The tensors of an inference: by layer, and read back from a board after a mismatch."""
 
 import contextlib
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from harness.errors import BenchError
-from harness.npu.descriptor import Span
 from harness.package.cpu_steps import CpuStep
 from harness.package.model import PlanLayer
 from harness.run.evidence import GOLDEN
@@ -37,7 +35,9 @@ def read_back(sent: TimedPass | SteppedPass, expected: PlanResult) -> dict[str, 
                 "output" + GOLDEN: np.frombuffer(expected.output, np.int8),
             }
     ran = sent.plan.output_spans[: len(sent.answer.digests or package.layers)]
-    left = [n for n, span in enumerate(ran) if sent.plan.keeps_layers or not _overlaps(span, ran[n + 1 :])]
+    left = [
+        n for n, span in enumerate(ran) if sent.plan.keeps_layers or not any(map(span.overlaps, ran[n + 1 :]))
+    ]
     with contextlib.suppress(BenchError):  # the mismatch stands, and the next request meets the fault again
         digests = sent.answer.digests or dict(
             zip(left, sent.board.digests([ran[n] for n in left]), strict=True)
@@ -49,7 +49,3 @@ def read_back(sent: TimedPass | SteppedPass, expected: PlanResult) -> dict[str, 
             tensors[f"layer{index}"] = shaped(layer, data)
             tensors[f"layer{index}{GOLDEN}"] = shaped(layer, golden[index])
     return tensors
-
-
-def _overlaps(span: Span, others: Sequence[Span]) -> bool:
-    return any(map(span.overlaps, others))
