@@ -44,14 +44,14 @@ class Bench:
         self.package = SweptModel(DIGITS).package(board.spec)
         self.inputs = select_inputs(self.package.inputs, None, 1, 0, InputOptions())
         self.visited, self.before_point = [], lambda point: None
-        visit = point_module.Rig.visit
+        visit = point_module.Station.visit
 
         def watched(rig, point, *arguments, **keywords):
             self.visited += [point.settings] * bool(point.settings)
             self.before_point(point)
             return visit(rig, point, *arguments, **keywords)
 
-        self.patch(point_module.Rig, "visit", watched)
+        self.patch(point_module.Station, "visit", watched)
 
     def fit(self, **keys):
         self.patch(self.board, "spec", self.board.spec.model_copy(update=keys))
