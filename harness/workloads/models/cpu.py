@@ -20,7 +20,6 @@ from harness.workloads.models.plan import WINDOWS, PlanModule
 CHECKED_WINDOWS = ("input_copy_cycles", "softmax_cycles")
 
 _STACK_BYTES = 1 << 16
-_MAX_INSTRUCTIONS = 1 << 32
 _JOB_ID = 1
 _REGIONS_BYTES = 16  # in a workspace, between the arena and input_copy_cycles
 _RETURN_TRUE = words(0x00100513, 0x00008067)  # li a0, 1; ret
@@ -104,5 +103,5 @@ class CpuWindows:
         plan = self._plan
         with as_input_error(f"{plan.package.workload}: the C plan's {function} fails", CallError):
             return self._core.call(
-                plan.address(function), [plan.workspace, *arguments], self._stack_top, _MAX_INSTRUCTIONS
+                plan.address(function), [plan.workspace, *arguments], self._stack_top, plan.most_cpu_cycles
             ).value

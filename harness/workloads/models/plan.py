@@ -336,19 +336,23 @@ class PlanModule:
         more_seconds: float = 0,
     ) -> bytes:
         polls, waiting = board.polls_for(max_cycles) if self.on_npu else (0, self._engine_seconds)
+        return board.call(
+            [action, job_id, polls, poison_or_count, state_origin << 1 | self.keeps_layers],
+            seconds=2 * waiting + self.most_cpu_cycles / self._spec.core_hz + more_seconds,
+            writes=writes,
+            uses_npu=self.on_npu,
+            skip_thead=self.skips_thead,
+        )
+
+    @property
+    def most_cpu_cycles(self) -> int:
+        """Far more than the core needs for one pass, beside its wait for the jobs."""
         spans = [*self.guards.outputs, *(span for layer in self.guards.watched for span in layer)]
         touched = _footprint(self.package) + 3 * sum(span.size for span in spans)
         cycles = touched * CYCLES_PER_BYTE + CPU_STEP_CYCLES * sum(s.elements for s in self.package.cpu_steps)
         rows = [s.elements // s.shape[-1] for s in self.package.cpu_steps if s.op in _SOFTMAXES]
-        cycles += SOFTMAX_CYCLES_PER_CLASS * (
+        return cycles + SOFTMAX_CYCLES_PER_CLASS * (
             sum(rows) + self.package.output.size * bool(self.package.softmax)
-        )
-        return board.call(
-            [action, job_id, polls, poison_or_count, state_origin << 1 | self.keeps_layers],
-            seconds=2 * waiting + cycles / self._spec.core_hz + more_seconds,
-            writes=writes,
-            uses_npu=self.on_npu,
-            skip_thead=self.skips_thead,
         )
 
     @property
