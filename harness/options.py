@@ -144,11 +144,11 @@ class Options:
         """The seconds of a window, if energy is to be measured."""
         from harness.run.run import parse_duration
 
-        if self.window and not self.energy:
+        if self.window is not None and not self.energy:
             raise InputError("--window needs --energy")
         if self.energy and (self.split or self.speedup):
             raise InputError("--energy cannot go with --split or --speedup")
-        return parse_duration(self.window or "10s") if self.energy else None
+        return parse_duration("10s" if self.window is None else self.window) if self.energy else None
 
     def for_run(self, progress: "Progress") -> "RunOptions":
         """Refuses options that contradict each other."""

@@ -1,5 +1,6 @@
 """What a command says of the error that ended it."""
 
+import errno
 import sys
 import traceback
 
@@ -8,7 +9,7 @@ from harness.errors import BenchError, ExitStatus, InputError
 
 def explain(error: BaseException) -> ExitStatus:
     """Says on stderr what ended a command, and gives the status for it."""
-    if isinstance(error, InputError):
+    if isinstance(error, InputError) or (isinstance(error, OSError) and error.errno == errno.ENAMETOOLONG):
         print(f"error: {error}", file=sys.stderr)
         return ExitStatus.REFUSED
     if isinstance(error, BenchError | OSError):

@@ -75,6 +75,7 @@ def test_a_pinned_model_comes_with_its_inputs(tmp_path, monkeypatch):
         (("run", DIGITS), "--inputs PATH or --random N"),
         (("run", "builtin:digits", "--random", 1, "--min-top1", 0.5), "needs labels"),
         (("run", "builtin:digits", "--min-top1", 0.5, "--speedup"), "cannot go with --min-top1"),
+        (("run", "builtin:digits", "--energy", "--window", ""), "a duration is like"),
         (("compile",), "name one model"),
         (("compile", DIGITS, "--model", DIGITS), "name one model"),
     ],
@@ -83,6 +84,11 @@ def test_what_cannot_be_done_is_refused(tmp_path, monkeypatch, arguments, said):
     monkeypatch.setenv("HIL_DATA", str(tmp_path))
     with pytest.raises(InputError, match=said):
         hil(*arguments)
+
+
+def test_a_name_that_no_file_can_have_is_refused(tmp_path):
+    done = benches.hil(tmp_path, "inspect", "x" * 300, report=False)
+    assert (done.status, "File name too long" in done.text) == (2, True)
 
 
 @pytest.mark.parametrize(
