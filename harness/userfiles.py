@@ -74,14 +74,27 @@ class UserModel(BaseModel):
     def _choice_in_any_case(cls, value: Any, info: ValidationInfo) -> Any:
         if not isinstance(value, str):
             return value
-        choices = _choices(cls.model_fields[str(info.field_name)].annotation)
+        choices = (part for part in cls._allowed(info) if isinstance(part, str))
         return next((choice for choice in choices if choice.lower() == value.lower()), value)
 
+    @field_validator("*", mode="before")
+    @classmethod
+    def _yes_is_no_number(cls, value: Any, info: ValidationInfo) -> Any:
+        """pydantic takes it for 1, so that `back_pressure: yes` would be 1 %."""
+        if value is True and any(part in (int, float) for part in cls._allowed(info)):
+            raise ValueError("must be a number, not yes, on or true")
+        return value
 
-def _choices(annotation: object) -> Iterator[str]:
-    """The words of a Literal, also of an optional one."""
+    @classmethod
+    def _allowed(cls, info: ValidationInfo) -> Iterator[object]:
+        return _alternatives(cls.model_fields[str(info.field_name)].annotation)
+
+
+def _alternatives(annotation: object) -> Iterator[object]:
+    """The types that an annotation is made of, and the words of a Literal."""
+    yield annotation
     for part in get_args(annotation):
-        yield from [part] if isinstance(part, str) else _choices(part)
+        yield from _alternatives(part)
 
 
 def validate(model: type[Model], data: object, where: object) -> Model:
@@ -122,6 +135,11 @@ def checked_yaml(path: Path) -> bytes:
         elif isinstance(node, yaml.MappingNode):
             _refuse_repeated_keys(node, path)
             pending += [part for pair in node.value for part in pair]
+        elif node and "\0" in node.value:  # no path or command can hold one
+            raise InputError(
+                f"{path}, line {node.start_mark.line + 1}: \\0 between double quotes is a NUL character; "
+                "use single quotes"
+            )
         if len(pending) > MAX_YAML_NODES:
             break
     raise InputError(f"{path}: more than the limit of {MAX_YAML_NODES:,} values, with its aliases expanded")

@@ -1,7 +1,8 @@
 """Inputs in a CSV file: one to a row, or the whole table as a single input."""
 
+import re
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ from harness.inputs.tables import (
     NAME_HEADINGS,
     Row,
     column,
+    columns,
     heading,
     is_hex,
     number,
@@ -28,6 +30,7 @@ from harness.inputs.tables import (
 from harness.package.model import EdgeTensor
 
 MIN_NUMBERED_COLUMNS = 8
+_LABEL_COLUMN, _NAME_COLUMN = LABEL_HEADINGS - {"y"}, NAME_HEADINGS - {"input"}  # those two hold values
 # What spreadsheets call the row below the data.
 SUMMARIES = frozenset(
     {"total", "totals", "subtotal", "grandtotal", "sum", "mean", "average", "avg", "summe", "gesamt", "somme"}
@@ -48,10 +51,9 @@ def read_csv(path: Path, edge: EdgeTensor, classes: Classes, notes: set[str]) ->
     shape = image_shape(edge)
     rgb = shape[2] == 3 if shape else edge.size % 3 == 0
     size = edge.size // 3 if in_hex and rgb and len(first.cells) < edge.size else edge.size
-    # Columns headed `y` or `input` are values.
     headings = header[: len(first.cells)]
-    label_at = label_column(headings, first.cells, LABEL_HEADINGS - {"y"})
-    name_at = 0 if headings[:1] == [""] else column(headings, NAME_HEADINGS - {"input"})
+    label_at = label_column(headings, first.cells, _LABEL_COLUMN)
+    name_at = 0 if headings[:1] == [""] else column(headings, _NAME_COLUMN)
     others = [at for at in (label_at, name_at) if at is not None]
     if len(first.cells) < size and label_at is None and not in_hex:
         yield _whole_table(path, rows, edge)
@@ -62,6 +64,7 @@ def read_csv(path: Path, edge: EdgeTensor, classes: Classes, notes: set[str]) ->
             f"'{headings[others[0]]:.40}', but the model takes {size}; "
             "if that column holds values too, give it another heading"
         )
+    _note_odd_order([cell for at, cell in enumerate(headings) if at not in others], notes)
     width = size + len(others)
     for line, cells, _ in rows:
         name = cells[name_at] if name_at is not None and name_at < len(cells) else None
@@ -78,6 +81,17 @@ def read_csv(path: Path, edge: EdgeTensor, classes: Classes, notes: set[str]) ->
             if in_hex:
                 values, kind = _unpacked(values, edge, notes)
         yield CsvInput(name, values, label, kind)
+
+
+def _note_odd_order(headings: list[str], notes: set[str]) -> None:
+    """A table that was sorted by its headings has p10 before p2. Its model may have been trained so."""
+    numbered = [found for cell in headings if (found := re.fullmatch(r"(\D*)(\d{1,9})", cell))]
+    if len(numbered) != len(headings) or len({found[1] for found in numbered}) != 1:
+        return
+    if odd := next(((a, b) for a, b in pairwise(numbered) if int(a[2]) > int(b[2])), None):
+        notes.add(
+            f"the columns are used in the file's order, though {odd[0][0]:.40} comes before {odd[1][0]:.40}"
+        )
 
 
 def _unpacked(words: Values, edge: EdgeTensor, notes: set[str]) -> tuple[Values, DataKind]:
@@ -108,6 +122,9 @@ def _split_header(path: Path, edge: EdgeTensor, notes: set[str]) -> tuple[list[s
             return header, row, rows
         if len(header) == len(row.cells) >= max(2, edge.size):
             notes.add(f"line {row.line} of {path.name} holds no numbers, and was taken for a second header")
+            others = _LABEL_COLUMN | _NAME_COLUMN
+            if columns(header, others) and not columns(row.cells, others):
+                continue  # such as units, below the row that names the columns
         header = row.cells
     raise InputError(f"{path}: holds no rows of numbers")
 

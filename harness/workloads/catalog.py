@@ -50,7 +50,7 @@ class WorkloadEntry(InputOptions, Budgets):
     min_top1: float | None = Field(default=None, ge=0, le=1)
     min_auc: float | None = Field(default=None, ge=0, le=1)
     boards: tuple[str, ...] | None = Field(default=None, min_length=1)  # None: every board
-    arena: Literal["tight", "upstream"] | None = None  # None: a buffer for each layer
+    arena: Literal["separate", "tight", "upstream"] | None = None  # None: separate
     cut: tuple[str, ...] | None = Field(default=None, min_length=1)  # the tensors at which the model ends
     place: dict[str, str] | str | tuple[str, ...] | None = None  # the memory of each part
     traffic: str | None = None

@@ -2,21 +2,14 @@
 
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from harness.results.records import Finding
 from harness.results.workload import WorkloadResult
 from harness.userfiles import UserModel
 
-
-def _not_a_switch(value: object) -> object:
-    if isinstance(value, bool):
-        raise ValueError("must be a number")
-    return value
-
-
-_Count = Annotated[int, BeforeValidator(_not_a_switch), Field(gt=0)]
-_Milliseconds = Annotated[float, BeforeValidator(_not_a_switch), Field(gt=0, allow_inf_nan=False)]
+_Count = Annotated[int, Field(gt=0)]
+_Milliseconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
 class Budgets(UserModel):

@@ -67,6 +67,23 @@ def test_a_choice_may_be_typed_in_any_case(load):
     assert (workload.name, workload.arena, workload.encoding) == ("Mine", "tight", "uint8")
 
 
+def test_the_default_arena_may_be_named(load):
+    assert load("{name: a, model: 'builtin:digits', arena: separate}").arena == "separate"
+
+
+@pytest.mark.parametrize(
+    ("key", "cause"),
+    [
+        ("limit: yes", "limit: must be a number"),
+        ("min_top1: true", "min_top1: must be a number"),
+        (r'inputs: "data\0"', "line 2: .* use single quotes"),
+    ],
+)
+def test_what_yaml_makes_of_a_value_is_not_used_blindly(load, key, cause):
+    with pytest.raises(InputError, match=cause):
+        load(f"{{name: a, model: 'builtin:digits', {key}}}")
+
+
 def test_paths_are_relative_to_the_file(load, tmp_path):
     (tmp_path / "in").mkdir()
     for name, text in {"m.tflite": "", "in/a.bin": "1234", "truth.csv": "a.bin,7"}.items():

@@ -175,6 +175,7 @@ def test_a_damaged_array_is_refused_when_opened(tmp_path):
         "0.5,1,-1.5,2\n3,4,5,6",
         "\ufeffExport, 2024\r\n\r\na;b;c;d;\r\n0,5;1;-1,5;2;\r\n;;;;\r\n3;4;5;6;\r\n",
         ",0,1,2,3\n0,0.5,1,-1.5,2\n1,3,4,5,6\n",
+        "a,b,c,d,label\nmV,mV,mV,mV,-\n0.5,1,-1.5,2,1\n3,4,5,6,0\n",
         "# a b c d\n5.0e-01 1  -1.5 2\n3 4 5 6\n",
         'File Name\tw\tx\ty\tz\tLabel\n"a, b"\t0.5\t1\t-1.5\t2\t1\nc\t3\t4\t5\t6\t0\n',
     ],
@@ -192,6 +193,16 @@ def test_pandas_numbering_is_neither_an_input_nor_a_file_name(tmp_path):
     labels.write_text(",label\n0,4\n2,2\n")
     with pytest.raises(InputError, match="line 3: expected row number 1"):
         opened(inputs, edge(8), labels=labels)
+
+
+@pytest.mark.parametrize(
+    ("header", "noted"), [("p1,p10,p2,p3", True), ("p1,p2,p3,p10", False), ("x1,x2,y1,y2", False)]
+)
+def test_numbered_columns_out_of_order_are_pointed_out(tmp_path, header, noted):
+    (tmp_path / "x.csv").write_text(f"label,{header}\n1,0.5,1,2,3\n")
+    assert values(tmp_path) == [[1, 2, 4, 6]]
+    assert any("p10 comes before p2" in note for note in opened(tmp_path).notes) == noted
+    assert any("comes before" in note for note in opened(tmp_path).notes) == noted
 
 
 def test_a_table_may_be_one_input(tmp_path):
