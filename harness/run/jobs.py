@@ -358,7 +358,7 @@ def _outcome(
 
 
 def _wrong_blocks(expected: RawJob, outcome: JobOutcome) -> dict[str, NDArray[np.int8]]:
-    tensors = {}
+    tensors: dict[str, NDArray[np.int8]] = {}
     for right, seen in zip(expected.expect, outcome.blocks, strict=False):
         if seen != right.data:
             name = f"memory_{right.address:08x}"

@@ -63,7 +63,7 @@ def test_soak(board, monkeypatch):
     from harness.inputs.sets import RandomInputs
 
     def sample(inputs, position, make=RandomInputs._sample):
-        if position == 8:
+        if position == 64:  # the first that the check against the model does not read
             raise KeyboardInterrupt
         return make(inputs, position)
 

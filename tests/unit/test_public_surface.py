@@ -112,8 +112,7 @@ def test_what_the_fixture_returns_has_its_attributes(line):
     _, method, *names = line.split()
     returned = inspect.signature(getattr(BoardUnderTest, method)).return_annotation
     if isinstance(returned, str):
-        modules = {"KernelRun": "harness.workloads.kernels.run", "MatmulRun": "harness.workloads.matmul.run"}
-        returned = getattr(importlib.import_module(modules[returned]), returned)
+        returned = getattr(importlib.import_module("harness.api"), returned)
     assert set(names) <= {*dir(returned), *returned.__annotations__}
 
 
