@@ -99,6 +99,22 @@ class Board:
         return str(self.runner_image.path) if hasattr(self.strategy, "runner") else None
 
     @property
+    def target(self) -> Any:
+        """labgrid's, with the bench's other drivers."""
+        return self.strategy.target
+
+    def say(self, text: str) -> None:
+        self.strategy.say(text)
+
+    @property
+    def fitted_resets(self) -> list[Reset]:
+        return self.strategy.fitted_resets
+
+    def openocd_script(self) -> list[str]:
+        assert self.strategy.debug
+        return self.strategy.debug.openocd_script(self.spec.idcode)
+
+    @property
     def has_jtag(self) -> bool:
         return self.strategy.debug is not None
 
@@ -238,6 +254,17 @@ class Board:
 
     def reset_chip(self) -> None:
         self.strategy.reload(self._npu_resets[0] if self.can_reset else Reset.DEBUG)
+
+    def pulse_reset_line(self) -> None:
+        """The chip then boots by itself. No runner is loaded."""
+        self.strategy.drive("reset", self.strategy.reset, "reset")
+
+    def assume_powered(self) -> None:
+        self.strategy.expect_switch(on=True)
+
+    def guard_with(self, guard: Callable[[], None]) -> None:
+        """`guard` raises to keep the board from being touched."""
+        self.strategy.guard = guard
 
     def restart_npu(self, seed: int | None = None) -> None:
         """Put a simulated NPU into its state after power-on. A new seed holds for later resets too."""

@@ -2,12 +2,12 @@
 
 import json
 import re
-import subprocess
 from importlib.metadata import distribution
 from typing import Any
 from urllib.parse import quote, urlsplit
 from urllib.request import url2pathname
 
+from harness.children import run_command
 from harness.folders import SUITE
 
 NAME = "npu-hil"
@@ -51,15 +51,14 @@ def _pushed_commit(clone: str) -> str | None:
     """The address of a clone's commit, if it is unchanged and its `origin` has it."""
 
     def git(*arguments: str) -> str:
-        command = ["git", "-C", clone, *arguments]
-        return subprocess.run(command, capture_output=True, text=True, check=True, timeout=30).stdout.strip()
+        return run_command(["git", "-C", clone, *arguments], OSError, 30).strip()
 
     try:
         is_own = not git("rev-parse", "--show-prefix") and not git("status", "--porcelain", "-uno")
         if not (is_own and git("branch", "--remotes", "--contains", "HEAD", "--list", "origin/*")):
             return None
         remote, commit = git("remote", "get-url", "origin"), git("rev-parse", "HEAD")
-    except (OSError, subprocess.SubprocessError):
+    except OSError:
         return None
     remote = re.sub(r"^([\w.-]+@[\w.-]+):/?", r"ssh://\1/", remote)  # git's short form
     return f"git+{_without_secrets(remote)}@{commit}" if "://" in remote else None

@@ -105,7 +105,7 @@ class HardwareAccess:
     def reset(self) -> None:
         """By the reset line, else the power switch, else a reset of the core alone."""
         with self._board() as board:
-            if not board.strategy.fitted_resets:
+            if not board.fitted_resets:
                 raise InputError(f"{board.name} cannot be reset: {board.missing_wires}")
             board.reset_chip()
 
@@ -121,7 +121,7 @@ class HardwareAccess:
         if not self._firmware_runs:
             with self._board():
                 self._lent_target = True
-        return self._shared_session.board.strategy.target
+        return self._shared_session.board.target
 
     @property
     def _firmware_runs(self) -> bool:

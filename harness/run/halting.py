@@ -18,7 +18,7 @@ def hold_for_debugger(session: BoardSession, say: Callable[[str], None]) -> None
     if not result or result.board.name != board.name or not board.elf_of(None):
         return  # it has not halted, or did so before anything ran on the board
     lines = [*trouble(result), f"Halted: {board.name} is left as it was at the failure."]
-    if not board.strategy.debug:
+    if not board.has_jtag:
         lines.append("It has no JTAG, so GDB cannot reach it.")
     else:
         lines += ["To debug it, run in another terminal:", f"  {gdb_command(session, result.elf)}"]
@@ -33,10 +33,9 @@ def hold_for_debugger(session: BoardSession, say: Callable[[str], None]) -> None
 
 def gdb_command(session: BoardSession, elf: str | None) -> str:
     board, runner = session.board, session.board.runner_image.path
-    assert board.strategy.debug
     script = session.path_for("openocd.cfg").absolute()
     script.parent.mkdir(parents=True, exist_ok=True)
-    script.write_text("\n".join(board.strategy.debug.openocd_script(board.spec.idcode)) + "\n", "utf-8")
+    script.write_text("\n".join(board.openocd_script()) + "\n", "utf-8")
     program = Path(elf or runner)
     words = ["gdb-multiarch", str(program)]
     if program.parent == runner.parent:  # one of ours, whose sources lie beside it

@@ -26,7 +26,7 @@ class Controls:
         self._settings = {name: each for name, each in board.spec.controls.items() if name in names}
         self._connections = {n: Connection(board, f"control {n}", each) for n, each in self._settings.items()}
         self._meters = {n: MeterReader(board, c.read_back) for n, c in self._settings.items() if c.read_back}
-        self._say = board.strategy.say
+        self._say = board.say
         self._values: dict[str, float | None] = {}  # of those touched; None while it is uncertain
         self._watchdogs: dict[str, Child] = {}
 

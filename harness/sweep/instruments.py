@@ -17,8 +17,8 @@ class Connection:
     """`title`, such as "control supply", heads its errors."""
 
     def __init__(self, board: Board, title: str, settings: Instrument) -> None:
-        self.title, self._settings, self._say = title, settings, board.strategy.say
-        self.folder = base_folder(board.strategy.target)
+        self.title, self._settings, self._say = title, settings, board.say
+        self.folder = base_folder(board.target)
         self.driver: Any = self._find_driver(board) if settings.driver else None
 
     @property
@@ -45,7 +45,7 @@ class Connection:
         )
 
     def _find_driver(self, board: Board) -> Any:
-        wanted, method, drivers = self._settings.driver, self._settings.method, board.strategy.target.drivers
+        wanted, method, drivers = self._settings.driver, self._settings.method, board.target.drivers
         found = [each for each in drivers if wanted in (type(each).__name__, each.name)]
         if len(found) > 1:
             raise InputError(f"{self.title}: there are several of {wanted}; give the `name` of one")

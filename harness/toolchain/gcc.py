@@ -60,6 +60,7 @@ class Gcc:
         return "_".join(part for part in parts if part not in _DISPENSABLE_EXTENSIONS or _knows(self, part))
 
     def _run(self, arguments: Sequence[str], folder: Path | None = None) -> str:
+        """Not a `Child`, whose log is a file, and so cannot tell us that the disk is full."""
         try:
             done = subprocess.run(
                 [self.path, *arguments],

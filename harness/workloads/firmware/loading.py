@@ -50,7 +50,7 @@ class FirmwareLoader:
         """Then nothing of the runner's set-up is left. A power cycle would lose its first words."""
         flash, program = self._board.spec.flash, self._program
         at_reset_vector = flash is not None and program.image.entry == flash.base and not program.in_ram
-        return at_reset_vector and Reset.LINE in self._board.strategy.fitted_resets
+        return at_reset_vector and Reset.LINE in self._board.fitted_resets
 
     @step("load and start the firmware")
     def start(self) -> bytes:
@@ -74,7 +74,7 @@ class FirmwareLoader:
                 port.resume(self._program.image.entry)
                 return b""
         self._drain()
-        board.strategy.drive("reset", board.strategy.reset, "reset")
+        board.pulse_reset_line()
         return b""
 
     def _free_word(self) -> int | None:
