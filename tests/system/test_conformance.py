@@ -135,7 +135,8 @@ def test_a_job_that_goes_wrong_only_after_an_abort_fails_that_rule(stale, monkey
     monkeypatch.setattr(board, "call", calling)
     monkeypatch.setattr(board, "read", lambda at, size: bytes(size) if any(aborted) else read(at, size))
     monkeypatch.setattr(board, "holds", lambda module: board.strategy.runner.write(module.segments) or True)
-    assert [case.name for case in ConformanceWorkload("registers").run(stale).cases.failures] == ["abort"]
+    failures = ConformanceWorkload("registers").run(stale).cases.failures
+    assert {case.name for case in failures} == {"abort", "abort-at-many-moments"}
 
 
 def test_the_suite_goes_on_after_a_hang_and_leaves_a_reproducer(stale):
