@@ -102,10 +102,14 @@ def validate(model: type[Model], data: object, where: object) -> Model:
         return model.model_validate(data)
     except ValidationError as error:
         causes = [
-            ": ".join(filter(None, (".".join(map(str, e["loc"])), e["msg"].removeprefix("Value error, "))))
+            ": ".join(filter(None, (".".join(map(str, e["loc"])), _cause(e["type"], e["msg"]))))
             for e in error.errors()
         ]
         raise InputError(f"{where}: {'; '.join(causes[:5])}") from None
+
+
+def _cause(kind: str, message: str) -> str:
+    return "must have keys and values" if kind == "model_type" else message.removeprefix("Value error, ")
 
 
 def read_bytes(path: Path, limit: int) -> bytes:

@@ -10,7 +10,7 @@ from typing import Any
 
 from labgrid import Target
 from labgrid.binding import BindingError
-from labgrid.exceptions import InvalidConfigError, NoSupplierFoundError
+from labgrid.exceptions import InvalidConfigError, NoDriverFoundError, NoSupplierFoundError
 from labgrid.factory import target_factory
 from labgrid.resource.serialport import NetworkSerialPort, RawSerialPort
 from labgrid.resource.udev import USBSerialPort
@@ -173,7 +173,8 @@ def _make_target(bench: BenchFile, name: str, settings: Settings) -> Target:
             if isinstance(error.__cause__, TypeError)
             else getattr(error, "msg", error)
         )
-        raise InputError(f"{bench.path}: {name}: {cause}") from None
+        order = "; a driver must be listed after those that it uses" * isinstance(error, NoDriverFoundError)
+        raise InputError(f"{bench.path}: {name}: {cause}{order}") from None
 
 
 def _shared_things(target: Target) -> Iterator[str]:

@@ -87,6 +87,7 @@ def read_bench_file(
             continue  # a bench file may hold other equipment
         if not classes.keys() >= {"NpuBoard", "NpuStrategy"}:
             raise InputError(f"{where}: a board needs both the resource NpuBoard and the driver NpuStrategy")
+        _put_strategy_last(target, where)
         _rename_former_keys(classes["NpuBoard"], f"{where}: NpuBoard")
         if "VirtualBoard" in classes:
             _complete_virtual(classes["NpuBoard"], classes["VirtualBoard"], defects, npu_command, where)
@@ -166,6 +167,15 @@ def _entries(section: object, where: str) -> Iterator[tuple[str, Settings]]:
             if entry[name] is None:
                 entry[name] = {}
             yield name, entry[name]
+
+
+def _put_strategy_last(target: Settings, where: str) -> None:
+    """labgrid binds it only to the drivers before it, and silently leaves out a later probe or switch."""
+    drivers = target["drivers"]
+    if isinstance(drivers, list):
+        drivers.sort(key=lambda entry: "NpuStrategy" in dict(_entries(entry, where)))
+    elif "NpuStrategy" in drivers:
+        drivers["NpuStrategy"] = drivers.pop("NpuStrategy")
 
 
 def _rename_former_keys(board: Settings, where: str) -> None:

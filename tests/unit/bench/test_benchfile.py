@@ -65,6 +65,9 @@ def test_a_virtual_core_is_the_stated_one_unless_it_has_keys_of_its_own(tmp_path
         ("kind: virtual", "kind: physical", "must be 'virtual'"),
         ("      NpuStrategy: {}\n", "", "NpuStrategy"),
         ("      SerialDriver: {}\n", "", "ConsoleProtocol"),
+        ("      SerialDriver: {}\n", "", "must be listed after those that it uses"),
+        ("cpu_model: lp-1", "cpu_wait_states: 3", "cpu_wait_states: must have keys and values"),
+        ("VirtualBoard: {}", "VirtualBoard: {jitter: yes}", "jitter: must be a number"),
         ("version: 1", "version: 2", "version 2"),
         ("harness.bench.drivers", "harness.bench.driver", "harness.bench.driver"),
         ("  virtual:", "\tvirtual:", "line 7"),
@@ -81,6 +84,20 @@ def test_a_mistake_is_named_with_its_file(tmp_path, old, new, cause):
     with pytest.raises(InputError) as refusal, open_board(read_bench_file(path), "virtual"):
         pass
     assert str(path) in str(refusal.value) and cause in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    "drivers",
+    [
+        "{NpuStrategy: {}, SerialDriver: {}, PyOCDDriver: {}}",
+        "[SerialDriver: {}, {cls: NpuStrategy}, PyOCDDriver: {}]",
+    ],
+)
+def test_the_strategy_finds_drivers_that_are_listed_after_it(tmp_path, drivers):
+    resources = "{NpuBoard: {}, RawSerialPort: {port: none}, CmsisDapProbe: {}}"
+    path = edited(tmp_path, SHIPPED, f"targets: {{desk: {{resources: {resources}, drivers: {drivers}}}}}")
+    target = read_bench_file(path).environment.get_target("desk")
+    assert target.get_driver("NpuStrategy", activate=False).debug
 
 
 @pytest.mark.parametrize(
