@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator
+from pydantic import StringConstraints
 
 from harness.boards.spec import BoardSpec
 from harness.errors import InputError
@@ -16,9 +16,7 @@ NO_TRAFFIC = "none"
 # A mapping, or text such as "arena=sram,weights=flash", or several such texts.
 Places = Mapping[str, Any] | str | Iterable[str] | None
 
-_Memory = Annotated[
-    str | None, BeforeValidator(lambda name: name.strip().lower() if isinstance(name, str) else name)
-]
+_Memory = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, min_length=1)] | None
 
 
 class Placement(UserModel):
@@ -76,7 +74,7 @@ def _pairs(places: Places, where: str) -> list[tuple[object, object]]:
         return list(places.items())
     texts = [places] if isinstance(places, str) or not isinstance(places, Iterable | None) else places or ()
     pairs: list[tuple[object, object]] = []
-    for text in (part for each in texts for part in re.split("[,;]", str(each)) if part.strip()):
+    for text in (part for each in texts for part in re.findall("[^,;]+", str(each).strip()) or [""]):
         if not (match := re.fullmatch(r"([^=:]+)[=:]([^=:]+)", text)):
             raise InputError(f"{where}: write PART=MEMORY, such as arena=sram, not '{text.strip():.60}'")
         pairs.append((match[1], match[2]))

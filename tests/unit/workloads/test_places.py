@@ -23,6 +23,8 @@ def test_a_workload_file_takes_each_spelling(tmp_path, written):
 @pytest.mark.parametrize(
     ("places", "traffic", "cause"),
     [
+        ([""], None, "write PART=MEMORY"),
+        (None, " ", "traffic: String should have at least 1 character"),
         (["sram"], None, "write PART=MEMORY"),
         (["weigths=sram"], None, "did you mean 'weights'"),
         (["arena=sram", "arena=sdram"], None, "placed twice"),
