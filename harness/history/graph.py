@@ -1,7 +1,7 @@
 """The stored commit graph. It orders runs by what they tested, not by when they ran."""
 
 import heapq
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
@@ -62,6 +62,16 @@ class CommitGraph:
                     seen.add(parent)
                     date, generation = self._places.get(parent) or self._places[name]
                     heapq.heappush(waiting, (-date, -generation, parent))
+
+    def left_aside(self, tips: Collection[str]) -> set[str]:
+        """Commits that leave the line of these tips before its end, as a fork's or a dropped one does."""
+        line = {commit for tip in tips for commit in self.first_parents(tip)}
+        aside: set[str] = set()
+        for name in self._places:  # parents first
+            parent = next(iter(self.commits[name].parents), None)
+            if name not in line and (parent in aside or (parent in line and parent not in tips)):
+                aside.add(name)
+        return aside.difference(*map(self.ancestors, tips))
 
     def first_parents(self, start: str | None) -> Iterator[str]:
         while start:

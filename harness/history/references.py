@@ -161,6 +161,8 @@ class CloneAncestry:
         if tips and not self._shallow:
             on_branch = set(checkout.ancestors(*tips))
             self._ancestors = [commit for commit in self._ancestors if commit in on_branch]
+        ends = {commit for tip in tips if self._shallow and (commit := checkout.commit_named(tip))}
+        self._off_branch = self._lineage.graph.left_aside(ends) if ends else set()
 
     def references(self, verdicts: Iterable[tuple[str, str]]) -> list[ReferenceRun]:
         """Nearest first, from the run id and the verdict of each result of one key."""
@@ -173,7 +175,8 @@ class CloneAncestry:
             why = "this shallow clone hides the ancestry" if head.commit else _why_no_commit(head)
             doubt = f"the newest commit of {self._branch} by its stored date, as {why}"
             for run in candidates.by_date(self._lineage.graph):
-                found.setdefault(run.id, ReferenceRun(run, doubt))
+                if run.commit not in self._off_branch:
+                    found.setdefault(run.id, ReferenceRun(run, doubt))
         if found:
             return list(found.values())
         earlier = (

@@ -78,7 +78,10 @@ def differences(compared: Iterable[tuple[str, int, int, float]]) -> list[str]:
 
 def unchecked_counters(spec: BoardSpec) -> list[str]:
     if not spec.check_counters:
-        return ["NPU counters: the board's check_counters is false, so they are only recorded"]
+        return [
+            "NPU counters: the board's check_counters is false, so they are only recorded",
+            "npu_hz, on which the NPU's times rest: that check needs the counters",
+        ]
     if not spec.is_timed:
         return [f"counters other than {' and '.join(_OF_ANY_DESIGN)}: the board's npu_cycle_model is none"]
     if spec.hal:

@@ -82,7 +82,7 @@ class BoardSession:
                 yield result
                 for violation in self.board.take_violations():
                     self.add_finding(result, Finding(summary=violation))
-                self._check_pace(result)
+                self.check_pace(result)
                 if result.verdict is Verdict.PASS and (
                     wrong := check_npu_clock(result.cases, self.board.spec)
                 ):
@@ -189,7 +189,7 @@ class BoardSession:
         if check.blocks_jobs:
             raise UnrecoverableError("driver", "no workload can run through it, so none was tried")
 
-    def _check_pace(self, result: WorkloadResult) -> None:
+    def check_pace(self, result: WorkloadResult) -> None:
         """A pass within a wide band stands only if the same opcodes keep time where the band is narrow."""
         opcodes, self.scoreboard.loosely_timed = self.scoreboard.loosely_timed, set()
         if opcodes and result.verdict is Verdict.PASS and not self.board.spec.has_known_stalls:

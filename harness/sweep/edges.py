@@ -96,7 +96,7 @@ def margin(sweep: Sweep) -> tuple[float, bool] | None:
     offsets = {round(point.settings[axis.name] - axis.nominal, 12): point.works for point in rows[0]}
     to_edges = []
     for side in (-1, 1):
-        distances = {side * offset: works for offset, works in offsets.items() if side * offset >= 0}
+        distances = {abs(offset): works for offset, works in offsets.items() if side * offset >= 0}
         if failures := [distance for distance, works in distances.items() if not works]:
             to_edges.append(max((each for each in distances if each < min(failures)), default=0))
     return (min(to_edges), True) if to_edges else (max(map(abs, offsets)), False)

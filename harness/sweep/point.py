@@ -91,6 +91,11 @@ class Station:
             options = replace(session.run.options, repeat=repeat)
             hung = _run(session, result, lambda: stream.run(soak.passes(self._inputs, options), lambda: None))
             soak.report_error_rate(result, options)
+            # Beside a control's edge, a pace job could fail where the model does not.
+            if not hung and not conditions.controls:
+                hung = _run(session, result, partial(session.check_pace, result))
+            if "NpuBoard.npu_hz" in conditions.keys and result.verdict is Verdict.PASS and not clocked:
+                result.findings += filter(None, [check_npu_clock(result.cases, board.spec)])
             if self._energy and metered and not hung and result.verdict is Verdict.PASS:
                 arguments = session, result, package, self._inputs, conditions.controls
                 hung = _run(session, result, partial(self._energy.measure, *arguments))

@@ -253,10 +253,10 @@ class _Sweeper:
         sweep, result, axis = self._sweep, self._result, self._sweep.axes[-1]
         result.metrics["passing_points"] = sum(point.works for point in sweep.points)
         sweep.edges = edges.find_edges(sweep) if axis.is_numeric else []
-        if found := edges.margin(sweep):
+        if result.metrics["passing_points"] and (found := edges.margin(sweep)):
             result.metrics["margin"], met_edge = found
             amount = f"{value_text(found[0])} {axis.unit}".strip()
-            how_far = amount if met_edge else f"at least {amount}, as no point failed,"
+            how_far = amount if met_edge else f"at least {amount}"
             result.notes.append(f"the margin of {axis.name} is {how_far} from {value_text(axis.nominal)}")
         elif sweep.edges:
             result.not_checked.append("the margin: no row has every other setting at its nominal value")
@@ -269,6 +269,11 @@ class _Sweeper:
                 result.not_checked.append(f"{where}: {point.problem}")
         if not any(point.verdict is not PointVerdict.NOT_RUN for point in sweep.points):
             raise InputError(f"no point could be run: {sweep.points[0].problem}")
+        if not result.metrics["passing_points"] and not result.findings:
+            first = next(point for point in sweep.points if point.verdict.failed)
+            seen = f"{first.verdict} at {settings_text(first.settings)}: {first.problem}"
+            advice = "the nominal point passes, so sweep closer to it to find an edge"
+            result.findings.append(Finding(summary="no point passed", details=[seen, advice]))
         self._tell_limits()
 
     def _tell_limits(self) -> None:

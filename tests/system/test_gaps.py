@@ -1,5 +1,6 @@
 """Boards whose memory pauses between beats, as the chip's does."""
 
+import contextlib
 from pathlib import Path
 
 import pytest
@@ -11,10 +12,13 @@ from harness.jobs.raw import write_jobs
 from harness.jobs.spec import LayerSpec
 from harness.npu.descriptor import Opcode
 from harness.results.records import Verdict
+from harness.sweep.settings import SweptModel
+from harness.sweep.workload import SweepWorkload
 from harness.workloads.jobs.replay import JobsWorkload
 from harness.workloads.models.packages import obtain_package
 from harness.workloads.models.workload import ModelWorkload
 from testkit.benches import DIGITS, session_on, virtual_target
+from tests.unit.compiler.builder import Model
 
 GAPS = {"read_latency": 14, "write_latency": 8, "read_gap": 3, "write_gap": 2}
 STATED = {"read": 14, "write": 8, "read_gap": 3, "write_gap": 2}
@@ -55,6 +59,18 @@ def test_a_slow_board_is_caught_although_its_job_lies_in_the_band(tmp_path):
         assert JobsWorkload("again", Path(result.findings[0].reproducer)).run(session).cases.failures
         assert digits(session).verdict is Verdict.FAIL
         assert "memory_latency" not in calibrate(session)
+
+
+def test_a_sweep_catches_a_slow_board_whose_model_lies_in_the_band(tmp_path):
+    model = Model((1, 8))
+    model.dense(model.input, 256)
+    swept = SweptModel(model.save(tmp_path))
+    target = virtual_target({"memory_latency": None}, {"read_gap": 1, "defects": ["slow-1-percent"]})
+    with session_on(tmp_path, target) as session, contextlib.chdir(tmp_path):
+        inputs = random_inputs(swept.package(session.board.spec).input, 1, 0)
+        [finding] = SweepWorkload("wide", swept, inputs, {"supply": [1.1]}).run(session).findings
+    assert "at the nominal point before" in finding.summary
+    assert finding.details[0].startswith("pace of FULLY_CONNECTED: compute cycles")
 
 
 def test_a_memory_too_irregular_to_state_is_left_to_the_band(tmp_path):

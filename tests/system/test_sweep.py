@@ -134,12 +134,24 @@ def test_repeating_finds_a_rare_error_and_moves_the_edge(bench):
 
 def test_the_gate_follows_the_margin(bench, tmp_path):
     gate = {"baseline": tmp_path / "baseline.json"}
-    assert bench.sweep("supply=0.8,0.9", gate=gate | {"update_baseline": True}).verdict is Verdict.PASS
+    assert bench.sweep("supply=0.9,1", gate=gate | {"update_baseline": True}).verdict is Verdict.PASS
     bench.before_point = lambda point: bench.command(f"clock {100 if point.settings else 72}")
-    [finding] = bench.sweep("supply=0.8,0.9", gate=gate).findings
+    [finding] = bench.sweep("supply=0.9,1", gate=gate).findings
     assert "margin 0.10 -> 0" in finding.summary
-    other_points = bench.sweep("supply=0.9", gate=gate)
+    other_points = bench.sweep("supply=1", gate=gate)
     assert "regressions: margin was not compared: the cases differ" in other_points.not_checked
+
+
+def test_a_sweep_in_which_no_point_passes_fails_and_has_no_margin(bench):
+    result = bench.sweep("supply=0.8")
+    assert (result.verdict, result.findings[0].summary) == (Verdict.FAIL, "no point passed")
+    assert "margin" not in result.metrics
+
+
+def test_a_stated_clock_that_the_board_does_not_follow_is_no_passing_point(bench):
+    result = bench.sweep("NpuBoard.npu_hz=72e6,288e6")
+    assert verdicts(result) == ["pass", "wrong values"]
+    assert "not at its stated npu_hz of 288 MHz" in result.sweep.points[1].problem
 
 
 def test_a_bench_that_is_broken_before_or_after_gives_no_margin(bench):

@@ -222,6 +222,19 @@ def test_a_shallow_clone_takes_the_newest_commit_by_its_stored_date_and_says_so(
     assert said in hil("compare", "latest")
 
 
+def test_a_shallow_clone_passes_over_a_main_that_went_another_way(monkeypatch):
+    """As that of a fork, which no CI names as one, or what a forced push dropped."""
+    base = commit_on(1)
+    good, _ = run(4000)
+    commit_on(8)
+    commit_on(9)
+    run(5000)
+    git(HERE, "reset", "--hard", base)
+    commit_on(2)
+    enter_clone(monkeypatch, "--depth=1")
+    assert judged(4500) == ("fail", good)
+
+
 def test_a_shallow_clone_takes_an_ancestor_that_it_shows_without_doubt(monkeypatch):
     commit(HERE)
     parent, _ = run(4000)
