@@ -123,9 +123,9 @@ def problems(result: Result) -> list[str]:
     details = result.details
     found = [finding["summary"] for finding in details.get("findings", ())]
     cases = [f"{case['name']}: {'; '.join(case['problems'])}" for case in details.get("failures", ())]
-    return (found + details.get("same_causes", []) or cases[:1]) + [
-        details[name] for name in ("bench_error", "stopped", "unavailable") if name in details
-    ]
+    causes = found + details.get("same_causes", []) or cases[:1]
+    endings = [details[name] for name in ("bench_error", "stopped", "unavailable") if name in details]
+    return [*causes, *(line for line in endings if line not in causes)]
 
 
 def is_regression(finding: Mapping[str, Any]) -> bool:
