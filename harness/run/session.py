@@ -76,7 +76,7 @@ class BoardSession:
         started, evidence = time.monotonic(), self.run.evidence
         evidence.begin(result)
         if evidence.halts:
-            self.board.strategy.guard = evidence.guard
+            self.board.guard_with(evidence.guard)
         try:
             with step(f"run {name} on {self.board.name}"):
                 yield result

@@ -147,7 +147,7 @@ def _boot(board: Board) -> str | None:
         board.connect()
     except BenchError as error:
         problem = _as_data(board, error)
-        board.strategy.expect_switch(on=True)
+        board.assume_powered()
         return problem
     return None
 
