@@ -42,7 +42,7 @@ def run(folder, *options):
 def first(project):
     soak = ("--hil-repeat", "3", "--hil-reset-each", "--log-file", "steps.log", "--log-file-level", "INFO")
     stored = ("--hil-label", "lab=north", "--hil-baseline", "baseline.json", "--hil-update-baseline")
-    done = run(project, *ON_A, *soak, *stored, "--hil-json", "first.json")
+    done = run(project, *ON_A, *soak, *stored, "--hil-json", "first.json", "--hil-timeline", "timeline.json")
     assert done.status == 0, done.text
     return json.loads((project / "first.json").read_text())
 
@@ -66,6 +66,23 @@ def test_board_repeat_and_json(first):
 
 def test_reset_each(project, first):
     assert (project / "steps.log").read_text().count("reset the board ...") >= 6
+
+
+def test_timeline(project, first):
+    events = json.loads((project / "timeline.json").read_text())["traceEvents"]
+    tracks = {event["args"]["name"] for event in events if event["name"] == "thread_name"}
+    assert {"wire", "core", "layers"} <= tracks
+
+
+def test_halt_on_failure(tmp_path):
+    write_bench(tmp_path, a=virtual_target())
+    (tmp_path / "test_own.py").write_text(
+        "def test_first(board):\n    assert board.read_register(0) == 0\n"
+        "def test_second(board):\n    open('touched', 'w')\n"
+    )
+    done = run(tmp_path, "--hil-halt-on-failure")
+    assert done.status == 1 and "gdb-multiarch" in done.text, done.text
+    assert not (tmp_path / "touched").exists()
 
 
 def test_label(project, first):
