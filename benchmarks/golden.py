@@ -75,7 +75,7 @@ def _check(model: Path, micro: Infer, inputs: Int8s) -> None:
     with scratch() as folder:
         np.save(folder / "inputs.npy", inputs)
         _simulate(model, "--inputs", folder / "inputs.npy", "--json", folder / "report.json")
-        (result,) = json.loads((folder / "report.json").read_text())["workloads"]
+        result = json.loads((folder / "report.json").read_text())
     if [case["output"] for case in result["cases"]] != [micro(tensor).tolist() for tensor in inputs]:
         raise AssertionError(f"{model.name}: the golden outputs differ from TensorFlow Lite Micro's")
 

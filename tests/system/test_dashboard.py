@@ -176,7 +176,7 @@ def test_red_cells_are_in_view_with_many_boards(page):
     assert page.locator("#matrix thead th").count() == 1 + 18
     assert page.locator("#matrix .badge.fail").count() == 5
     assert out_of_view(page, "#matrix :is(table, .cell)") == []
-    assert texts(page, "#matrix tbody th")[-2].startswith("kws")
+    assert texts(page, "#matrix tbody th")[-3].startswith("kws")
     page.fill("#matrix input", "RES")
     assert texts(page, "#matrix tbody th") == ["resnet"]
 

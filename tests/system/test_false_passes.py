@@ -19,7 +19,7 @@ def trials(tmp_path_factory):
 @pytest.mark.parametrize(
     ("stage", "kind", "message"),
     [
-        ("comparison", "golden values missing", "8 inputs were run, but 7 were judged"),
+        ("comparison", "golden values missing", "this is a fault in npu-hil"),
         ("report", "a lost case", "but 7 were judged"),
         ("report", "a case twice", "but 9 were judged"),
         ("report", "a damaged file of cases", "cases is damaged"),

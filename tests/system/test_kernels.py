@@ -183,10 +183,10 @@ def test_a_board_that_counts_or_computes_otherwise_fails(session, mistakes, monk
 
 
 def test_an_extension_counts_only_if_the_board_states_it(qemu, tmp_path, monkeypatch):
-    source = written(tmp_path, "zbb.s", assembly(counts="clz t0, a0"))
-    flags = ["-march=rv32imac_zbb"]
+    source = written(tmp_path, "float.s", assembly(counts="li t0, 0x2000; csrs mstatus, t0; fmv.w.x ft0, a0"))
+    flags = ["-march=rv32imafc_zicsr"]
     assert problems(qemu, copy, qemu, source, "counts", flags=flags)[0].startswith("illegal instruction")
-    with_settings(monkeypatch, qemu, march="rv32imac_zbb")
+    with_settings(monkeypatch, qemu, march="rv32imafc_zicsr")
     assert "the simulator lacks part of" in copy(qemu, source, "counts").result.not_checked[0]
 
 

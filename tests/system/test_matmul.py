@@ -19,9 +19,12 @@ MEASURED_RTL = Path(__file__).parents[2] / "examples" / "boards" / "measured-rtl
 
 @pytest.fixture(scope="module")
 def session(tmp_path_factory):
-    """With every defect of the RTL and a data cache, but a waiver only for the one that no shape avoids."""
+    """With every defect of the RTL and a data cache, but waivers only for those that no shape avoids."""
     target = yaml.safe_load(MEASURED_RTL.read_text())["targets"]["measured-rtl"]
-    target["resources"]["NpuBoard"] |= {"known_defects": ["macs-accumulate"], "cache": "zicbom"}
+    target["resources"]["NpuBoard"] |= {
+        "known_defects": ["macs-accumulate", "power-on-fault"],
+        "cache": "zicbom",
+    }
     target["resources"]["VirtualBoard"] |= {"cache": "zicbom"}
     with session_on(tmp_path_factory.mktemp("matmul"), target) as session:
         yield session

@@ -1,5 +1,8 @@
 """Models from end to end on the virtual board, and that each check of a run can fail."""
 
+from collections import Counter
+from dataclasses import replace
+
 import pytest
 
 from harness.errors import InputError
@@ -70,7 +73,8 @@ def test_a_plan_that_is_on_the_board_is_not_loaded_again(session):
 class FlippingInputs:
     """Flips one bit on the board once the plan is loaded and the first input is asked for."""
 
-    notes = ()
+    notes = class_names = ()
+    needs_class_names, labels = False, Counter()
 
     def __init__(self, session, inputs, address):
         self._board, self._inputs, self._address = session.board, inputs, address
@@ -84,7 +88,7 @@ class FlippingInputs:
 
 
 def run_flipped(session, offset):
-    package = obtain_package(DIGITS)
+    package = replace(obtain_package(DIGITS), reference=None)  # whose check would ask for the inputs first
     address = PlanModule(package, session.board.spec).bases.weights + offset(package)
     return ModelWorkload(
         "flipped", package, FlippingInputs(session, random_inputs(package.input, 4, 0), address)

@@ -5,13 +5,14 @@ import pytest
 from harness.boards.spec import CpuWaitStates
 from harness.bringup.calibration.run import calibrate
 from harness.bringup.calibration.wait_states import CoreTimer
+from harness.results.workload import Kind
 from testkit.benches import session_on, virtual_target
 
 
 @pytest.mark.parametrize("model", ["lp-1", "hazard3"])
 def test_the_two_cores_are_told_apart_without_wait_states(tmp_path, model):
     target = virtual_target({"cpu_model": None}, {"cpu_model": model})
-    with session_on(tmp_path, target) as session, session.workload("core", "calibration") as result:
+    with session_on(tmp_path, target) as session, session.workload("core", Kind("calibration")) as result:
         session.connect(result)
         fit = CoreTimer(session.board).fit()
     assert (fit.cpu_model, fit.wait_states, fit.misfit) == (model, CpuWaitStates(), 0)

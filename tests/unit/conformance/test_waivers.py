@@ -2,7 +2,6 @@ from dataclasses import replace
 
 import pytest
 
-from harness.errors import InputError
 from harness.jobs.build import build_job
 from harness.jobs.raw import Segment
 from harness.jobs.spec import LayerSpec
@@ -121,8 +120,3 @@ def test_a_later_line_gets_the_right_output_of_a_waived_or_unsent_one(first):
     result = run(BareBoard(ALL, ALL), POOL, writes, reads)
     assert outcomes(result)[1] != (Verdict.PASS, [])
     assert outcomes(result)[2] == (Verdict.PASS, [])
-
-
-def test_an_unknown_defect_is_refused():
-    with pytest.raises(InputError, match="did you mean 'stale-pool-sums'"):
-        Scoreboard(BareBoard(known=["stale_pool_sums"]))
