@@ -69,6 +69,9 @@ class BareNpu:
     def read(self, address, size):
         return self.memory.read(address, size)
 
+    def read_each(self, spans):
+        return [self.read(*span) for span in spans]
+
     def write(self, address, data):
         self.memory.write(address, data)
 

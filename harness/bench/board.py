@@ -320,6 +320,9 @@ class Board:
         data: bytes | None = self._directly("read", Span(address, size))
         return self.runner.read(Span(address, size)) if data is None else data
 
+    def read_each(self, spans: Sequence[Span]) -> list[bytes]:
+        return self._directly("read_each", spans) or [self.read(*span) for span in spans]
+
     def write(self, address: int, data: bytes) -> None:
         if not self._directly("write", writes := self._checked([(address, data)])):
             self.runner.write(writes)

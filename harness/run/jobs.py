@@ -148,7 +148,7 @@ class _JobTransaction:
         if timeline.is_recording() and not job.disturbance:
             cycles = self.report.result.counters.active_cycles
             timeline.on_board([BoardWork(timeline.LAYERS, job.name, 0, cycles / board.spec.npu_hz, cycles)])
-        self.blocks = [] if self.report.result.hung else [board.read(*block.span) for block in job.expect]
+        self.blocks = [] if self.report.result.hung else board.read_each([block.span for block in job.expect])
         return self.report.result
 
     @property
@@ -223,6 +223,7 @@ class BoardJobs:
         self._shadow = ShadowMemory(self._board)
         self._age: NpuAge | None = None  # when the shadow was true
         self.unswept: list[RawJob] = []  # each with all its memory
+        self._unswept_bytes = 0
         self.missed_a_sweep = False
 
     def check(self, job: RawJob) -> JobOutcome:
@@ -251,6 +252,7 @@ class BoardJobs:
         stray = None if result.hung else sent.find_stray(outputs_trusted=trusted)
         self._age = self._board.npu_age
         self.unswept.append(sent.standalone)
+        self._unswept_bytes += sum(len(block.data) for block in self.unswept[-1].memory)
         if stray:
             problems.append(stray.describe(named_spans(self.unswept[-1])))
         if stray or result.hung:
@@ -264,14 +266,14 @@ class BoardJobs:
     @property
     def sweep_due(self) -> bool:
         area = sum(span.size for span in self._shadow.area)
-        held = sum(len(block.data) for job in self.unswept for block in job.memory)
-        return len(self.unswept) >= SWEEP_JOBS * max(1, area / SWEEP_AREA_BYTES) or held > SWEEP_JOB_BYTES
+        enough = SWEEP_JOBS * max(1, area / SWEEP_AREA_BYTES)
+        return len(self.unswept) >= enough or self._unswept_bytes > SWEEP_JOB_BYTES
 
     def sweep(self) -> StrayWrite | None:
         """Check the whole area that the jobs have used."""
         self._notice_other_use()
         stray = self._shadow.check(self._shadow.area) if self.unswept else None
-        self.unswept = []
+        self.unswept, self._unswept_bytes = [], 0
         if stray:
             self._start_afresh()
         return stray
@@ -284,7 +286,7 @@ class BoardJobs:
 
     def _start_afresh(self) -> None:
         self._shadow.forget()
-        self.unswept = []
+        self.unswept, self._unswept_bytes = [], 0
 
 
 def named_spans(job: RawJob) -> Iterator[tuple[str, Span]]:

@@ -117,7 +117,8 @@ class Scoreboard:
         previous = self._prepare(descriptors)
         ending = transaction.send()
         if ending.done and self.board.spec.is_timed and not self.board.spec.has_known_stalls:
-            self.loosely_timed |= {layer.opcode for layer in descriptors if has_wide_band(layer)}
+            others = (layer for layer in descriptors if layer.opcode not in self.loosely_timed)
+            self.loosely_timed |= {layer.opcode for layer in others if has_wide_band(layer)}
         model, self._model = self._model, None
         self._follow(descriptors, ending)
         if model and descriptors and not ending.hung:

@@ -26,6 +26,9 @@ class DirectServer:
     def read(self, span: Span) -> bytes:
         return self._space.read(*span)
 
+    def read_each(self, spans: Sequence[Span]) -> list[bytes]:
+        return list(map(self.read, spans))
+
     def digests(self, spans: Sequence[Span]) -> list[int]:
         return [zlib.crc32(self.read(span)) for span in spans]
 

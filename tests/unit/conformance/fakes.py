@@ -1,15 +1,13 @@
 """A board that is only an NPU and its memory."""
 
-import zlib
 from pathlib import Path
 
 from harness.bench.board import NpuAge
 from harness.boards.ports import load_spec
 from harness.link.reports import JobReport
 from harness.npu.result import IDEAL_MEMORY
-from harness.run.shadow import filled
-from harness.sim.memory import SparseMemory
 from harness.virtual.npu_backend import create_npu
+from testkit.diagnosis import BareNpu
 
 
 def board_spec(**settings):
@@ -17,27 +15,12 @@ def board_spec(**settings):
     return load_spec(settings, Path(), "test")
 
 
-class BareBoard:
-    name = "bare"
-    can_reset = False
-
+class BareBoard(BareNpu):
     def __init__(self, defects=(), known=(), **settings):
+        super().__init__(can_reset=False)
         self.spec = board_spec(known_defects=list(known), **settings)
-        self.memory = SparseMemory()
         self.npu = create_npu(list(defects), IDEAL_MEMORY, None)
         self.npu_age = NpuAge(1, 0)
-
-    def read(self, address, size):
-        return self.memory.read(address, size)
-
-    def write(self, address, data):
-        self.memory.write(address, data)
-
-    def fill(self, span, pattern):
-        self.write(*filled(span, pattern))
-
-    def digests(self, spans):
-        return [zlib.crc32(self.read(*span)) for span in spans]
 
     def run_job(self, base, count, max_cycles, writes=()):
         for address, data in writes:
