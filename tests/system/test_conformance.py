@@ -107,6 +107,7 @@ def test_a_reset_before_each_input_avoids_stale_sums(stale, monkeypatch, undiagn
 
 
 def test_a_soak_counts_errors(stale, monkeypatch, undiagnosed):
+    stale.board.connect()
     stale.board.reset()
     result = run_kws(with_options(stale, monkeypatch, repeat=2), 2)
     errors = result.cases.verdicts[Verdict.FAIL]
