@@ -102,6 +102,7 @@ def c_softmax(folder):
     return call
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rows", "classes", "scale"),
     [(50, 2, 0.004), (40, 12, 0.14), (9, 40, 40.0), (3, 512, 0.05), (2, 9000, 0.3)],

@@ -155,6 +155,7 @@ def test_space_to_batch_pads_with_the_zero_point_and_says_that_the_runtime_does_
     assert "pads with the byte 0" in package.warnings[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", CURVES)
 def test_curves_are_exact_for_every_byte(kind, tmp_path):
     every_byte = np.arange(-128, 128, dtype=np.int8)[None]

@@ -39,6 +39,7 @@ def failures(board, jobs):
     return (job.name for job in jobs if checker.check(job).case.verdict is not Verdict.PASS)
 
 
+@pytest.mark.slow
 def test_a_sound_npu_passes_every_job(good_jobs, faults):
     assert {job.result_code for job in good_jobs} == {ResultCode.DONE}
     assert {job.result_code for job in faults[:-1]} == {ResultCode.ERROR}
@@ -46,6 +47,7 @@ def test_a_sound_npu_passes_every_job(good_jobs, faults):
     assert list(failures(BareBoard(), good_jobs + faults)) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("defect", JOB_DEFECTS)
 def test_every_defect_fails_a_job(defect, good_jobs, faults):
     assert next(failures(BareBoard([defect]), faults + good_jobs), None)

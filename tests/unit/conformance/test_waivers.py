@@ -53,6 +53,7 @@ def jobs():
     return [job for opcode in Opcode for job in edge_jobs(opcode, SPEC)] + list(sequence_jobs(SPEC))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("other", INVENTED_DEFECTS)
 def test_seven_waivers_hide_no_other_defect(other, jobs):
     checker = BoardJobs(Scoreboard(BareBoard([*ALL, other], ALL)))

@@ -320,6 +320,7 @@ SEEDS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", SEEDS)
 @settings(derandomize=True, deadline=None, max_examples=100, database=None)
