@@ -4,9 +4,12 @@ import ast
 from collections import defaultdict
 from pathlib import Path
 
+import pytest
+
 HARNESS = Path(__file__).parents[2] / "harness"
 
 
+@pytest.mark.slow
 def test_no_two_public_classes_share_a_name():
     homes = defaultdict(list)
     for path in sorted(HARNESS.rglob("*.py")):

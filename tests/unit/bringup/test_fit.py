@@ -27,6 +27,7 @@ def measured(mixes, stalls_of):
     return jobs
 
 
+@pytest.mark.slow
 def test_latencies_are_recovered_and_the_tolerance_covers_every_job(mixes):
     draw = random.Random(0)
     for _ in range(300):

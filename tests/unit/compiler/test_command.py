@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from testkit.benches import DIGITS
 from testkit.data import public_model
 
@@ -21,6 +23,7 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
+@pytest.mark.slow
 def test_success_is_silent_and_gives_the_same_bytes_every_time(tmp_path):
     for seed in "12":
         result = hil_compile(DIGITS, tmp_path / seed / "out", hash_seed=seed)
@@ -30,6 +33,7 @@ def test_success_is_silent_and_gives_the_same_bytes_every_time(tmp_path):
     assert set(first) == {"npu.json", "descriptors.bin", "weights.bin", "params.bin", "p_npu.c", "p_npu.h"}
 
 
+@pytest.mark.slow
 def test_flags_reach_the_package_and_warnings_the_user(tmp_path):
     flags = "--upstream", "--cache", "thead", "--arena", "separate", "--preprocessing", "mfcc"
     result = hil_compile(public_model("kws_ref_model"), tmp_path, *flags)

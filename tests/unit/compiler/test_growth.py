@@ -51,6 +51,7 @@ MODELS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MODELS)
 def test_the_plan_is_simple_exact_and_clear_of_the_rtl_s_defects(name, tmp_path):
     package = compile_exactly(MODELS[name]().save(tmp_path), CompileOptions(arena="separate"))
@@ -64,6 +65,7 @@ def costs(model, folder):
     return np.array([len(package.descriptors), constants, nominal_cycles(package.descriptors)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "make",
     [

@@ -46,6 +46,7 @@ def softmax_model(folder, rows, classes, scale):
     return model.save(folder)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "arena"), [("kws_ref_model", "tight"), ("hello_world_int8", "separate")])
 def test_the_api(name, arena, tmp_path):
     package = written(public_model(name), tmp_path, arena=arena)
@@ -132,6 +133,7 @@ def cross_compile(folder, xlen=32, optimization="-O2"):
     run(f"{CROSS}gcc", *STRICT, *target, *flags, "-c", "model_npu.c", cwd=folder)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("xlen", [32, 64])
 @pytest.mark.parametrize(
     ("cache", "expected"),

@@ -71,6 +71,7 @@ def test_every_layer_equals_the_runtime_on_real_and_random_inputs(name):
             assert layers[operator["descriptor_index"]]["tensor_index"] is not None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", STATELESS_MODELS)
 def test_plans_trip_no_defect_and_are_no_slower_than_upstreams(name):
     package = compiled(name)

@@ -83,6 +83,7 @@ def test_padding_counts_towards_the_limit_on_all_tensors(tmp_path, monkeypatch):
     assert "padding included" in refusal(model.save(tmp_path))
 
 
+@pytest.mark.slow
 def test_an_arena_that_no_board_has_is_refused_unless_it_can_be_reused(tmp_path):
     model = Model((1, 1000, 1000, 4))
     x = model.input

@@ -150,6 +150,7 @@ def test_lstms_keep_their_state_from_one_input_to_the_next(tmp_path):
     assert package.state_bytes == 3 * (11 + 5) and load_package(tmp_path) == package
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bits", [8, 12, 13, 15])
 def test_an_lstm_with_time_first_and_any_scale_of_its_cell(bits, tmp_path):
     model = Model((40, 1, 16), seed=bits)

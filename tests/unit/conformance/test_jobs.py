@@ -53,6 +53,7 @@ def test_every_defect_fails_a_job(defect, good_jobs, faults):
     assert next(failures(BareBoard([defect]), faults + good_jobs), None)
 
 
+@pytest.mark.slow
 def test_every_ordered_pair_runs_within_a_job_and_across_two(good_jobs):
     opcodes = [[layer.opcode for layer in descriptors_of(job)] for job in good_jobs]
     within = {pair for job in opcodes for pair in itertools.pairwise(job)}

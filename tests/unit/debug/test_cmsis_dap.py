@@ -61,6 +61,7 @@ def test_retries_access_each_word_once_and_in_order(seed: int, monkeypatch: pyte
             assert accesses == [(op, RAM.address + 4 * n) for op in (STORE, LOAD) for n in range(words)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("packet_bytes", "most_per_kib"), [(64, 140), (512, 17), (4096, 11)])
 def test_packets_are_filled(packet_bytes: int, most_per_kib: int) -> None:
     data = random.Random(3).randbytes(32 << 10)

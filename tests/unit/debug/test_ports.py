@@ -143,6 +143,7 @@ def test_a_wrong_idcode_is_shown_beside_the_right_one(kind: str) -> None:
         check_idcode(seen, 0xDEADBEEF)
 
 
+@pytest.mark.slow
 def test_a_slow_debug_module_loses_nothing(kind: str) -> None:
     data = random.Random(1).randbytes(3001)
     with running_rig(defects=["jtag-busy"]) as rig, open_port(kind, rig) as port:

@@ -122,6 +122,7 @@ def test_a_fault_that_is_not_raised_is_shrunk_too(tmp_path):
     assert fails_on(BareNpu(known_defects(defects)), Path(finding.reproducer))
 
 
+@pytest.mark.slow
 def test_dozens_of_failures_of_one_cause_cost_little(tmp_path):
     board = BareNpu([INVENTED_DEFECTS["stuck-lane"]()])
     jobs = [job_of(CONV.changed(cout=6 + n, seed=n), name=f"case{n}") for n in range(40)]

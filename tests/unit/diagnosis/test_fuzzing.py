@@ -117,6 +117,7 @@ def test_a_defect_in_nearly_every_job_hides_no_other(fuzz):
     assert board.runs < 1500
 
 
+@pytest.mark.slow
 def test_a_defect_that_goes_by_count_gets_its_count(fuzz):
     def defects():
         return [Slip(lambda _: True, "flip", only_in_job=40)]
@@ -160,6 +161,7 @@ def test_without_a_reset_wire_a_reproducer_still_holds(fuzz):
     assert size_of(Path(finding.reproducer))[0] == 2
 
 
+@pytest.mark.slow
 def test_a_hang_that_nothing_clears_stays_a_finding(fuzz):
     defects = listed("hang-after-add")
     result = fuzz(BareNpu(defects(), can_reset=False))

@@ -105,6 +105,7 @@ def test_where_the_rtl_departs_from_its_specification_the_engine_does_not():
         assert core.holds((b["address"], bytes.fromhex(b["hex"])) for b in right["expect"]), job.name
 
 
+@pytest.mark.slow
 def test_a_damaged_descriptor_is_refused_or_stays_inside_its_allocations():
     rng, core, area = random.Random(1), Core(32, []), Span(BASE, 1 << 16)
     accesses, outcomes = [], []

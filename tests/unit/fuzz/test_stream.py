@@ -12,6 +12,8 @@ from harness.workloads.fuzz.coverage import Coverage
 from harness.workloads.fuzz.stream import JobStream
 from testkit.diagnosis import board_spec
 
+pytestmark = pytest.mark.slow  # they share 2,000 jobs
+
 SPEC = board_spec()
 
 
@@ -30,7 +32,6 @@ def test_a_seed_gives_the_same_jobs_and_another_seed_others():
     assert all(a.memory != b.memory for a, b in zip(first_jobs(3, 10), first_jobs(4, 10), strict=True))
 
 
-@pytest.mark.slow
 def test_every_job_is_legal_and_cheap(fuzzed):
     for one, layers in fuzzed[1]:
         assert (one.job.result_code, len(layers)) == (ResultCode.DONE, one.job.job_count)

@@ -186,6 +186,7 @@ def test_a_released_history_is_compared_and_left_as_it_was(history):
     assert history.merge(Path("old.sqlite")) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

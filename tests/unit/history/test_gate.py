@@ -104,6 +104,7 @@ def test_an_improvement_passes_and_is_told(against):
     assert "active_cycles 100,001 -> 100,000" in result.notes[-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "now",
     [
@@ -183,6 +184,7 @@ def test_noise_that_blinds_the_gate_is_told(against):
     assert "so noisy" in result.not_checked[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("level", "verdict"), [(1.0, "fail"), (0.95, "pass")])
 def test_a_gain_on_the_branch_becomes_the_level(history, gate, level, verdict):
     rng = random.Random(0)
@@ -237,6 +239,7 @@ def test_a_new_commit_alone_leaves_the_baseline_alone(gate, tmp_path):
     assert FILE.read_bytes() == before
 
 
+@pytest.mark.slow
 def test_parallel_updates_lose_no_entry(gate):
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda n: gate(model_result(f"m{n}"), baseline=FILE, update_baseline=True), range(24)))
@@ -316,6 +319,7 @@ def test_a_model_that_changed_or_was_copied_keeps_its_reference(against, path, c
     assert against(from_file("a/model.tflite", 10_000), from_file(path, 10_001, content)).verdict == "fail"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("content", "cycles", "verdict", "gaps"),
     [

@@ -53,6 +53,7 @@ def test_a_change_past_the_inputs_that_are_kept_fails_too(against, monkeypatch):
     assert against(answered({1: 5, 2: 6}), answered({1: 5, 2: 7})).verdict == "fail"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("now", "reason"),
     [

@@ -111,6 +111,7 @@ def test_a_red_branch_stays_red_until_the_change_is_accepted():
     assert judged(5000) == ("pass", accepted)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "ci",
     [

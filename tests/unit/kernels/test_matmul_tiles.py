@@ -39,6 +39,7 @@ def check(x, w, given, tile=(None, None), spec=SPEC):
     return y
 
 
+@pytest.mark.slow
 @settings(derandomize=True, deadline=None, max_examples=40, database=None)
 @given(
     st.builds(

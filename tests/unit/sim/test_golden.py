@@ -84,6 +84,7 @@ def test_the_rtls_vectors_come_out_of_the_fast_path():
     assert fast >= 80
 
 
+@pytest.mark.slow
 def test_fast_equals_checked_on_random_layers():
     rng = random.Random(1)
     for seed in range(300):

@@ -124,6 +124,7 @@ def _near_a_trigger(rng: random.Random) -> Descriptor:
     return layer(opcode, h, w, cin, tile_h=tile_h, tile_w=rng.randint(3, 8 // tile_h), gap=gap * (h == 2))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SHAPE_DEFECTS)
 def test_a_defect_does_harm_exactly_where_hazards_says(name):
     rng, harmed = random.Random(2), 0

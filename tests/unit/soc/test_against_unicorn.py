@@ -73,6 +73,7 @@ def random_statement(rng: random.Random, label: int) -> str:
     return f"{statement}\nsw {rd}, 0(x30)\naddi x30, x30, 4"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
 def test_random_programs_leave_the_same_registers_and_memory(seed: int) -> None:
     rng = random.Random(seed)

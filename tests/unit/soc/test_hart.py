@@ -98,6 +98,7 @@ def test_wfi_wakes_without_a_trap_when_interrupts_are_off(rig: Rig) -> None:
     assert rig.csr(MCAUSE) == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "loop",
     [

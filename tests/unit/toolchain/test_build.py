@@ -54,6 +54,7 @@ def test_a_warning_stops_the_build_and_leaves_nothing(tmp_path):
     assert not list((tmp_path / "cache" / "images").iterdir())
 
 
+@pytest.mark.slow
 def test_the_runner_leaves_the_lowest_16_mib_free_and_waits_from_sram():
     runner = build_runner(SPEC)
     assert min(address for address, _ in runner.segments) >= 0x3900_0000
@@ -115,6 +116,7 @@ def test_what_a_port_reads_outside_its_folder_counts(port, file, line, content):
     assert built_source_id(runner_recipe(spec)) != flashed
 
 
+@pytest.mark.slow
 def test_sources_of_a_port_that_are_not_built_are_named(port):
     spec = load_spec({"port": port})
     assert port_warnings(spec) == port_warnings(SPEC) == []
